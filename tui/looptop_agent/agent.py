@@ -1,0 +1,207 @@
+"""The agent of one process: its heartbeats, and the thread that watches them and serves the readers."""
+
+import _thread
+import os
+import select
+import signal
+import sys
+import threading
+from asyncio import AbstractEventLoop
+from collections.abc import Callable
+from contextlib import suppress
+from time import sleep
+from types import FrameType
+
+from looptop_agent.counters import Counters
+from looptop_agent.gc_clock import GcClock
+from looptop_agent.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.manners import ForkWarning, let_launcher_read_stacks
+from looptop_agent.outbox import Outbox
+from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Message, now
+from looptop_agent.scenarios import Scenarios
+from looptop_agent.server import Server
+from looptop_agent.settings import Settings
+from looptop_agent.sync_io import SyncIoTracer
+from looptop_agent.watchdog import Watchdog
+
+_OVERDUE_MS = BATCH_MS + 15
+_COUNTERS_MS = 200
+_EXIT_FLUSH_MS = 250
+_LOCK_WAIT_S = 0.02
+_REST_S = 0.005
+
+
+class Agent:
+    def __init__(self, adopt: Callable[[AbstractEventLoop], None]) -> None:
+        settings = Settings.from_environment(os.environ)
+        self.adopt = adopt
+        self.disowned = False
+        self.outbox = Outbox()
+        self.fork_warning = ForkWarning()
+        self._heartbeats: dict[int, Heartbeat] = {}  # by thread
+        self._counters: dict[Heartbeat, Counters] = {}
+        self._lock = _thread.allocate_lock()  # over the outbox's history and the server
+        self._server = Server(self.outbox, self._hello, self._on_command)
+        self._flushed_at = self._counted_at = now()
+        self._closed = False
+        self._thread_id: int | None = None
+        self._scenarios = Scenarios(settings.scenario_folders, self._announce)
+        self._sync_io = SyncIoTracer(self._heartbeats) if settings.trace_sync_io else None
+        self.gc_clock = GcClock(lambda message: self._announce(message, wait_s=0))
+        self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
+        self._start_thread()
+        self._open_sockets(settings)
+
+    def watch(self, loop: AbstractEventLoop, caller: FrameType | None) -> None:
+        """On the loop's thread, as it starts to run."""
+        if threading.get_ident() in self._heartbeats or not keeps_real_time(loop):
+            return
+        self._scenarios.prepare()
+        heartbeat = Heartbeat(self, loop, caller)
+        at = heartbeat.mark.at
+        self.outbox.put(heartbeat.describe() | {"since": round(at, 2)})
+        self.outbox.put((heartbeat.id, at, at, None, True))
+        self._heartbeats[heartbeat.ident] = heartbeat
+        self._flush_from_app()
+
+    def end_stopped_loop(self) -> None:
+        heartbeat = self._heartbeats.get(threading.get_ident())
+        if heartbeat is not None and not heartbeat.loop.is_running():
+            del self._heartbeats[heartbeat.ident]
+            heartbeat.stop()
+            self._flush_from_app()
+
+    def flush_if_overdue(self, at: float) -> None:
+        """A busy loop can keep the GIL from our thread, and readers would take the silence for a stall."""
+        if at - self._flushed_at > _OVERDUE_MS:
+            self._flush(wait_s=0)
+
+    def close(self) -> None:
+        self._closed = True
+        deadline = now() + _EXIT_FLUSH_MS
+        self.gc_clock.remove()
+        if not self._lock.acquire(timeout=_EXIT_FLUSH_MS / 1000):
+            return
+        with suppress(Exception):
+            self._put_sync_io()
+            self.outbox.seal()
+            self._server.send()
+            while now() < deadline and (full := [fd for fd, reader in self._server.readers.items() if reader.full]):
+                sleep(_REST_S)
+                for fd in full:
+                    self._server.handle(fd)
+        self._server.close(remove_socket=True)
+        self._lock.release()
+
+    def disown(self) -> None:
+        """In a forked child: the thread is gone, and the sockets are the parent's."""
+        self.disowned = self._closed = True
+        self._heartbeats.clear()
+        self.fork_warning.restore()
+        self.gc_clock.remove()
+        self._server.close(remove_socket=False)
+
+    def _start_thread(self) -> None:
+        # Not a threading.Thread: apps count those, and wait for them.
+        ready = _thread.allocate_lock()
+        ready.acquire()
+        with suppress(RuntimeError):  # with no thread to be had, the heartbeats still report
+            _thread.start_new_thread(self._serve, (ready,))
+            ready.acquire(timeout=0.1)
+
+    def _open_sockets(self, settings: Settings) -> None:
+        with self._lock:
+            with suppress(OSError):
+                self._server.listen()
+            if settings.launcher:
+                with suppress(OSError):
+                    self._server.dial(settings.launcher, settings.threshold_ms)
+                    let_launcher_read_stacks(settings.launcher_pid)
+            self.watchdog.set_threshold(self._server.lowest_threshold_ms())
+
+    def _hello(self) -> Message:
+        return {
+            "type": "hello",
+            "protocol": VERSION,
+            "pid": os.getpid(),
+            "at": round(now(), 2),
+            "language": "python",
+            "version": sys.version.split()[0],
+            "interval": HEARTBEAT_MS,
+            "agent_thread": self._thread_id,
+            "agent_root": os.path.dirname(__file__),
+            "runtime_root": os.path.dirname(threading.__file__),
+            "scenarios": self._scenarios.names,
+        }
+
+    def _on_command(self, command: Message) -> None:
+        if command.get("type") == "run" and (heartbeat := next(iter(self._heartbeats.copy().values()), None)):
+            self._scenarios.request(command.get("scenario"), heartbeat.loop, heartbeat.id)
+
+    def _announce(self, message: Message, wait_s: float = _LOCK_WAIT_S) -> None:
+        self.outbox.put(message)
+        self._flush_from_app(wait_s)
+
+    def _flush_from_app(self, wait_s: float = _LOCK_WAIT_S) -> None:
+        """At once, since what the app does next may hold the GIL."""
+        if self._server.readers:
+            self._flush(wait_s)
+
+    def _flush(self, wait_s: float) -> None:
+        if not self._closed and self._lock.acquire(timeout=wait_s):
+            try:
+                self._flushed_at = now()
+                self.outbox.seal()
+                self._server.send()
+            finally:
+                self._lock.release()
+
+    def _serve(self, ready: _thread.LockType) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the app's threads
+        self._thread_id = threading.get_native_id()
+        ready.release()
+        while not self._closed:
+            try:
+                self._turn()
+            except Exception:
+                sleep(BATCH_MS / 1000)
+
+    def _turn(self) -> None:
+        sample_due, news = self.watchdog.check(self._heartbeats.copy().values())
+        at = now()
+        if news or at - self._flushed_at >= BATCH_MS - HEARTBEAT_MS:
+            if at - self._counted_at >= _COUNTERS_MS:
+                self._count(at)
+            self._flush(_LOCK_WAIT_S)
+            return  # sending let go of the GIL, perhaps for long: look at the loops again before anything else
+        # With no loop running, wake as if one had just started.
+        sample_due = min(sample_due, at + HEARTBEAT_MS + self.watchdog.sample_from_ms)
+        self._wait(min(sample_due, self._flushed_at + BATCH_MS) - at)
+
+    def _wait(self, timeout_ms: float) -> None:
+        poller = select.poll()
+        with self._lock:
+            for fd, events in self._server.interests().items():
+                poller.register(fd, events)
+        if ready := poller.poll(max(timeout_ms, 0)):
+            with self._lock:
+                for fd, _ in ready:
+                    self._server.handle(fd)
+                self.watchdog.set_threshold(self._server.lowest_threshold_ms())
+            sleep(_REST_S)  # however eager the readers, the app gets its GIL
+
+    def _count(self, at: float) -> None:
+        self._counted_at = at
+        self.fork_warning.restore()
+        self.watchdog.busiest.refresh()
+        self._put_sync_io()
+        self._counters = {h: self._counters.get(h) or Counters(h.loop) for h in self._heartbeats.copy().values()}
+        for heartbeat, counters in self._counters.items():
+            with suppress(Exception):  # they read private fields of other people's classes
+                if counted := counters.read(at):
+                    about = {"type": "counters", "loop": heartbeat.id, "at": round(at, 2)}
+                    self.outbox.put(about | counted | {"gc": self.gc_clock.describe()})
+
+    def _put_sync_io(self) -> None:
+        for message in self._sync_io.drain() if self._sync_io else ():
+            self.outbox.put(message)

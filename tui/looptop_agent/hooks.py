@@ -1,0 +1,109 @@
+"""Ties the agent to the life of the process: loops that start and end, forks, and the exit.
+
+Every Python under `looptop run` imports this module, so it imports almost nothing. The agent proper, with its
+thread and sockets, is made when a loop first runs.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from types import FrameType
+    from typing import Any
+
+    from looptop_agent.agent import Agent
+
+_agent: Agent | None = None
+_creating = _thread.RLock()
+_started = False
+_exited = False
+
+
+def start() -> None:
+    """Watch every asyncio and uvloop loop of this process, present and future. A second call does nothing."""
+    global _started
+    if _started or sys.platform == "win32":
+        return
+    _started = True
+    _wrap_asyncgen_hooks()
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+    atexit.register(_at_exit)
+    if "asyncio" in sys.modules:
+        _adopt_running_loops()
+
+
+def _wrap_asyncgen_hooks() -> None:
+    """asyncio and uvloop both set these hooks as run_forever starts, and put the old ones back as it ends."""
+    original = sys.set_asyncgen_hooks
+
+    def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        try:
+            if _agent is not None:
+                _agent.end_stopped_loop()
+            loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
+            if loop is not None and hasattr(loop, "call_later"):
+                _watch(loop, sys._getframe().f_back)
+        except Exception:
+            pass
+
+    sys.set_asyncgen_hooks = set_asyncgen_hooks
+
+
+def _watch(loop: AbstractEventLoop, caller: FrameType | None) -> None:
+    global _agent
+    with _creating:
+        if _exited:
+            return
+        if _agent is None:
+            from looptop_agent.agent import Agent
+
+            _agent = Agent(adopt=_adopt)
+    _agent.watch(loop, caller)
+
+
+def _adopt(loop: AbstractEventLoop) -> None:
+    """Watch a loop that is already running, from its next turn."""
+
+    def begin() -> None:
+        try:  # noqa: SIM105 - contextlib is too slow to import here
+            _watch(loop, sys._getframe().f_back)
+        except Exception:
+            pass
+
+    loop.call_soon_threadsafe(begin)
+
+
+def _adopt_running_loops() -> None:
+    try:
+        from looptop_agent.running import running_loops
+
+        for loop in running_loops():
+            _adopt(loop)
+    except Exception:
+        pass
+
+
+def _before_fork() -> None:
+    if _agent is not None:
+        _agent.fork_warning.hush()
+
+
+def _after_fork_in_child() -> None:
+    global _agent, _creating
+    inherited, _agent, _creating = _agent, None, _thread.RLock()
+    if inherited is not None:
+        inherited.disown()
+
+
+def _at_exit() -> None:
+    global _exited
+    _exited = True
+    if _agent is not None:
+        _agent.close()

@@ -1,0 +1,34 @@
+"""What the launcher tells the agent, through the environment."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from looptop_agent.protocol import DEFAULT_THRESHOLD_MS
+
+
+class Settings(NamedTuple):
+    launcher: str = ""  # the socket to dial
+    launcher_pid: int = 0
+    threshold_ms: float = DEFAULT_THRESHOLD_MS
+    trace_sync_io: bool = False
+    scenario_folders: tuple[str, ...] = ()
+
+    def to_environment(self) -> dict[str, str]:
+        return {
+            "LOOPTOP_LAUNCHER": self.launcher,
+            "LOOPTOP_LAUNCHER_PID": str(self.launcher_pid),
+            "LOOPTOP_THRESHOLD_MS": str(self.threshold_ms),
+            "LOOPTOP_TRACE_SYNC_IO": "1" if self.trace_sync_io else "",
+            "LOOPTOP_SCENARIOS": os.pathsep.join(self.scenario_folders),
+        }
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> "Settings":
+        return cls(
+            launcher=environment.get("LOOPTOP_LAUNCHER", ""),
+            launcher_pid=int(environment.get("LOOPTOP_LAUNCHER_PID") or 0),
+            threshold_ms=float(environment.get("LOOPTOP_THRESHOLD_MS") or DEFAULT_THRESHOLD_MS),
+            trace_sync_io=bool(environment.get("LOOPTOP_TRACE_SYNC_IO")),
+            scenario_folders=tuple(filter(None, environment.get("LOOPTOP_SCENARIOS", "").split(os.pathsep))),
+        )

@@ -1,0 +1,37 @@
+"""CPU time of other threads, to tell which of them holds the GIL."""
+
+import sys
+import threading
+import time
+
+from looptop_agent.protocol import MAX_TEXT, Message
+from looptop_agent.stacks import current_frames, describe_stack, outwards
+
+
+def thread_cpu_s(native_id: int) -> float | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        # The kernel's clock id for a thread. pthread_getcpuclockid gives the same, but crashes on a dead thread.
+        return time.clock_gettime((~native_id << 3) | 6)
+    except OSError:
+        return None
+
+
+class BusiestThread:
+    def __init__(self) -> None:
+        self._cpu_s: dict[threading.Thread, float] = {}
+
+    def refresh(self) -> dict[threading.Thread, float]:
+        """The CPU time that each thread has used since the last call."""
+        before = self._cpu_s
+        self._cpu_s = {t: thread_cpu_s(t.native_id) or 0.0 for t in threading.enumerate() if t.native_id}
+        return {thread: cpu_s - before.get(thread, 0.0) for thread, cpu_s in self._cpu_s.items()}
+
+    def describe(self, besides: int, at_least_ms: float) -> Message | None:
+        used = {thread: cpu_s for thread, cpu_s in self.refresh().items() if thread.ident != besides}
+        thread = max(used, key=used.__getitem__, default=None)
+        if thread is None or used[thread] * 1000 < at_least_ms:
+            return None
+        stack = describe_stack(list(outwards(current_frames().get(thread.ident or 0))))
+        return {"thread": thread.name[:MAX_TEXT], "stack": stack}

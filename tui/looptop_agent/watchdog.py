@@ -1,0 +1,125 @@
+"""Samples a loop's stack while its heartbeat is late, and at no other time."""
+
+import asyncio
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from types import FrameType
+
+from looptop_agent.heartbeat import Heartbeat, Mark
+from looptop_agent.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Message, now
+from looptop_agent.stacks import Frame, current_frames, describe_stack, in_asyncio, outwards
+from looptop_agent.threads import BusiestThread, thread_cpu_s
+
+_FASTEST_MS = 5.0
+_SLOWEST_MS = 50.0
+_COST_SHARE = 0.02  # of a stall, at most, goes into sampling it
+_REPEAT_STACK_MS = 1000  # for a reader who comes in the middle of a long stall
+
+
+class _Trail:
+    """The samples of one late heartbeat."""
+
+    def __init__(self, mark: Mark, due: float) -> None:
+        self.mark = self.latest = mark
+        self.due = due
+        self.announced = False
+        self.stack: list[Frame] | None = None
+        self.stack_sent_at = 0.0
+        self._callbacks = 0
+        self._identity: object = None
+
+    def count_callback(self, task: object, frames: list[FrameType]) -> int:
+        """A number that stays the same for as long as samples fall in the same callback."""
+        identity = weakref.ref(task) if task is not None else _identify(frames)
+        if identity is None or identity != self._identity:
+            self._callbacks += 1
+        self._identity = identity
+        return self._callbacks
+
+
+def _identify(frames: list[FrameType]) -> object:
+    """Tell this call from the next one, whose frame will have the same address."""
+    outermost = next((frame for frame in reversed(frames) if not in_asyncio(frame)), None)
+    if outermost is None:
+        return None
+    # Holding the frame would delay the app's finalizers. A trace function that does nothing marks it instead.
+    if outermost.f_trace is None:
+        outermost.f_trace = lambda *_: None
+    return id(outermost), outermost.f_trace
+
+
+class Watchdog:
+    def __init__(self, put: Callable[[Message], None], gc_ms: Callable[[], float]) -> None:
+        self.busiest = BusiestThread()
+        self._put = put
+        self._gc_ms = gc_ms
+        self._trails: dict[int, _Trail] = {}
+        self.set_threshold(DEFAULT_THRESHOLD_MS)
+
+    def set_threshold(self, threshold_ms: float) -> None:
+        self._threshold_ms = threshold_ms
+        # Starting at the threshold itself would leave a stall that just reaches it with no sample.
+        self.sample_from_ms = min(max(threshold_ms / 2, _FASTEST_MS), 100.0)
+
+    def check(self, heartbeats: Iterable[Heartbeat]) -> tuple[float, bool]:
+        """Take the samples that are due. Gives the time of the next, and whether a stall began or ended."""
+        trails, news = {}, False
+        for heartbeat in heartbeats:
+            mark, trail = heartbeat.mark, self._trails.get(heartbeat.id)
+            if trail is None or trail.mark is not mark:
+                news |= trail is not None and trail.announced
+                trail = _Trail(mark, mark.at + HEARTBEAT_MS + self.sample_from_ms)
+            if now() >= trail.due:
+                self._sample(heartbeat, trail)
+                if not trail.announced and trail.latest.at - mark.at - HEARTBEAT_MS >= self._threshold_ms:
+                    trail.announced = news = True
+            trails[heartbeat.id] = trail
+        self._trails = trails
+        return min((trail.due for trail in trails.values()), default=float("inf")), news
+
+    def close_trail(self, heartbeat: Heartbeat, before: Mark, mark: Mark) -> None:
+        """On the loop's thread, as a late beat fires. It may have won the GIL ahead of the watchdog."""
+        trail = self._trails.get(heartbeat.id)
+        if trail is None or trail.mark is not before:
+            trail = _Trail(before, before.at + HEARTBEAT_MS + self.sample_from_ms)
+        self._put(self._facts(heartbeat, trail, mark, has_cpu=True) | {"final": True})
+
+    def _sample(self, heartbeat: Heartbeat, trail: _Trail) -> None:
+        began_s = time.thread_time()
+        frames = list(outwards(current_frames().get(heartbeat.ident), until=heartbeat.base))
+        stack = describe_stack(frames)
+        task = asyncio.current_task(heartbeat.loop)
+        cpu_s = thread_cpu_s(heartbeat.id)
+        mark = Mark(now(), cpu_s or 0.0, time.process_time(), self._gc_ms())
+        sample = self._facts(heartbeat, trail, mark, has_cpu=cpu_s is not None)
+        sample["callback"] = trail.count_callback(task, frames)
+        if task is not None:
+            sample["task"] = task.get_name()[:MAX_TEXT]
+        if stack != trail.stack or mark.at - trail.stack_sent_at >= _REPEAT_STACK_MS:
+            sample["stack"] = trail.stack = stack
+            trail.stack_sent_at = mark.at
+        if heartbeat.mark is trail.mark:  # otherwise the loop moved on meanwhile
+            self._put(sample)
+        period = min(max((mark.at - trail.mark.at) / 30, _FASTEST_MS), _SLOWEST_MS)
+        trail.latest = mark
+        trail.due = mark.at + max(period, (time.thread_time() - began_s) * 1000 / _COST_SHARE)
+
+    def _facts(self, heartbeat: Heartbeat, trail: _Trail, mark: Mark, has_cpu: bool) -> Message:
+        start, latest = trail.mark, trail.latest
+        facts: Message = {
+            "type": "sample",
+            "loop": heartbeat.id,
+            "since": round(start.at, 2),
+            "at": round(mark.at, 2),
+            "late": round(max(mark.at - trail.due, 0), 2),
+            "gc": round(max(mark.gc_ms - start.gc_ms, 0), 2),
+        }
+        if has_cpu:
+            cpu_s = max(mark.cpu_s - start.cpu_s, 0)
+            facts["cpu"] = round(cpu_s * 1000, 2)
+            facts["others_cpu"] = round(max(mark.process_cpu_s - start.process_cpu_s - cpu_s, 0) * 1000, 2)
+            others_ms = (mark.process_cpu_s - latest.process_cpu_s - (mark.cpu_s - latest.cpu_s)) * 1000
+            if others_ms >= max((mark.at - latest.at) / 3, 2):
+                facts["holder"] = self.busiest.describe(besides=heartbeat.ident, at_least_ms=others_ms / 20)
+        return facts
