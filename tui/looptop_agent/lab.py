@@ -62,7 +62,9 @@ class Lab:
 
         def start_pool() -> None:
             try:
-                self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (self._folders,))
+                self.pool = ProcessPoolExecutor(
+                    1, multiprocessing.get_context("spawn"), _start_worker, (self._folders,)
+                )
                 measured = self.pool.submit(_measure_steps_per_ms).result()
                 self.steps_per_ms = self.steps_per_ms or measured
                 warm.set_result(None)

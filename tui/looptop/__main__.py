@@ -1,0 +1,3 @@
+from looptop.cli import main
+
+main()

@@ -1,0 +1,55 @@
+import os
+import subprocess
+from typing import Annotated
+
+import typer
+
+from looptop.cli.console import say
+from looptop.cli.options import TraceSyncIo, WatchOptions, with_watch_options
+from looptop.cli.session import Session
+from looptop.control.command import Command
+from looptop.control.environment import with_agent
+from looptop.control.output_file import OutputFile
+from looptop.errors import LooptopError, UsageError
+from looptop_agent.settings import Settings
+
+
+@with_watch_options
+def run(
+    options: WatchOptions,
+    command: Annotated[list[str] | None, typer.Argument(parser=str, metavar="-- COMMAND...")] = None,
+    trace_sync_io: TraceSyncIo = False,
+) -> int:
+    """Start a command with the agent in it and in its children, and watch it."""
+    if not command:
+        raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
+    with Session(options, options.settings(), relays=not options.has_dashboard) as session:
+        environment = with_agent(Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io))
+        if not options.has_dashboard:
+            return session.watch(Command(command, environment, close_fds=False))
+        output = OutputFile(keep=True)
+        try:
+            started = _start_behind_dashboard(command, environment, output)
+        except LooptopError:
+            os.unlink(output.path)
+            raise
+        try:
+            return session.watch(started)
+        finally:
+            output.close()
+            say(f"The command's output is in {output.path}")
+
+
+def _start_behind_dashboard(command: list[str], environment: dict[str, str], output: OutputFile) -> Command:
+    started = Command(
+        command,
+        {"PYTHONUNBUFFERED": "1"} | environment,  # or print() would reach the Output tab only at the end
+        stdin=subprocess.DEVNULL,
+        stdout=output.fd,
+        stderr=output.fd,
+        close_fds=False,
+        start_new_session=True,
+    )
+    started.output = output
+    started.quit_question = f"Quit, and end {started.label}?"
+    return started

@@ -1,0 +1,143 @@
+"""One watch from start to exit status, with or without the dashboard."""
+
+import signal
+import time
+from contextlib import ExitStack
+from typing import Self
+
+from looptop.cli.console import say, say_lines
+from looptop.cli.options import WatchOptions
+from looptop.control.command import Command
+from looptop.control.signals import RELAYED, STOPPING, Relay, Signals
+from looptop.errors import LooptopError
+from looptop.model.settings import Settings
+from looptop.model.snapshot import Snapshot
+from looptop.monitor import Monitor
+from looptop.outputs.report_file import ReportFile
+from looptop.outputs.stall_stream import StallStream
+from looptop.outputs.text import summary
+from looptop.sources import sockets
+from looptop.subject import Subject
+from looptop.words import millis
+
+LAG_EXCEEDED = 3
+
+_GRACE_S = 30
+_GRACE_AFTER_DURATION_S = 2
+_POLL_S = 0.05
+_NEWS_EVERY_S = 0.2
+_PATIENCE_S = 10
+
+
+class Session:
+    """Entering it checks all that can fail, before anything is started."""
+
+    def __init__(self, options: WatchOptions, settings: Settings, relays: bool = False) -> None:
+        self._options = options
+        self._report = options.report and ReportFile(options.report)
+        self._relays = relays
+        self._signals = Signals(RELAYED if relays else STOPPING)
+        self._stream = StallStream()
+        self._deadline = float("inf")
+        self._exits = ExitStack()
+        self.monitor = Monitor(settings)
+
+    def __enter__(self) -> Self:
+        self._exits.callback(sockets.sweep)
+        self._exits.enter_context(self._signals)
+        self._exits.enter_context(self.monitor)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def watch(self, subject: Subject) -> int:
+        if self._options.duration is not None:
+            self._deadline = time.monotonic() + self._options.duration
+        try:
+            if self._options.has_dashboard:
+                from looptop.ui.app import show_dashboard
+
+                show_dashboard(self.monitor, subject, self._time_to_leave)
+            else:
+                self._follow(subject)
+        finally:
+            # Before the command is ended: its shutdown is no part of the figures.
+            snapshot = self.monitor.finish()
+            report_failure = self._write_report(snapshot)
+            self._stop(subject)
+        self._sum_up(snapshot, subject)
+        verdict = self._judge(snapshot)
+        if report_failure:
+            say(report_failure)
+        return subject.exit_status() or verdict or int(report_failure is not None)
+
+    def _time_to_leave(self) -> bool:
+        return time.monotonic() >= self._deadline or (bool(self._signals.received) and not self._relays)
+
+    def _follow(self, subject: Subject) -> None:
+        relay = Relay(subject.process) if self._relays and isinstance(subject, Command) else None
+        news_due, patience_ends, kill_at = 0.0, time.monotonic() + _PATIENCE_S, float("inf")
+        if relay:
+            self._exits.callback(relay.close)
+        while not subject.ending() and not self._time_to_leave():
+            at = time.monotonic()
+            while relay and self._signals.received:
+                relay.pass_on(number := self._signals.received.popleft())
+                if number == signal.SIGTERM:
+                    kill_at = min(kill_at, at + self._grace(_GRACE_S))
+            if at >= kill_at and isinstance(subject, Command):
+                subject.kill()
+            if at >= news_due:
+                news_due = at + _NEWS_EVERY_S
+                self._tell_news(snapshot := self.monitor.snapshot())
+                if at >= patience_ends and not snapshot.loops:
+                    say(f"No event loop seen yet. {subject.waiting_hint}")
+                    patience_ends = float("inf")
+            time.sleep(_POLL_S)
+
+    def _tell_news(self, snapshot: Snapshot) -> None:
+        for line in self._stream.news(snapshot):
+            say(line)
+
+    def _grace(self, usual_s: float) -> float:
+        return usual_s if self._options.grace is None else self._options.grace
+
+    def _stop(self, subject: Subject) -> None:
+        grace = self._grace(_GRACE_AFTER_DURATION_S if time.monotonic() >= self._deadline else _GRACE_S)
+        self._signals.received.clear()
+        if isinstance(subject, Command):
+            subject.hurry = lambda: signal.SIGINT in self._signals.received
+        if subject.quit_question and not subject.ending():
+            say(f"Ending {subject.label}. It has {grace:g} s; press Ctrl+C to kill it now.")
+        subject.stop(grace)
+
+    def _write_report(self, snapshot: Snapshot) -> str | None:
+        try:
+            if self._report:
+                self._report.write(snapshot, self.monitor.wall_time(snapshot.start))
+        except LooptopError as error:
+            return str(error)
+        return None
+
+    def _sum_up(self, snapshot: Snapshot, subject: Subject) -> None:
+        if self._options.has_dashboard:
+            for notice in snapshot.notices:
+                say(notice)
+        else:
+            self._tell_news(snapshot)
+        if snapshot.loops:
+            say_lines(summary(snapshot))
+        elif not self.monitor.failure:
+            say(f"No event loop was seen. {subject.waiting_hint}")
+
+    def _judge(self, snapshot: Snapshot) -> int:
+        limit = self._options.max_lag
+        if limit is None:
+            return 0
+        if snapshot.worst_lag is None:
+            return 1
+        if snapshot.worst_lag < limit:
+            return 0
+        say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.")
+        return LAG_EXCEEDED

@@ -1,0 +1,1 @@
+"""Acts on processes: starts them, signals them and ends them."""

@@ -1,0 +1,95 @@
+"""A command that looptop started."""
+
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from looptop.errors import LooptopError, reason
+from looptop.subject import NO_LOOP_REASONS, Subject
+from looptop.words import printable
+
+_POLL_S = 0.02
+_KILL_WAIT_S = 2
+
+
+class Command(Subject):
+    waiting_hint = NO_LOOP_REASONS
+
+    def __init__(self, words: Sequence[str], environment: dict[str, str], **popen: Any) -> None:
+        self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
+        self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
+        self._ended_by_looptop = False
+        try:
+            self.process = subprocess.Popen(words, env=environment, **popen)
+        except FileNotFoundError:
+            problem = "there is no such command, or its interpreter is missing. Check the spelling and your PATH"
+            raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {problem}.") from None
+        except OSError as error:
+            hint = "Put its interpreter first, as in: looptop run -- python app.py"
+            raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {reason(error)}. {hint}") from None
+
+    def ending(self) -> str | None:
+        code = self.process.poll()
+        if code is None:
+            return None
+        return f"It exited with status {code}." if code >= 0 else f"It was killed by {_signal_name(-code)}."
+
+    def exit_status(self) -> int:
+        code = 0 if self._ended_by_looptop else self.process.poll() or 0
+        return code if code >= 0 else 128 - code
+
+    def stop(self, grace_s: float) -> None:
+        """SIGTERM goes to the command alone, which may have its own way to end its workers."""
+        if self.process.poll() is not None:
+            return
+        self._ended_by_looptop = True
+        deadline = time.monotonic() + grace_s
+        family = self._family()
+        self.process.terminate()
+        self.process.send_signal(signal.SIGCONT)  # a stopped process would not act on it
+        self._wait(lambda: self.process.poll() is not None or self.hurry(), deadline)
+        if self.process.poll() is not None:  # such as a shell, which passes nothing on
+            _signal_all(family, signal.SIGTERM)
+            self._wait(lambda: not any(map(_lives, family)) or self.hurry(), deadline)
+        self.kill(family)
+
+    def kill(self, known: Sequence[psutil.Process] = ()) -> None:
+        family = [*known, *self._family()]
+        self.process.kill()
+        _signal_all(family, signal.SIGKILL)
+        deadline = time.monotonic() + _KILL_WAIT_S
+        self._wait(lambda: self.process.poll() is not None and not any(map(_lives, family)), deadline)
+
+    def _family(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            if self.process.poll() is None:
+                return psutil.Process(self.process.pid).children(recursive=True)
+        return []
+
+    @staticmethod
+    def _wait(done: Callable[[], bool], deadline: float) -> None:
+        while not done() and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _signal_all(processes: Sequence[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):  # psutil checks that the PID has not been reused
+            process.send_signal(number)

@@ -1,0 +1,1 @@
+"""The demo server, and the scenarios that run in it."""

@@ -1,0 +1,1 @@
+"""Events in, frozen snapshots out. No I/O, and no clock but the times that events carry."""

@@ -1,0 +1,34 @@
+"""Joins cause, blame and advice into the account of one stall."""
+
+from looptop.model.advice import advise
+from looptop.model.blame import Blame, blame
+from looptop.model.causes import judge_cause
+from looptop.model.code import Code
+from looptop.model.evidence import Evidence
+from looptop.model.snapshot import Cause, Stall
+
+_OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.UNKNOWN)
+
+
+def diagnose(loop_id: str, number: int, end: float, lag: float, ended: bool, seen: Evidence, code: Code) -> Stall:
+    own = blame(seen)
+    cause, evidence = judge_cause(seen, own)
+    blamed = own if cause in _OWN_LINE else blame(seen, holder=True) if cause is Cause.GIL else Blame()
+    excerpt = code.excerpt(blamed.site)
+    return Stall(
+        loop_id=loop_id,
+        number=number,
+        start=end - lag,
+        duration=lag,
+        ended=ended,
+        cause=cause,
+        certainty=blamed.certainty,
+        site=blamed.site,
+        stack=blamed.stack,
+        split=blamed.split,
+        task=blamed.task,
+        holder=blamed.thread,
+        evidence=evidence,
+        advice=advise(cause, blamed.stack, blamed.site, excerpt),
+        excerpt=excerpt,
+    )

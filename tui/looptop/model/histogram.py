@@ -1,0 +1,63 @@
+"""An HDR histogram of lag that counts the heartbeats a late one swallowed, and can forget them again."""
+
+from bisect import bisect_left
+from functools import cache
+from itertools import accumulate, pairwise
+
+from hdrh.histogram import HdrHistogram
+
+from looptop.model.snapshot import Lag
+
+BINS_A_DECADE = 12
+# From 0.1 ms to 10 s. The first and the last bin also take what lies beyond.
+BIN_EDGES_MS = tuple(10 ** (step / BINS_A_DECADE - 1) for step in range(5 * BINS_A_DECADE + 1))
+
+_UNITS_A_MS = 100
+_LONGEST_MS = 30 * 24 * 3600 * 1000
+_PRECISION = 0.005
+
+
+def _new_histogram() -> HdrHistogram:
+    return HdrHistogram(1, _LONGEST_MS * _UNITS_A_MS, 2)
+
+
+@cache
+def _bin_ends() -> list[int]:
+    """For each bin but the last, the last of the histogram's counters that falls in it."""
+    histogram = _new_histogram()
+    counters, value_of = range(histogram.counts_len), histogram.get_value_from_index
+    return [bisect_left(counters, round(edge * _UNITS_A_MS), key=value_of) - 1 for edge in BIN_EDGES_MS[1:-1]]
+
+
+class LagHistogram:
+    def __init__(self, interval_ms: float) -> None:
+        self._interval_ms = interval_ms
+        self._histogram = _new_histogram()
+
+    def add(self, lag_ms: float, sign: int = 1) -> None:
+        """A sign of -1 takes back exactly what the same lag added."""
+        left = int(lag_ms // self._interval_ms) + 1
+        while left:
+            # Beats that the histogram cannot tell apart go in together, so an hour's stall is as cheap as a minute's.
+            together = min(left, max(1, int(lag_ms * _PRECISION / self._interval_ms)))
+            self._histogram.record_value(round(min(lag_ms, _LONGEST_MS) * _UNITS_A_MS), sign * together)
+            left -= together
+            lag_ms = max(lag_ms - together * self._interval_ms, 0)
+
+    def summarize(self, max_ms: float) -> Lag | None:
+        """The caller knows the exact maximum, which the histogram rounds and cannot take back."""
+        histogram = self._histogram
+        if not histogram.total_count:
+            return None
+        top = bisect_left(range(histogram.counts_len), max_ms * _UNITS_A_MS + 1, key=histogram.get_value_from_index)
+        # One pass in C. The library's own iterators take milliseconds, which is too slow for every frame.
+        below = list(accumulate(histogram.counts[: min(top + 1, histogram.counts_len)]))
+
+        def percentile(share: int) -> float:
+            counter = bisect_left(below, histogram.get_target_count_at_percentile(share))
+            value = histogram.get_highest_equivalent_value(histogram.get_value_from_index(counter))
+            return min(float(value) / _UNITS_A_MS, max_ms)
+
+        totals = [0, *(below[min(end, len(below) - 1)] for end in _bin_ends()), below[-1]]
+        bins = tuple(after - before for before, after in pairwise(totals))
+        return Lag(percentile(50), percentile(90), percentile(99), max_ms, bins)

@@ -1,0 +1,125 @@
+"""The model of everything that is being watched."""
+
+from collections.abc import Iterator
+
+from looptop.model import events
+from looptop.model.loop import LoopModel
+from looptop.model.process import Process
+from looptop.model.settings import Settings
+from looptop.model.snapshot import Snapshot
+from looptop.wire.messages import Beats, Loop, Sample
+
+MAX_RESTING_LOOPS = 128
+_KEEP_LATEST_RESTING = 32
+_MAX_NOTICES = 20
+
+
+class Model:
+    def __init__(self, settings: Settings, start: float) -> None:
+        self._settings = settings
+        self._start = self._now = start
+        self._processes: dict[int, Process] = {}
+        self._notices: dict[str, None] = {}
+        self._loops_omitted = 0
+        self._worst_forgotten: float | None = None
+        self._was_reset = False
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.Tick():
+                self._now = max(self._now, event.at)
+                for _, loop in self._loops():
+                    loop.settle(self._now)
+            case events.Connected():
+                self._processes[event.source] = Process(event, self._settings, self._name_loop)
+            case events.Notice():
+                if len(self._notices) < _MAX_NOTICES:
+                    self._notices[event.text] = None
+            case events.Reset():
+                self._reset(event.at)
+            case _ if (process := self._processes.get(event.source)) and not process.ended:
+                self._tell_process(process, event)
+
+    def end(self) -> None:
+        """Judge what is still open, for a last snapshot."""
+        for _, loop in self._loops():
+            loop.settle(float("inf"))
+
+    def running_loops(self, source: int) -> list[int]:
+        process = self._processes.get(source)
+        return [number for number, loop in process.loops.items() if loop.running] if process else []
+
+    def unread_lines(self, source: int) -> list[tuple[str, int]]:
+        """Lines that may be blamed, and whose source the model would like to be told."""
+        process = self._processes.get(source)
+        return sorted(process.code.unread) if process else []
+
+    def snapshot(self) -> Snapshot:
+        views = [loop.snapshot(self._now) for _, loop in self._loops()]
+        loops = tuple(loop for loop, _ in views)
+        lags = [loop.overall.lag.max if loop.overall.lag else 0 for loop in loops]
+        return Snapshot(
+            start=self._start,
+            now=self._now,
+            threshold=self._settings.threshold_ms,
+            loops=loops,
+            loops_omitted=self._loops_omitted,
+            worst_lag=max([*lags, self._worst_forgotten or 0]) if lags else self._worst_forgotten,
+            runs=tuple(sorted((run for _, runs in views for run in runs), key=lambda run: run.start)),
+            notices=tuple(self._notices),
+        )
+
+    def _loops(self) -> Iterator[tuple[Process, LoopModel]]:
+        return ((process, loop) for process in self._processes.values() for loop in process.loops.values())
+
+    def _tell_process(self, process: Process, event: events.Event) -> None:
+        match event:
+            case events.Heard(message=message):
+                process.hear(message, event.at)
+                if isinstance(message, Beats | Sample) and not self._was_reset:
+                    self._start = min(self._start, message.since)  # an agent's history reaches back before we came
+                elif isinstance(message, Loop):
+                    self._forget_resting_loops()
+            case events.Disconnected():
+                process.end(event.at)
+                self._forget_resting_loops()
+            case events.ThreadReading() if loop := process.loops.get(event.loop):
+                loop.trail.add_reading(event)
+            case events.OutsideStacks():
+                for loop in process.loops.values():
+                    if loop.running and event.since > loop.last_beat:
+                        loop.trail.add_outside(event, loop.description)
+            case events.ProcessReading():
+                process.reading = event
+            case events.SourceRead():
+                process.code.learn(event.excerpt)
+
+    def _name_loop(self, pid: int, thread_id: int) -> str:
+        """A process that calls exec, or a new one with an old PID, must not be taken for the earlier one."""
+        taken = {loop.id for _, loop in self._loops()}
+        name, repeat = f"{pid}:{thread_id}", 1
+        while name in taken:
+            repeat += 1
+            name = f"{pid}:{thread_id}#{repeat}"
+        return name
+
+    def _forget_resting_loops(self) -> None:
+        """Keep the latest and the worst of the loops that no longer run."""
+        resting = [(process, loop) for process, loop in self._loops() if not loop.running and loop.last_beat]
+        if len(resting) > MAX_RESTING_LOOPS:
+            older = sorted(resting, key=lambda pair: pair[1].last_beat)[:-_KEEP_LATEST_RESTING]
+            older.sort(key=lambda pair: pair[1].max_lag)
+            for process, loop in older[: len(resting) - MAX_RESTING_LOOPS]:
+                self._remember_lag(loop)
+                self._loops_omitted += 1
+                process.forget(loop)
+        self._processes = {source: p for source, p in self._processes.items() if p.loops or not p.ended}
+
+    def _remember_lag(self, loop: LoopModel) -> None:
+        self._worst_forgotten = max(self._worst_forgotten or 0, loop.max_lag)
+
+    def _reset(self, at: float) -> None:
+        self._start, self._was_reset = at, True
+        for _, loop in self._loops():
+            self._remember_lag(loop)
+            loop.reset(at)

@@ -1,0 +1,61 @@
+"""Scenario runs. Each has figures of its own, frozen by the first heartbeat after its end."""
+
+from collections import deque
+
+from looptop.model.snapshot import Run
+from looptop.model.tally import Beat, Tally
+from looptop.wire.messages import RunEnded
+
+_MAX_RUNS = 100
+
+
+class RunLog:
+    """The runs of one loop."""
+
+    def __init__(self, loop_id: str, interval_ms: float) -> None:
+        self._loop_id = loop_id
+        self._interval_ms = interval_ms
+        self._finished: deque[Run] = deque(maxlen=_MAX_RUNS)
+        self._count = 0
+        self._scenario = ""
+        self._start = 0.0
+        self._tally: Tally | None = None
+        self._ending: RunEnded | None = None
+
+    def start(self, scenario: str, at: float) -> None:
+        if self._ending:
+            self._finish(self._ending)
+        self._count += 1
+        self._scenario, self._start, self._tally = scenario, at, Tally(self._interval_ms)
+
+    def end(self, ending: RunEnded) -> None:
+        if self._tally is None:  # it failed before it began
+            self.start(ending.scenario, ending.since)
+        self._ending = ending
+
+    def add(self, beat: Beat) -> None:
+        if self._tally is not None and beat.at > self._start:
+            self._tally.add(beat)
+            if self._ending and beat.at >= self._ending.at:
+                self._finish(self._ending)
+
+    def abandon(self, at: float) -> None:
+        if self._tally is not None:
+            cut_short = RunEnded(0, self._start, at, self._scenario, error="The process ended during this run.")
+            self._finish(self._ending or cut_short)
+
+    def forget_finished(self) -> None:
+        self._finished.clear()
+
+    def view(self, now: float, overdue: Beat | None) -> tuple[Run, ...]:
+        if self._tally is None:
+            return tuple(self._finished)
+        total = max((self._ending.at if self._ending else now) - self._start, 0)
+        figures = self._tally.figures(overdue)
+        return (*self._finished, Run(self._count, self._loop_id, self._scenario, self._start, total, figures, False))
+
+    def _finish(self, ending: RunEnded) -> None:
+        if self._tally is not None:
+            about = self._count, self._loop_id, self._scenario, self._start, max(ending.at - self._start, 0)
+            self._finished.append(Run(*about, self._tally.figures(), True, ending.result, ending.error, ending.output))
+        self._tally = self._ending = None

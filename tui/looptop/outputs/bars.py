@@ -1,0 +1,18 @@
+"""Bars made of block characters. What is not zero is never invisible."""
+
+import math
+from collections.abc import Sequence
+
+_ACROSS = " ▏▎▍▌▋▊▉█"
+_UPWARDS = " ▁▂▃▄▅▆▇█"
+
+
+def bar(share: float, width: int) -> str:
+    eighths = min(math.ceil(share * width * 8), width * 8)
+    return ("█" * (eighths // 8) + _ACROSS[eighths % 8].strip()).ljust(width)
+
+
+def columns(shares: Sequence[float], height: int) -> list[str]:
+    """The rows of upright bars, top first."""
+    eighths = [math.ceil(share * height * 8) for share in shares]
+    return ["".join(_UPWARDS[min(max(each - row * 8, 0), 8)] for each in eighths) for row in reversed(range(height))]

@@ -1,0 +1,91 @@
+"""The JSON that users script against. Fields may be added, but never changed or removed."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Snapshot, Stall
+
+FORMAT = 1
+
+Json = dict[str, Any]
+
+
+def render_report(snapshot: Snapshot, started_at: datetime) -> str:
+    report = {
+        "format": FORMAT,
+        "started_at": started_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "duration_s": round((snapshot.now - snapshot.start) / 1000, 3),
+        "threshold_ms": snapshot.threshold,
+        "loops": [_loop(loop, snapshot.start) for loop in snapshot.loops],
+        "loops_omitted": snapshot.loops_omitted,
+        "runs": [_run(run) for run in snapshot.runs if run.ended],
+        "notices": snapshot.notices,
+    }
+    return json.dumps(report, indent=2) + "\n"
+
+
+def render_runs(runtime: str, runs: list[Run]) -> str:
+    return json.dumps({"format": FORMAT, "runtime": runtime, "runs": [_run(run) for run in runs]}, indent=2) + "\n"
+
+
+def _figures(figures: Figures) -> Json:
+    lag = figures.lag
+    return {
+        "lag_ms": {name: lag and round(getattr(lag, name), 2) for name in ("p50", "p90", "p99", "max")},
+        "elu": None if figures.elu is None else round(figures.elu, 4),
+        "heartbeats": {"seen": figures.seen, "expected": figures.expected},
+    }
+
+
+def _loop(loop: LoopSnapshot, start: float) -> Json:
+    return {
+        "id": loop.id,
+        "pid": loop.pid,
+        "runtime": loop.runtime,
+        "thread": loop.thread,
+        "events_dropped": loop.events_dropped,
+        "stall_count": loop.stall_count,
+        **_figures(loop.overall),
+        "blocked_ms": round(loop.blocked, 2),
+        "stalls": [_stall(stall, start) for stall in loop.stalls],
+        "sites": [_site_total(total) for total in loop.sites],
+        "sync_io": [{"call": each.call, "site": _place(each.site), "count": each.count} for each in loop.sync_calls],
+        "findings": [{"rule": finding.rule, "text": finding.text} for finding in loop.findings],
+    }
+
+
+def _place(place: Place) -> Json:
+    return {"file": place.file, "line": place.line, "function": place.function}
+
+
+def _stall(stall: Stall, start: float) -> Json:
+    return {
+        "start_s": round((stall.start - start) / 1000, 3),
+        "duration_ms": round(stall.duration, 2),
+        "ended": stall.ended,
+        "cause": stall.cause,
+        "certainty": stall.certainty,
+        "site": stall.site and _place(stall.site),
+        "stack": [_place(place) for place in stall.stack],
+        "split": [{"site": _place(place), "duration_ms": round(ms, 2)} for place, ms in stall.split],
+        "task": stall.task,
+        "gil_holder": stall.holder,
+        "evidence": stall.evidence,
+        "advice": stall.advice,
+    }
+
+
+def _site_total(total: SiteTotal) -> Json:
+    return {
+        "site": total.worst.site and _place(total.worst.site),
+        "cause": total.worst.cause,
+        "count": total.count,
+        "blocked_ms": round(total.blocked, 2),
+        "worst_ms": round(total.worst.duration, 2),
+    }
+
+
+def _run(run: Run) -> Json:
+    outcome = {"result": run.result, "error": run.error, "output": run.output}
+    return {"scenario": run.scenario, "total_ms": round(run.total, 2), **_figures(run.figures), **outcome}

@@ -1,0 +1,53 @@
+"""Where a report goes. The path is tried before the run, so that a long run is not lost to a typing slip."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from looptop.errors import LooptopError, reason
+from looptop.model.snapshot import Snapshot
+from looptop.outputs.json_report import render_report
+
+_FORMATS: dict[str, Callable[[Snapshot, datetime], str]] = {".json": render_report}
+
+
+class ReportFile:
+    def __init__(self, path: Path) -> None:
+        self._path = Path(os.path.expanduser(path))
+        self._target = Path(os.path.realpath(self._path))
+        self._suffix = self._path.suffix.lower()
+        try:
+            if os.path.lexists(self._target):
+                os.close(os.open(self._target, os.O_WRONLY | os.O_NONBLOCK))
+            tempfile.TemporaryFile(dir=self._target.parent).close()
+        except OSError as error:
+            raise LooptopError(f"Cannot write the report to {path}: {reason(error)}. Choose another path.") from None
+        if self._suffix not in _FORMATS:
+            endings = ", ".join(_FORMATS)
+            raise LooptopError(f"Cannot write the report to {path}: its ending names no format. Use {endings}.")
+
+    def write(self, snapshot: Snapshot, started_at: datetime) -> None:
+        data = _FORMATS[self._suffix](snapshot, started_at).encode()
+        # Whole or not at all, so that a full disk does not cost the previous report too.
+        draft = self._target.with_name(f".looptop-{os.getpid()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                file.write(data)
+            draft.replace(self._target)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise LooptopError(
+                f"Cannot write the report to {self._path}: {reason(error)}. {self._rescue(data)}"
+            ) from None
+
+    def _rescue(self, data: bytes) -> str:
+        try:
+            with tempfile.NamedTemporaryFile(prefix="looptop-report-", suffix=self._suffix, delete=False) as spare:
+                spare.write(data)
+        except OSError:
+            return "Make room, and run again."
+        return f"It was saved as {spare.name} instead."

@@ -1,0 +1,1 @@
+"""Observes processes, and turns what it sees into events. Nothing here changes a process."""

@@ -1,0 +1,164 @@
+"""The thread that reads agents and looks at their processes. It is apart from the UI, so neither holds up the other."""
+
+import itertools
+import selectors
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Protocol
+
+import psutil
+
+from looptop.model.events import Connected, Disconnected, Event, Excerpt, Notice, SourceRead, Tick
+from looptop.sources.clock import now
+from looptop.sources.link import Link
+from looptop.sources.observer import Observer
+from looptop.sources.scheduler import LOOK_EVERY_MS
+from looptop.wire.framing import ProtocolError
+from looptop.wire.messages import Command, SetThreshold
+
+_LAST_READS = 50
+_ELSEWHERE = "The source is not shown: the process is out of looptop's sight."
+
+
+class Sink(Protocol):
+    def apply(self, event: Event) -> None: ...
+    def running_loops(self, source: int) -> list[int]: ...
+    def unread_lines(self, source: int) -> list[tuple[str, int]]: ...
+
+
+class Collector:
+    def __init__(self, sink: Sink, threshold_ms: float) -> None:
+        self.failure: str | None = None  # why the latest link was given up
+        self._sink = sink
+        self._threshold_ms = threshold_ms
+        self._selector = selectors.DefaultSelector()
+        self._listener: socket.socket | None = None
+        self._sources = itertools.count(1)
+        self._links: dict[int, Link] = {}
+        self._new_links: SimpleQueue[Link] = SimpleQueue()
+        self._observers: dict[int, Observer] = {}
+        self._helpers = ThreadPoolExecutor(3, "looptop-helper")
+        self._look_due = 0.0
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
+
+    @property
+    def links(self) -> list[Link]:
+        return list(self._links.values())
+
+    def listen(self, path: Path) -> None:
+        """For agents that dial in."""
+        path.unlink(missing_ok=True)
+        self._listener = listener = socket.socket(socket.AF_UNIX)
+        listener.bind(str(path))
+        path.chmod(0o600)
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ)
+
+    def add(self, connection: socket.socket, name: str) -> Link:
+        """From any thread."""
+        link = Link(next(self._sources), connection, name)
+        link.send(SetThreshold(self._threshold_ms))
+        self._links[link.source] = link
+        self._new_links.put(link)
+        return link
+
+    def send(self, source: int, command: Command) -> None:
+        if link := self._links.get(source):
+            link.send(command)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Read what is still on its way, and hang up. The model is not told: its loops did not end."""
+        if self._stopping:
+            return
+        self._stopping = True
+        if self._thread.is_alive():
+            self._thread.join()
+        for _ in range(_LAST_READS):
+            if not self._turn():
+                break
+        for link in self.links:
+            self._hang_up(link)
+        if self._listener is not None:
+            Path(self._listener.getsockname()).unlink(missing_ok=True)
+            self._listener.close()
+        self._selector.close()
+        self._helpers.shutdown(wait=False, cancel_futures=True)
+
+    def _run(self) -> None:
+        while not self._stopping:
+            self._selector.select(max(self._look_due - now(), 0) / 1000)
+            self._turn()
+
+    def _turn(self) -> bool:
+        """Look first, then read, then tick: a stall's evidence is in before its end, and silence is real."""
+        at = now()
+        while not self._new_links.empty():
+            link = self._new_links.get()
+            self._selector.register(link.connection, selectors.EVENT_READ, link)
+        looking = at >= self._look_due
+        for source, observer in self._observers.items():
+            seen = observer.look(at, at - self._links[source].heard_at) if looking else ()
+            for event in itertools.chain(observer.results(), seen):
+                self._sink.apply(event)
+        ready = self._selector.select(0)
+        for key, _ in ready:
+            if key.data is None:
+                self._accept()
+            else:
+                self._read(key.data)
+        if looking:
+            self._look_due = at + LOOK_EVERY_MS
+            for link in self.links:
+                self._follow_up(link, at)
+        if looking or self._stopping:
+            self._sink.apply(Tick(at))
+        return bool(ready)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while self._listener is not None:
+                self.add(self._listener.accept()[0], "A process")
+
+    def _read(self, link: Link) -> None:
+        try:
+            for event in link.read():
+                self._sink.apply(event)
+                if isinstance(event, Connected) and link.local_pid:
+                    with suppress(psutil.Error):
+                        self._observers[link.source] = Observer(link.source, link.local_pid, event.hello, self._helpers)
+        except ProtocolError as error:
+            self.failure = f"{link.name} {error}"
+            self._sink.apply(Notice(self.failure))
+        except EOFError:
+            pass
+        else:
+            self._follow_up(link, now())
+            return
+        self._sink.apply(Disconnected(link.source, now()))
+        self._hang_up(link)
+
+    def _follow_up(self, link: Link, at: float) -> None:
+        observer = self._observers.get(link.source)
+        for file, line in self._sink.unread_lines(link.source):
+            unseen = SourceRead(link.source, Excerpt(file, line, problem=_ELSEWHERE))
+            self._sink.apply(observer.read_source(file, line) if observer else unseen)
+        if observer:
+            observer.follow(self._sink.running_loops(link.source), at)
+            observer.dump_if_silent(at, at - link.heard_at)
+
+    def _hang_up(self, link: Link) -> None:
+        with suppress(KeyError):
+            self._selector.unregister(link.connection)
+        link.connection.close()
+        del self._links[link.source]
+        if observer := self._observers.pop(link.source, None):
+            observer.close()

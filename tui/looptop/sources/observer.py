@@ -1,0 +1,101 @@
+"""Everything that is seen of one process from outside, and when to look."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from contextlib import suppress
+
+import psutil
+
+from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading, SourceRead
+from looptop.sources.process_stats import ProcessStats
+from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
+from looptop.sources.scheduler import SchedulerProbe
+from looptop.sources.source_files import read_excerpt
+from looptop.wire.messages import Hello
+
+_STATS_EVERY_MS = 500
+_SILENT_MS = 120
+_DUMP_AFTER_MS = 150
+_SLOWEST_DUMPS_MS = 2000
+_FAILED_DUMPS = 6
+
+
+class Observer:
+    """Raises psutil.Error if the process has already gone."""
+
+    def __init__(self, source: int, pid: int, hello: Hello, helpers: Executor) -> None:
+        process = psutil.Process(pid)
+        self._source, self._pid, self._hello, self._helpers = source, pid, hello, helpers
+        self._started = _start_time(process)
+        self._stats = ProcessStats(source, process)
+        self._stats_due = 0.0
+        self._reading: Future[ProcessReading | None] | None = None
+        self._probes: dict[int, SchedulerProbe | None] = {}
+        self._stopped = False
+        self._can_dump = hello.language == "python"
+        self._dump_due = 0.0
+        self._failed_dumps = 0
+        self._dump: Future[OutsideStacks | None] | None = None
+
+    def follow(self, loops: list[int], at: float) -> None:
+        for loop in self._probes.keys() - loops:
+            if probe := self._probes.pop(loop):
+                probe.close()
+        for loop in loops - self._probes.keys():
+            self._probes[loop] = None
+            with suppress(OSError):
+                self._probes[loop] = SchedulerProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
+
+    def look(self, at: float, silence: float) -> Iterator[Event]:
+        for probe in filter(None, self._probes.values()):
+            with suppress(OSError, ValueError):
+                readings = probe.read(at, silent=silence >= _SILENT_MS)
+                self._stopped = any(reading.stopped for reading in readings[-1:])
+                yield from readings
+        if self._reading is None and at >= self._stats_due:
+            self._stats_due = at + _STATS_EVERY_MS
+            self._reading = self._helpers.submit(self._stats.read)
+
+    def dump_if_silent(self, at: float, silence: float) -> None:
+        wanted = self._can_dump and self._probes and not self._stopped and silence >= _DUMP_AFTER_MS
+        if wanted and self._dump is None and at >= self._dump_due:
+            self._dump_due = at + min(max(_DUMP_AFTER_MS, silence / 4), _SLOWEST_DUMPS_MS)
+            self._dump = self._helpers.submit(dump_stacks, self._source, self._pid)
+
+    def results(self) -> Iterator[Event]:
+        """What the helpers have finished."""
+        if self._reading is not None and self._reading.done():
+            reading, self._reading = self._reading.result(), None
+            if reading:
+                yield reading
+        if self._dump is not None and self._dump.done():
+            dump, self._dump = self._dump, None
+            try:
+                yield from self._take_dump(dump.result())
+            except StacksUnavailableError as error:
+                self._can_dump = False
+                yield Notice(f"While the GIL is held, the line to blame is only a guess, because {error}.")
+
+    def read_source(self, file: str, line: int) -> SourceRead:
+        return SourceRead(self._source, read_excerpt(file, line, self._started))
+
+    def close(self) -> None:
+        self.follow([], 0)
+
+    def _take_dump(self, stacks: OutsideStacks | None) -> Iterator[Event]:
+        self._failed_dumps = 0 if stacks else self._failed_dumps + 1
+        if stacks:
+            yield stacks
+        elif self._failed_dumps < _FAILED_DUMPS:
+            self._dump_due = 0  # the stack was changing: try again at once
+        elif self._failed_dumps == 2 * _FAILED_DUMPS:
+            raise StacksUnavailableError(f"py-spy keeps failing. Run py-spy dump --pid {self._pid} to see why")
+
+
+def _start_time(process: psutil.Process) -> float:
+    """psutil counts from a boot time that Linux rounds to the second."""
+    started = process.create_time()
+    if hasattr(time, "CLOCK_BOOTTIME"):
+        started += time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time()
+    return started + 0.02

@@ -1,0 +1,62 @@
+"""Reads a Python process's stacks from outside, for when the GIL is held and its agent cannot."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+
+import msgspec
+
+from looptop.model.events import OutsideStacks, OutsideThread
+from looptop.sources.clock import now
+from looptop.wire.messages import Frame
+
+_TIMEOUT_S = 3
+_MAX_FRAMES = 2000
+
+
+class StacksUnavailableError(Exception):
+    """Trying again will not help. The message gives the reason and the next step."""
+
+
+class _Frame(msgspec.Struct):
+    name: str
+    filename: str
+    line: int
+
+
+class _Thread(msgspec.Struct):
+    thread_id: int
+    owns_gil: bool
+    frames: list[_Frame]
+    thread_name: str | None = None
+
+
+def dump_stacks(source: int, pid: int) -> OutsideStacks | None:
+    """None if the stacks changed while they were read. The process is never paused."""
+    beside_looptop = sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")
+    program = shutil.which("py-spy", path=os.pathsep.join([*beside_looptop, *os.get_exec_path()]))
+    if program is None:
+        raise StacksUnavailableError("py-spy is not installed. Install it beside looptop")
+    since = now()
+    command = [program, "dump", "--json", "--nonblocking", "--full-filenames", "--pid", str(pid)]
+    try:
+        # In a session of its own, so that Ctrl+C in the terminal does not reach it.
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_S, start_new_session=True
+        )
+        complaint = done.stderr.lower()
+        if b"permission denied" in complaint or b"not permitted" in complaint or b"requires root" in complaint:
+            raise StacksUnavailableError("py-spy is not permitted to read it. Use sudo, or grant CAP_SYS_PTRACE")
+        if b"unsupported version" in complaint:
+            raise StacksUnavailableError("py-spy does not know this version of Python. Upgrade py-spy")
+        threads = msgspec.json.decode(done.stdout, type=list[_Thread])
+    except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError, UnicodeError):
+        return None
+    return OutsideStacks(source, since, now(), tuple(map(_convert, threads)))
+
+
+def _convert(thread: _Thread) -> OutsideThread:
+    # py-spy gives qualified names, and the agent plain ones.
+    frames = (Frame(f.filename, max(f.line, 1), f.name.rpartition(".")[2]) for f in thread.frames[:_MAX_FRAMES])
+    return OutsideThread(thread.thread_id, thread.thread_name or "a thread", thread.owns_gil, tuple(frames))

@@ -1,0 +1,37 @@
+"""Reads the source around a blamed line. The path comes from the watched process, so it may be anything."""
+
+import os
+import re
+import stat
+
+from looptop.errors import reason
+from looptop.model.events import Excerpt
+
+_MAX_BYTES = 2 * 1024 * 1024
+_CONTEXT_LINES = 8
+_MAX_COLUMNS = 240
+_MAX_IMPORTS = 100
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., ]+))", re.MULTILINE)
+
+
+def read_excerpt(file: str, line: int, process_started: float) -> Excerpt:
+    """`process_started` is in seconds since the epoch."""
+    if not file.startswith("/") or "\0" in file:
+        return Excerpt(file, line, problem="This code has no source file.")
+    try:
+        found = os.stat(file)
+        if not stat.S_ISREG(found.st_mode) or not 0 < found.st_size <= _MAX_BYTES:
+            return Excerpt(file, line, problem="The source is not shown: it is empty, over 2 MB or not a plain file.")
+        with open(file, encoding="utf-8-sig", errors="replace") as source:
+            text = source.read(_MAX_BYTES)
+    except OSError as error:
+        return Excerpt(file, line, problem=f"The source cannot be read: {reason(error)}.")
+    lines = text.removesuffix("\n").split("\n")
+    if not 1 <= line <= len(lines):
+        return Excerpt(file, line, problem="The file has changed since it was loaded, and no longer has this line.")
+    first = max(line - _CONTEXT_LINES, 1)
+    shown = tuple(each[:_MAX_COLUMNS] for each in lines[first - 1 : line + _CONTEXT_LINES])
+    imports = [name for found_names in _IMPORT.findall(text) for name in re.findall(r"\w+", " ".join(found_names))]
+    changed = found.st_mtime > process_started
+    problem = "The file has changed since the process started, so the lines may have moved." if changed else None
+    return Excerpt(file, line, first, shown, frozenset(imports[:_MAX_IMPORTS]), problem)

@@ -1,0 +1,1 @@
+"""Messages between an agent and its readers, and their framing. No I/O."""

@@ -1,0 +1,34 @@
+"""Figures and foreign text, as people read them. Screens, reports and findings all spell them this way."""
+
+UNKNOWN = "–"
+
+
+def printable(text: str) -> str:
+    """Text from a watched program or a user, with nothing left in it that a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def millis(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    return f"{ms:.1f} ms" if 0 < ms < 9.95 else f"{ms:,.0f} ms"
+
+
+def duration(ms: float) -> str:
+    """In whichever unit is shortest."""
+    if ms < 999.5:
+        return millis(ms)
+    seconds = round(ms / 1000)
+    if seconds < 60:
+        return f"{ms / 1000:.1f} s"
+    if seconds < 3600:
+        return f"{seconds // 60} min {seconds % 60} s"
+    return f"{seconds // 3600} h {seconds // 60 % 60} min"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
