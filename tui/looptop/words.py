@@ -2,6 +2,8 @@
 
 UNKNOWN = "–"
 
+_LARGE_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+
 
 def printable(text: str) -> str:
     """Text from a watched program or a user, with nothing left in it that a terminal would obey."""
@@ -32,3 +34,9 @@ def percent(share: float | None) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ago(ms: float) -> str:
+    seconds = max(int(ms / 1000), 0)
+    size, unit = next(((size, unit) for size, unit in _LARGE_UNITS if seconds >= size), (1, "s"))
+    return f"{seconds // size} {unit} ago"

@@ -1,45 +1,41 @@
 """The commands under one name, and errors as single sentences."""
 
 import signal
-from typing import Annotated
 
-import typer
+import click
 
 from looptop import __version__
-from looptop.cli import attach, compare, demo, run
+from looptop.cli.attach import attach
+from looptop.cli.compare import compare
 from looptop.cli.console import say
+from looptop.cli.demo import demo
+from looptop.cli.run import run
 from looptop.errors import LooptopError
 
-app = typer.Typer(rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-app.command()(demo.demo)
-app.command(context_settings={"allow_interspersed_args": False})(run.run)
-app.command()(attach.attach)
-app.command()(compare.compare)
 
-
-@app.callback(invoke_without_command=True)
-def looptop(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
-) -> None:
+@click.group(
+    commands=[demo, run, attach, compare],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="looptop %(version)s")
+@click.pass_context
+def looptop(context: click.Context) -> None:
     """top for event loops: is the loop blocked, by which line, and why?"""
-    if version:
-        typer.echo(f"looptop {__version__}")
-        raise typer.Exit
     if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
+        click.echo(context.get_help())
 
 
 def run_app(arguments: list[str]) -> int:
     try:
-        return int(app(arguments, prog_name="looptop", standalone_mode=False) or 0)
+        return int(looptop.main(arguments, prog_name="looptop", standalone_mode=False) or 0)
     except LooptopError as error:
         say(str(error))
         return error.exit_status
-    except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "looptop")
+    except click.UsageError as error:
         message = " ".join(error.format_message().split())
+        command = error.ctx.command_path if error.ctx else "looptop"
         say(f"{message}{'' if message.endswith(('.', '?', '?)')) else '.'} See {command} --help.")
         return error.exit_code
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return 128 + signal.SIGINT

@@ -1,26 +1,18 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from looptop.cli.options import WatchOptions, path_option, with_watch_options
+from looptop.cli.options import PATH, WatchOptions, watch_options
 from looptop.cli.session import Session
 from looptop.control.attached import Attached, find_socket
 from looptop.errors import UsageError
 
 
-def _pid(given: str) -> int:
-    if not (given.strip().isdecimal() and 0 < int(given[:20]) < 2**31):
-        raise typer.BadParameter(f"{given!r} is not a process id.")
-    return int(given)
-
-
-@with_watch_options
-def attach(
-    options: WatchOptions,
-    pid: Annotated[int | None, typer.Argument(parser=_pid, metavar="PID")] = None,
-    socket: Annotated[Path | None, path_option("The agent's socket, instead of a PID.", "PATH")] = None,
-) -> int:
+@click.command()
+@click.argument("pid", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.option("--socket", type=PATH, metavar="PATH", help="The agent's socket, instead of a PID.")
+@watch_options
+def attach(options: WatchOptions, pid: int | None, socket: Path | None) -> int:
     """Watch a running process that has the agent. Leaving never ends it."""
     if pid is not None and socket is None:
         socket = find_socket(pid)

@@ -1,11 +1,10 @@
 import os
 import subprocess
-from typing import Annotated
 
-import typer
+import click
 
 from looptop.cli.console import say
-from looptop.cli.options import TraceSyncIo, WatchOptions, with_watch_options
+from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.session import Session
 from looptop.control.command import Command
 from looptop.control.environment import with_agent
@@ -14,12 +13,11 @@ from looptop.errors import LooptopError, UsageError
 from looptop_agent.settings import Settings
 
 
-@with_watch_options
-def run(
-    options: WatchOptions,
-    command: Annotated[list[str] | None, typer.Argument(parser=str, metavar="-- COMMAND...")] = None,
-    trace_sync_io: TraceSyncIo = False,
-) -> int:
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, metavar="-- COMMAND...")
+@watch_options
+@trace_sync_io_option
+def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) -> int:
     """Start a command with the agent in it and in its children, and watch it."""
     if not command:
         raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
@@ -40,7 +38,7 @@ def run(
             say(f"The command's output is in {output.path}")
 
 
-def _start_behind_dashboard(command: list[str], environment: dict[str, str], output: OutputFile) -> Command:
+def _start_behind_dashboard(command: tuple[str, ...], environment: dict[str, str], output: OutputFile) -> Command:
     started = Command(
         command,
         {"PYTHONUNBUFFERED": "1"} | environment,  # or print() would reach the Output tab only at the end

@@ -42,7 +42,7 @@ class StallLog:
         heapq.heappush(self._longest, (stall.duration, stall.number, stall))
         if len(self._longest) > KEEP_LONGEST:
             heapq.heappop(self._longest)
-        _add(self._sites, _total_of(stall))
+        _add(self._sites, total_of(stall))
         if len(self._sites) > KEEP_SITES:
             self._forget_cheapest_site()
 
@@ -51,7 +51,7 @@ class StallLog:
             kept = {stall.number: stall for stall in (*self._latest, *(stall for _, _, stall in self._longest))}
             self._views = tuple(kept[number] for number in sorted(kept)), rank_sites(self._sites.values())
         stalls, sites = self._views
-        return ((*stalls, current), rank_sites((*sites, _total_of(current)))) if current else self._views
+        return ((*stalls, current), rank_sites((*sites, total_of(current)))) if current else self._views
 
     def _forget_cheapest_site(self) -> None:
         """Its stalls go on counting, under their cause."""
@@ -61,7 +61,7 @@ class StallLog:
         _add(self._sites, replace(cheapest, worst=nameless))
 
 
-def _total_of(stall: Stall) -> SiteTotal:
+def total_of(stall: Stall) -> SiteTotal:
     blocked = 0 if stall.cause is Cause.SUSPENDED else stall.duration
     return SiteTotal(1, blocked, stall.start + stall.duration, stall)
 

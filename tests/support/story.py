@@ -1,0 +1,77 @@
+"""Made-up events for the model, on a made-up clock."""
+
+from looptop.model import events
+from looptop.model.model import Model
+from looptop.model.settings import Settings
+from looptop.wire import messages as wire
+
+START = 1_000_000.0
+AGENT, STDLIB, PACKAGES = "/opt/looptop_agent", "/usr/lib/python3.12", "/srv/venv/lib/python3.12/site-packages"
+HANDLER = wire.Frame("/srv/app/views.py", 10, "handler")
+
+
+def frame(file="/srv/app/views.py", line=10, function="handler"):
+    return wire.Frame(file, line, function)
+
+
+class Story:
+    """One process with one loop. Each method moves the clock on."""
+
+    def __init__(self, model=None, source=1, pid=42, now=START, **settings):
+        self.model = model or Model(Settings(**settings), now)
+        self.source, self.tid = source, pid
+        self.now = self.last_beat = now
+        hello = wire.Hello(1, pid, now, "python", agent_root=AGENT, runtime_root=STDLIB)
+        self.model.apply(events.Connected(source, now, pid, hello))
+        self.say(wire.Loop(pid, now, "MainThread", "asyncio", ident=7))
+        self.say(wire.Beats(pid, now, ()))
+
+    @property
+    def loop(self):
+        return next(loop for loop in self.model.snapshot().loops if loop.source == self.source)
+
+    def say(self, message):
+        self.model.apply(events.Heard(self.source, self.now, message))
+        self.model.apply(events.Tick(self.now))
+
+    def beat(self, *beats, running=True):
+        self.now = self.last_beat + sum(gap for gap, _ in beats)
+        since, self.last_beat = self.last_beat, self.now
+        self.say(wire.Beats(self.tid, since, beats, running))
+
+    def steady(self, seconds, lag=0.0, elu=0.0):
+        gap = 10 + lag
+        self.beat(*[(gap, None if elu is None else gap * (1 - elu))] * round(seconds * 1000 / gap))
+
+    def sample(self, lag, stack=(HANDLER,), cpu_share=0.0, others_share=0.0, callback=1, **more):
+        """A sample taken when the heartbeat is `lag` late. The shares are of all the time so far."""
+        self.now = self.last_beat + 10 + lag
+        clocks = {"cpu": lag * cpu_share, "others_cpu": lag * others_share} | more
+        self.say(wire.Sample(self.tid, self.last_beat, self.now, stack=stack, callback=callback, **clocks))
+
+    def end_stall(self, lag, cpu_share=0.0, others_share=0.0, idle=0.0, **more):
+        self.sample(lag, None, cpu_share, others_share, final=True, **more)
+        self.beat((10 + lag, idle))
+        self.steady(0.1)
+        return self.loop.stalls[-1] if self.loop.stalls else None
+
+    def stall(self, lag, stack=(HANDLER,), cpu_share=0.0, others_share=0.0, every=10):
+        """A whole stall, sampled on time."""
+        for late in range(25, int(lag), every):
+            self.sample(late, stack, cpu_share, others_share)
+        return self.end_stall(lag, cpu_share, others_share)
+
+    def silence(self, ms, **shares):
+        """The agent says nothing, and the kernel gives these shares of the time."""
+        for _ in range(int(ms // 20)):
+            self.now += 20
+            if shares:
+                times = {name: 20 * share for name, share in shares.items()}
+                self.model.apply(events.ThreadReading(self.source, self.tid, self.now - 20, self.now, **times))
+            self.model.apply(events.Tick(self.now))
+
+    def dump(self, *threads):
+        self.model.apply(events.OutsideStacks(self.source, self.now - 15, self.now, threads))
+
+    def disconnect(self):
+        self.model.apply(events.Disconnected(self.source, self.now))

@@ -1,0 +1,232 @@
+"""The dashboard: its keys, its tabs, and the timer that hands them a new view."""
+
+import time
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+
+from looptop.errors import LooptopError
+from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
+from looptop.monitor import Monitor
+from looptop.subject import Subject
+from looptop.ui import plot
+from looptop.ui.palette import DARK, LIGHT
+from looptop.ui.screens.confirm import ConfirmScreen
+from looptop.ui.screens.help import HelpScreen
+from looptop.ui.screens.live import LiveTab
+from looptop.ui.screens.output import OutputTab
+from looptop.ui.screens.stalls import StallsTab
+from looptop.ui.screens.tab import Tab
+from looptop.ui.trigger import Trigger
+from looptop.ui.view import View
+from looptop.ui.widgets.banner import Banner
+from looptop.ui.widgets.key_bar import KeyBar
+from looptop.ui.widgets.title_bar import TitleBar
+from looptop.words import printable
+
+_FRAME_S = 0.1
+_SPANS_S = (60, 30, 15)
+
+
+class Dashboard(App[None]):
+    TITLE = "looptop"
+    CSS_PATH = "dashboard.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (34, "-tall"), (52, "-towering")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "quit"),
+        Binding("ctrl+c", "quit", priority=True),
+        Binding("question_mark,f1", "help"),
+        Binding("escape", "back"),
+        Binding("space", "pause"),
+        Binding("r", "reset"),
+        Binding("t", "switch_theme"),
+        Binding("z", "zoom"),
+        Binding("h", "whole_run"),
+        Binding("n", "step(1)"),
+        Binding("p", "step(-1)"),
+        *(Binding(str(number), f"tab({number})") for number in range(1, 10)),
+    ]
+
+    def __init__(self, monitor: Monitor, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+        super().__init__()
+        self._monitor, self._subject, self._time_to_leave = monitor, subject, time_to_leave
+        self._live = LiveTab(has_scenarios=bool(subject.scenarios))
+        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab()}
+        if subject.output:
+            self._tabs["Output"] = OutputTab(subject.output)
+        self._tab = "Live"
+        self._bars = TitleBar(), Banner(), KeyBar()
+        self._palette = DARK
+        self._span_s = _SPANS_S[0]
+        self._whole_run = False
+        self._loop_id: str | None = None
+        self._loop_was_chosen = False
+        self._frozen: tuple[Snapshot, str | None] | None = None
+        self._trigger = Trigger()
+        self._notices_shown = 0
+        for palette in (DARK, LIGHT):
+            self.register_theme(palette.theme)
+        self.theme = DARK.theme.name
+        for scenario in subject.scenarios:
+            if scenario.key:
+                self.bind(scenario.key, f"scenario({scenario.name!r})")
+        self.view = self._make_view()
+
+    def compose(self) -> ComposeResult:
+        title, banner, keys = self._bars
+        yield from (title, banner, self._live, keys)
+
+    def on_mount(self) -> None:
+        if self._subject.scenarios:  # close enough for each run to have room for its label
+            self._span_s = 30 if self.size.width >= 110 else 15
+        self._live.enter()
+        self._show()
+        self.set_interval(_FRAME_S, self._next_frame)
+        self.call_after_refresh(self.run_worker, plot.load, thread=True)
+
+    def on_row_list_moved(self) -> None:
+        self._show()
+
+    async def action_quit(self) -> None:
+        question = self._subject.quit_question
+        # A second Ctrl+C is a yes.
+        if question is None or self._subject.ending() or isinstance(self.screen, ConfirmScreen):
+            self.exit()
+        else:
+            self.push_screen(ConfirmScreen(question), lambda yes: self.exit() if yes else None)
+
+    def action_help(self) -> None:
+        self.push_screen(HelpScreen(self.view))
+
+    async def action_back(self) -> None:
+        if not self._tabs[self._tab].go_back():
+            await self.action_tab(1)
+        self._show()
+
+    async def action_tab(self, number: int) -> None:
+        if number > len(self._tabs) or isinstance(self.screen, ModalScreen):
+            return
+        self._tabs[self._tab].display = False
+        self._tab, tab = list(self._tabs.items())[number - 1]
+        tab.display = True
+        if tab.parent is None:  # left until now, for the sake of the first frame
+            await self.mount(tab, after=self._live)
+        tab.enter()
+        self._show()
+        self.call_after_refresh(self._show)
+
+    def action_press(self, key: str) -> None:
+        self.simulate_key("slash" if key == "/" else key)
+
+    def action_pause(self) -> None:
+        self._frozen = None if self._frozen else (self.view.snapshot, self.view.ending)
+        self._show()
+
+    def action_reset(self) -> None:
+        if self._subject.ending():
+            self.notify("The process has ended, so its last picture is kept.")
+            return
+        self._monitor.reset()
+        self._frozen = None
+        self._show()
+
+    def action_switch_theme(self) -> None:
+        self._palette = LIGHT if self._palette is DARK else DARK
+        self.theme = self._palette.theme.name
+        self._show()
+
+    def action_zoom(self) -> None:
+        self._span_s = _SPANS_S[(_SPANS_S.index(self._span_s) + 1) % len(_SPANS_S)]
+        self._show()
+
+    def action_whole_run(self) -> None:
+        self._whole_run = not self._whole_run
+        self._live.go_back()
+        self._show()
+
+    def action_step(self, step: int) -> None:
+        names = [loop.id for loop in self.view.snapshot.loops]
+        if self._loop_id in names:
+            self._loop_id = names[(names.index(self._loop_id) + step) % len(names)]
+            self._loop_was_chosen = True
+            self._show()
+
+    def action_scenario(self, name: str) -> None:
+        if self._trigger.is_held_down(name, time.monotonic()):
+            return
+        snapshot = self._monitor.snapshot()
+        loop = self._choose_loop(snapshot)
+        if loop is None or loop.state is LoopState.ENDED:
+            self._tell("The server has ended." if self._subject.ending() else "The server is still starting.")
+        elif running := self._trigger.busy_with(snapshot):
+            self._tell(f"One run at a time: {running} is still going.")
+        else:
+            self._trigger.ask(name, snapshot)
+            self._monitor.run_scenario(loop, name)
+            self._frozen = None
+            self._live.go_back()
+            self._show()
+
+    def _tell(self, text: str) -> None:
+        self.clear_notifications()
+        self.notify(printable(text), markup=False, timeout=2)
+
+    def _next_frame(self) -> None:
+        if self._time_to_leave():
+            self.exit()
+        else:
+            self._show(at_once=False)
+
+    def _show(self, at_once: bool = True) -> None:
+        before, self.view = self.view, self._make_view()
+        at_once = at_once or _mood(before) != _mood(self.view)
+        for shown in (*self._bars, self._tabs[self._tab]):
+            shown.show(self.view, at_once)
+        for notice in self.view.snapshot.notices[self._notices_shown :]:
+            self._notices_shown += 1
+            self.notify(printable(notice), severity="warning", markup=False, timeout=10)
+
+    def _make_view(self) -> View:
+        snapshot, ending = self._frozen or (self._monitor.snapshot(), self._subject.ending())
+        return View(
+            snapshot=snapshot,
+            loop=self._choose_loop(snapshot),
+            subject=self._subject,
+            palette=self._palette,
+            ending=ending,
+            paused=self._frozen is not None,
+            span_s=self._span_s,
+            whole_run=self._whole_run,
+            chosen_run=self._live.chosen_run,
+            starting=self._trigger.starting(snapshot),
+            tabs=tuple(self._tabs),
+            tab=self._tab,
+        )
+
+    def _choose_loop(self, snapshot: Snapshot) -> LoopSnapshot | None:
+        """Stay with a loop. Unless the user chose it, move on when it stops and another runs."""
+        resting = (LoopState.STOPPED, LoopState.ENDED)
+        shown = next((loop for loop in snapshot.loops if loop.id == self._loop_id), None)
+        if shown is None or (shown.state in resting and not self._loop_was_chosen):
+            fallback = shown or next(iter(snapshot.loops), None)
+            shown = next((loop for loop in snapshot.loops if loop.state not in resting), fallback)
+        self._loop_id = shown.id if shown else None
+        return shown
+
+
+def _mood(view: View) -> object:
+    """When any of this changes, every panel is redrawn together."""
+    loop = view.loop
+    return view.ending, view.starting, plot.is_loaded(), loop and (loop.id, loop.state, loop.health)
+
+
+def show_dashboard(monitor: Monitor, subject: Subject, time_to_leave: Callable[[], bool]) -> None:
+    dashboard = Dashboard(monitor, subject, time_to_leave)
+    dashboard.run()
+    if dashboard.return_code:
+        raise LooptopError("The dashboard failed, which is a bug in looptop. --headless works without it.")

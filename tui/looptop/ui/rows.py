@@ -1,0 +1,91 @@
+"""Rows of styled text. They are Rich segments, so nothing in them is ever read as markup."""
+
+import textwrap
+from collections.abc import Iterable
+from functools import lru_cache
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+Row = list[Segment]
+
+
+def width_of(row: Row) -> int:
+    return sum(cell_len(segment.text) for segment in row)
+
+
+def gap(width: int) -> Segment:
+    return Segment(" " * width)
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly this wide."""
+    if cell_len(text) > width > 0:
+        return set_cell_size(text, width - 1) + "…"
+    return set_cell_size(text, max(width, 0))
+
+
+def clip(row: Row, width: int) -> Row:
+    if width_of(row) <= width:
+        return row
+    return [*Segment.adjust_line_length(row, max(width - 1, 0)), Segment("…", row[-1].style)]
+
+
+def spread(left: Row, right: Row, width: int) -> Row:
+    """One at each end. The right one is left out where there is no room."""
+    room = width - width_of(left) - width_of(right)
+    return [*left, gap(room), *right] if room >= 1 else clip(left, width)
+
+
+def centre(row: Row, width: int) -> Row:
+    return [gap((width - width_of(row)) // 2), *row]
+
+
+def join(parts: Iterable[Row], width: int, between: int = 2) -> Row:
+    """As many of the parts as fit."""
+    row: Row = []
+    for part in parts:
+        longer = [*row, gap(between), *part] if row else part
+        if width_of(longer) <= width:
+            row = longer
+    return row
+
+
+def paragraph(text: str, style: Style, width: int) -> list[Row]:
+    return [[Segment(line, style)] for line in textwrap.wrap(text, max(width, 1))]
+
+
+def middle(rows: list[Row], width: int, height: int) -> list[Row]:
+    return [*([] for _ in range((height - len(rows)) // 2)), *(centre(row, width) for row in rows)]
+
+
+def restyle(row: Row, style: Style, width: int) -> Row:
+    """The whole width on one background."""
+    padded = [*clip(row, width), gap(width - width_of(row))]
+    return [Segment(segment.text, style + segment.style if segment.style else style) for segment in padded]
+
+
+def place_labels(labels: Iterable[tuple[int, str, Style]], width: int) -> Row:
+    """Each label centred on its column, or close by. Earlier labels win where two would touch."""
+    placed: list[tuple[int, str, Style]] = []
+    for column, text, style in labels:
+        wanted = min(max(column - len(text) // 2, 0), width - len(text))
+        for start in sorted(range(wanted - len(text) // 2, wanted + len(text) // 2 + 1), key=lambda s: abs(s - wanted)):
+            clear = all(start + len(text) < at or at + len(other) < start for at, other, _ in placed)
+            if clear and 0 <= start <= width - len(text):
+                placed.append((start, text, style))
+                break
+    row: Row = []
+    for start, text, style in sorted(placed, key=lambda label: label[0]):
+        row += [gap(start - width_of(row)), Segment(text, style)]
+    return row
+
+
+def runs_of(cells: Iterable[tuple[str, Style | None]]) -> Row:
+    return list(Segment.simplify(Segment(text, style) for text, style in cells))
+
+
+@lru_cache(maxsize=256)
+def clickable(style: Style, action: str) -> Style:
+    return style + Style(meta={"action": action})

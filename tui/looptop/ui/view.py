@@ -1,0 +1,23 @@
+from dataclasses import dataclass
+
+from looptop.model.snapshot import LoopSnapshot, Run, Snapshot
+from looptop.subject import Subject
+from looptop.ui.palette import Palette
+
+
+@dataclass(frozen=True)
+class View:
+    """All that a widget may draw from: one snapshot, and what the user has chosen."""
+
+    snapshot: Snapshot
+    loop: LoopSnapshot | None
+    subject: Subject
+    palette: Palette
+    ending: str | None
+    paused: bool
+    span_s: int
+    whole_run: bool
+    chosen_run: Run | None
+    starting: str | None  # a scenario that has been asked for
+    tabs: tuple[str, ...]
+    tab: str

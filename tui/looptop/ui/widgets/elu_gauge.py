@@ -1,0 +1,43 @@
+import math
+
+from rich.segment import Segment
+
+from looptop.model.health import SLOW_ELU
+from looptop.ui.big_digits import big
+from looptop.ui.rows import Row, centre, spread
+from looptop.ui.view import View
+from looptop.ui.widgets.panel import Panel
+from looptop.words import percent
+
+_BUSY_ELU = 0.7
+
+
+class EluGauge(Panel):
+    """The share of time that the loop was not waiting for events."""
+
+    EVERY_MS = 480
+
+    def draw(self, view: View, width: int, height: int) -> list[Row]:
+        self.caption("ELU · 1 s")
+        loop, palette = view.loop, view.palette
+        elu = loop.elu_now if loop else None
+        style = (
+            palette.muted
+            if elu is None
+            else palette.bad
+            if elu > SLOW_ELU
+            else palette.warn
+            if elu > _BUSY_ELU
+            else palette.good
+        )
+        filled = math.ceil((elu or 0) * width)
+        gauge = [Segment("■" * filled, style), Segment("·" * (width - filled), palette.faint)]
+        recent, overall = (loop.recent.elu, loop.overall.elu) if loop else (None, None)
+        longer = spread(
+            [Segment("10 s ", palette.muted), Segment(percent(recent))],
+            [Segment("all ", palette.muted), Segment(percent(overall))],
+            width,
+        )
+        if height < 5:
+            return [[Segment(percent(elu), style + palette.strong), Segment(" busy", palette.muted)], gauge, longer]
+        return [*(centre(row, width) for row in big(percent(elu).rstrip("%"), "%", style)), gauge, longer]

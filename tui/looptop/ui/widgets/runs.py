@@ -1,0 +1,65 @@
+from collections.abc import Hashable, Sequence
+
+from rich.segment import Segment
+
+from looptop.model.snapshot import Run
+from looptop.outputs.bars import bar
+from looptop.ui.rows import Row, fit, gap
+from looptop.ui.view import View
+from looptop.ui.widgets.lag_histogram import histogram_rows
+from looptop.ui.widgets.row_list import RowList
+from looptop.words import millis, percent, printable
+
+_NAME = 12
+_FIGURES = 38
+_HISTOGRAM = 30
+
+
+class Runs(RowList[Run]):
+    """Each scenario run with its own frozen figures. Choosing one shows its histogram above."""
+
+    ALWAYS_CHOOSES = False
+    EVERY_MS = 480
+
+    def is_due(self, view: View) -> bool:
+        return super().is_due(view) or any(not run.ended for run in (*view.snapshot.runs[-1:], *self._items[-1:]))
+
+    def items(self, view: View) -> Sequence[Run]:
+        self.caption(f"Runs · starting {view.starting}" if view.starting else "Runs", view.subject.url or "")
+        return view.snapshot.runs
+
+    def key(self, item: Run) -> Hashable:
+        return item.loop_id, item.number
+
+    def when_empty(self, view: View) -> str:
+        return "Press b to block the loop. Then press c and w: the same work in chunks, and in a worker."
+
+    def header(self, view: View, width: int) -> str:
+        bar_width, histogram = _widths(width)
+        figures = f"{'scenario':<{_NAME}}{'total':>10}{'max lag':>10} {'':<{bar_width}}{'beats':>11}{'ELU':>6}"
+        return figures + ("   lag, 0.1 ms to 10 s" if histogram else "")
+
+    def row(self, item: Run, view: View, width: int) -> Row:
+        palette, figures, threshold = view.palette, item.figures, view.snapshot.threshold
+        name = Segment(fit(printable(item.scenario) + ("" if item.ended else " …"), _NAME), palette.accent)
+        start = [name, Segment(f"{millis(item.total):>10}")]
+        if item.error:
+            return [*start, Segment(f"  ✗ {printable(item.error)}", palette.bad)]
+        if figures.lag is None:
+            return start
+        bar_width, histogram = _widths(width)
+        longest = max(threshold, *(run.figures.lag.max for run in view.snapshot.runs if run.figures.lag))
+        style = palette.for_lag(figures.lag.max, threshold)
+        return [
+            *start,
+            Segment(f"{millis(figures.lag.max):>10} ", style + palette.strong),
+            Segment(bar(figures.lag.max / longest, bar_width), style),
+            Segment(f"{f'{figures.seen}/{figures.expected}':>11}{percent(figures.elu):>6}"),
+            *([gap(3), *histogram_rows(figures.lag, histogram, 1, palette, threshold)[0]] if histogram else []),
+        ]
+
+
+def _widths(width: int) -> tuple[int, int]:
+    room = width - _NAME - _FIGURES
+    histogram = _HISTOGRAM if room >= 2 * _HISTOGRAM - 5 else 0
+    return max(room - (histogram + 3 if histogram else 0), 1), histogram
