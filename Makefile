@@ -1,28 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Without Node.js, its tests skip and the rest still run.
+NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
 
 .PHONY: demo test lint bench screenshots clean
 
 demo: $(READY)
 	@$(BIN)/looptop demo $(ARGS)
 
-test: $(READY)-dev
+test: $(READY)-dev $(NODE_READY)
 	$(BIN)/pytest $(ARGS)
 
-lint: $(READY)-dev
+lint: $(READY)-dev node_modules/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc
 
-bench: $(READY)-dev
+bench: $(READY)-dev $(NODE_READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 screenshots: $(READY)-dev
 	$(BIN)/python -m tools.screenshots
 
 clean:
-	rm -rf .venv .ci/tools dist
+	rm -rf .venv node_modules .ci/tools dist
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("looptop needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
@@ -33,4 +37,8 @@ $(READY): pyproject.toml
 
 $(READY)-dev: $(READY)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+node_modules/.ready: package-lock.json
+	npm ci --silent --ignore-scripts
 	@touch $@

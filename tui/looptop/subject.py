@@ -3,9 +3,10 @@
 from typing import NamedTuple, Protocol
 
 NO_LOOP_REASONS = (
-    "It must be Python 3.10+ running asyncio or uvloop, without -I, -E or -S, "
-    "and not behind something that clears the environment, such as sudo or docker."
+    "It must be Python 3.10+ running asyncio or uvloop, without -I, -E or -S, or Node.js 20+ without its permission "
+    "model, and not behind something that clears the environment, such as sudo or docker."
 )
+NO_LOOP_UNDER_PERMISSIONS = "Node's permission model keeps the agent out. Run it without that flag to watch it."
 
 
 class Output(Protocol):

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 TIME_CAP_S = 30
 
 
-def scenario_files(folder: str) -> dict[str, str]:
+def scenario_files(folder: str, suffix: str = ".py") -> dict[str, str]:
     """The module of each scenario in a folder, by the scenario's name."""
-    stems = (file[:-3] for file in sorted(os.listdir(folder)) if file.endswith(".py"))
+    stems = (file.removesuffix(suffix) for file in sorted(os.listdir(folder)) if file.endswith(suffix))
     return {stem.replace("_", "-"): stem for stem in stems if not stem.startswith(("_", "."))}
 
 

@@ -2,7 +2,8 @@ import sys
 
 import click
 
-from looptop.cli.options import json_option, runtime_option
+from looptop.cli.options import json_option
+from looptop.cli.runtime import runtime_option
 from looptop.control.signals import Signals
 from looptop.lab.catalogue import check_names, read_catalogue
 from looptop.lab.compare import run_in_turn
@@ -27,7 +28,7 @@ def compare(scenarios: tuple[str, ...], runtime: str, as_json: bool) -> int:
     from looptop.outputs.runs_table import runs_table
 
     names = list(scenarios) or _DEFAULT
-    check_names(names, read_catalogue())
+    check_names(names, read_catalogue(runtime))
     progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
     with Signals() as signals, Monitor(Settings()) as monitor, progress:
         server = Demo(monitor, runtime)

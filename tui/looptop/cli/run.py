@@ -22,7 +22,8 @@ def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) ->
     if not command:
         raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
     with Session(options, options.settings(), relays=not options.has_dashboard) as session:
-        environment = with_agent(Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io))
+        settings = Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io)
+        environment = with_agent(settings, command)
         if not options.has_dashboard:
             return session.watch(Command(command, environment, close_fds=False))
         output = OutputFile(keep=True)

@@ -10,8 +10,9 @@ from typing import Any
 
 import psutil
 
+from looptop.control.environment import uses_node_permissions
 from looptop.errors import LooptopError, reason
-from looptop.subject import NO_LOOP_REASONS, Subject
+from looptop.subject import NO_LOOP_REASONS, NO_LOOP_UNDER_PERMISSIONS, Subject
 from looptop.words import printable
 
 _POLL_S = 0.02
@@ -25,6 +26,8 @@ class Command(Subject):
         self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
         self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
         self._ended_by_looptop = False
+        if uses_node_permissions(words):
+            self.waiting_hint = NO_LOOP_UNDER_PERMISSIONS
         try:
             self.process = subprocess.Popen(words, env=environment, **popen)
         except FileNotFoundError:

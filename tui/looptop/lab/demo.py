@@ -3,12 +3,12 @@
 import os
 import socket
 import subprocess
-import sys
 
 from looptop.control.command import Command
 from looptop.control.environment import with_agent
 from looptop.control.output_file import OutputFile
-from looptop.lab.catalogue import PYTHON_FOLDER, read_catalogue
+from looptop.lab.catalogue import read_catalogue
+from looptop.lab.runtimes import RUNTIMES
 from looptop.monitor import Monitor
 from looptop_agent.settings import Settings
 
@@ -17,15 +17,15 @@ class Demo(Command):
     waiting_hint = "The demo server is starting."
 
     def __init__(self, monitor: Monitor, runtime: str, trace_sync_io: bool = False) -> None:
-        folders = (str(PYTHON_FOLDER),)
+        server, folders = RUNTIMES[runtime].server(), (str(RUNTIMES[runtime].folder),)
         settings = Settings(str(monitor.listen()), os.getpid(), monitor.settings.threshold_ms, trace_sync_io, folders)
         self.output = self._output = OutputFile(keep=False)
-        self.scenarios = read_catalogue()
+        self.scenarios = read_catalogue(runtime)
         # Bound here, so that the URL is known before the server has started.
         with socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN) as listener:
             self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
             super().__init__(
-                [sys.executable, "-P", str(PYTHON_FOLDER / "_server.py"), runtime, str(listener.fileno())],
+                [*server, str(listener.fileno())],
                 with_agent(settings),
                 stdin=subprocess.PIPE,  # the server ends when this closes
                 stdout=self._output.fd,

@@ -17,6 +17,7 @@ class Blame(Struct, frozen=True):
     split: tuple[tuple[Place, float], ...] = ()
     task: str | None = None
     thread: str | None = None
+    call: str | None = None
     cpu_share: float | None = None  # of the time at the site
 
 
@@ -46,6 +47,7 @@ def blame(evidence: Evidence, holder: bool = False) -> Blame:
         split=tuple(split[:_MAX_SPLIT]),
         task=None if holder else next(filter(None, tasks), None),
         thread=sighting.thread,
+        call=sighting.call,
         cpu_share=sum(cpu for cpu, _ in measured) / measured_ms if measured_ms > held / 2 else None,
     )
 

@@ -34,6 +34,15 @@ def _suspended(seen: Evidence, own: Blame) -> str | None:
     return None
 
 
+def _microtasks(seen: Evidence, own: Blame) -> str | None:
+    drain, duration = seen.drain, seen.duration
+    if seen.cpu is not None and seen.cpu < duration / 4:
+        return None  # the jobs were waiting, and that is the thing to fix
+    if drain.jobs >= 3 and drain.ms >= duration / 2 and drain.longest_job < drain.ms / 2:
+        return f"{millis(drain.ms)} in a nextTick or promise queue that kept refilling"
+    return None
+
+
 def _gc(seen: Evidence, own: Blame) -> str | None:
     if seen.gc >= seen.duration / 2:
         return f"{millis(seen.gc)} of {millis(seen.duration)} in the garbage collector"
@@ -110,13 +119,14 @@ def _cpu(seen: Evidence, own: Blame) -> str | None:
 def _blocking_call(seen: Evidence, own: Blame) -> str | None:
     half = seen.duration / 2
     left_its_poll = seen.idle is not None and seen.idle < half <= seen.watchdog_on_time
-    if seen.cpu is not None and (seen.in_callback >= half / 2 or left_its_poll):
+    if seen.cpu is not None and (seen.in_callback >= half / 2 or left_its_poll or seen.unanswered >= half / 2):
         return f"{millis(seen.duration - seen.cpu)} waiting, {millis(seen.cpu)} of CPU"
     return None
 
 
 _TESTS: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
     (Cause.SUSPENDED, _suspended),
+    (Cause.MICROTASKS, _microtasks),  # before gc: a chain of promises makes much garbage
     (Cause.GC, _gc),
     (Cause.STARVED, _starved),
     (Cause.GIL, _gil),

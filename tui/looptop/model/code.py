@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from looptop.model.events import Excerpt
+from looptop.model.languages import language_named
 from looptop.model.snapshot import Origin, Place
 from looptop.wire.messages import Frame, Hello, Loop
 
-_INSTALLED = ("/site-packages/", "/dist-packages/")
 _MAX_EXCERPTS = 256
 
 
@@ -26,6 +26,7 @@ def above_base(stack: tuple[Frame, ...], loop: Loop) -> tuple[Frame, ...]:
 
 class Code:
     def __init__(self, hello: Hello, app_roots: tuple[str, ...]) -> None:
+        self.language = language_named(hello.language)
         self._agent_root = _as_prefix(hello.agent_root)
         self._runtime_root = _as_prefix(hello.runtime_root)
         self._app_roots = [_as_prefix(root) for root in app_roots]
@@ -44,14 +45,7 @@ class Code:
 
     def callback(self, stack: Iterable[Frame]) -> tuple[Place, ...]:
         """The running callback's part of a loop's stack. It is empty when the loop is in its own machinery."""
-        places = self.places(stack)
-        turn = next((depth for depth, place in enumerate(places) if _is_turn(place)), None)
-        if turn is None:  # uvloop's turn has no Python frames
-            return places
-        inner = places[:turn]
-        if not inner or inner[-1].function != "_run":
-            return ()
-        return inner[:-1] or inner  # a callback written in C has only asyncio's frame to show
+        return self.language.callback(self.places(stack))
 
     def want_source(self, place: Place | None) -> None:
         if place and (place.file, place.line) not in self._excerpts and len(self.unread) < _MAX_EXCERPTS:
@@ -68,23 +62,18 @@ class Code:
 
     def _origin(self, file: str) -> Origin:
         # An app root may lie inside site-packages, and may also have a virtual environment inside it.
-        if any(file.startswith(root) and not _is_installed(file[len(root) - 1 :]) for root in self._app_roots):
+        if any(file.startswith(root) and not self._is_installed(file[len(root) - 1 :]) for root in self._app_roots):
             return Origin.APP
-        if _is_installed(file):
+        if self._is_installed(file):
             return Origin.LIBRARY
-        if file.startswith((self._runtime_root, "<frozen ")):
+        if file.startswith((self._runtime_root, self.language.built_in)):
             return Origin.RUNTIME
         # Generated code has no file to open, so a caller that has one is the better line. Cython's paths are relative.
         return Origin.LIBRARY if self._app_roots or not file.startswith("/") else Origin.APP
 
+    def _is_installed(self, file: str) -> bool:
+        return any(marker in file for marker in self.language.installed)
+
 
 def _as_prefix(folder: str) -> str:
     return folder.rstrip("/") + "/" if folder else "\0"
-
-
-def _is_installed(file: str) -> bool:
-    return any(marker in file for marker in _INSTALLED)
-
-
-def _is_turn(place: Place) -> bool:
-    return place.function == "_run_once" and place.origin is not Origin.APP

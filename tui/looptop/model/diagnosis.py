@@ -1,5 +1,7 @@
 """Joins cause, blame and advice into the account of one stall."""
 
+from msgspec.structs import replace
+
 from looptop.model.advice import advise
 from looptop.model.blame import Blame, blame
 from looptop.model.causes import judge_cause
@@ -7,10 +9,12 @@ from looptop.model.code import Code
 from looptop.model.evidence import Evidence
 from looptop.model.snapshot import Cause, Stall
 
-_OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.UNKNOWN)
+_OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 
 
 def diagnose(loop_id: str, number: int, end: float, lag: float, ended: bool, seen: Evidence, code: Code) -> Stall:
+    if not code.language.has_gil:  # so no other thread can hold the loop up
+        seen = replace(seen, others_cpu=0, agent_runnable=0)
     own = blame(seen)
     cause, evidence = judge_cause(seen, own)
     blamed = own if cause in _OWN_LINE else blame(seen, holder=True) if cause is Cause.GIL else Blame()
@@ -29,6 +33,8 @@ def diagnose(loop_id: str, number: int, end: float, lag: float, ended: bool, see
         task=blamed.task,
         holder=blamed.thread,
         evidence=evidence,
-        advice=advise(cause, blamed.stack, blamed.site, excerpt),
+        advice=advise(cause, blamed, excerpt, code.language),
         excerpt=excerpt,
+        call=blamed.call,
+        phase=code.language.phase(blamed.stack),
     )

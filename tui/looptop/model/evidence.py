@@ -1,7 +1,7 @@
 """Sums up what was seen of one stall. It draws no conclusion: causes.py and blame.py do."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from msgspec import Struct
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from looptop.model.events import ThreadReading
 from looptop.model.trail import Glimpse
+from looptop.wire.messages import Collected
 
 _LONG_CALLBACK_MS = 50
 _UNSEEN_ENDS_MS = 5  # a callback runs a little before its first sample and after its last
@@ -29,6 +30,14 @@ class Callbacks(Struct, frozen=True):
     typical: float
 
 
+class Drain(Struct, frozen=True):
+    """The longest stretch in which a queue of microtasks never ran empty."""
+
+    ms: float = 0
+    jobs: int = 0  # as many as were seen
+    longest_job: float = 0
+
+
 class Evidence(Struct, frozen=True):
     """All in milliseconds of the stall."""
 
@@ -46,7 +55,9 @@ class Evidence(Struct, frozen=True):
     in_callback: float  # as seen live
     parked: float  # the longest that it was seen at one spot, while the watchdog could get the GIL
     gil_elsewhere: float  # as seen from outside
+    unanswered: float  # in native code, which answers no sample
     callbacks: Callbacks
+    drain: Drain
 
 
 def gather(
@@ -56,9 +67,12 @@ def gather(
     readings: Sequence[ThreadReading],
     idle: float | None = None,
     collecting_since: float | None = None,
+    collections: Iterable[Collected] = (),
 ) -> Evidence:
     duration = end - start
-    slices = tuple(_slice(start, [glimpse for glimpse in glimpses if glimpse.since >= start]))
+    inside = [glimpse for glimpse in glimpses if glimpse.since >= start]
+    # The answer that comes at last stands for the time that it was waited for.
+    slices = tuple(_slice(start, [glimpse for glimpse in inside if not _is_unanswered(glimpse)]))
     latest = next((each.sample for each in reversed(glimpses) if each.sample), None)
     cpu, others_cpu, gc = (latest.cpu, latest.others_cpu or 0, latest.gc) if latest else (None, 0, 0)
     told_until = latest.at if latest else start
@@ -69,6 +83,7 @@ def gather(
         cpu = None
     if collecting_since is not None:
         gc += max(end - max(collecting_since, told_until), 0)
+    gc += _total(collections, "gc", start, end)
     outside = [each for each in slices if each.glimpse.sample is None]
     return Evidence(
         duration=duration,
@@ -85,8 +100,14 @@ def gather(
         in_callback=sum(each.ms for each in slices if each.glimpse.live and each.glimpse.own and each.glimpse.own.site),
         parked=_parked(slices),
         gil_elsewhere=sum(each.ms for each in outside if each.glimpse.holder),
+        unanswered=sum(each.ms for each in _slice(start, inside) if _is_unanswered(each.glimpse)),
         callbacks=_callbacks(slices, duration),
+        drain=_longest_drain(slices),
     )
+
+
+def _is_unanswered(glimpse: Glimpse) -> bool:
+    return glimpse.sample is not None and glimpse.sample.unanswered
 
 
 def _slice(start: float, glimpses: Sequence[Glimpse]) -> Iterator[Slice]:
@@ -108,7 +129,7 @@ def _overlap(since: float, at: float, start: float, end: float) -> float:
     return max(min(at, end) - max(since, start), 0)
 
 
-def _total(readings: Sequence[ThreadReading], field: str, start: float, end: float) -> float:
+def _total(readings: Iterable[ThreadReading | Collected], field: str, start: float, end: float) -> float:
     shares = ((getattr(r, field), _overlap(r.since, r.at, start, end), r.at - r.since) for r in readings)
     return float(sum(value * inside / span for value, inside, span in shares if inside))
 
@@ -130,6 +151,16 @@ def _parked(slices: Sequence[Slice]) -> float:
             time[spot] = time.get(spot, 0) + each.ms
             proof[spot] += 2 if glimpse.live else 1
     return max((ms for spot, ms in time.items() if proof[spot] >= 3), default=0)
+
+
+def _longest_drain(slices: Sequence[Slice]) -> Drain:
+    drains: dict[int, dict[int | None, float]] = {}
+    for each in slices:
+        if (sample := each.glimpse.sample) and sample.drain is not None:
+            jobs = drains.setdefault(sample.drain, {})
+            jobs[sample.callback] = jobs.get(sample.callback, 0) + each.ms
+    found = (Drain(sum(jobs.values()), len(jobs), max(jobs.values())) for jobs in drains.values())
+    return max(found, key=lambda drain: drain.ms, default=Drain())
 
 
 def _callbacks(slices: Sequence[Slice], duration: float) -> Callbacks:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from looptop.model.languages.language import Remedies
 from looptop.model.pressure import Pressure
 from looptop.model.snapshot import Cause, Finding, SiteTotal
 from looptop.model.trends import Trends
@@ -16,11 +17,7 @@ _GC_SHARE = 0.1
 _GC_PAUSE_MS = 100
 _SPIKE_MS = 1000
 _REPEATED = 3
-
-_POOL_REMEDIES = {
-    "executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()",
-    "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",
-}
+_ANY_POOL_REMEDY = "make the pool larger, or give slow jobs a pool of their own"
 
 
 class Facts(NamedTuple):
@@ -28,6 +25,7 @@ class Facts(NamedTuple):
     max_lag: float
     trends: Trends
     pressure: Pressure
+    remedies: Remedies
 
     def without_site(self, cause: Cause) -> SiteTotal | None:
         return next((total for total in self.sites if total.worst.cause is cause and not total.worst.site), None)
@@ -55,13 +53,13 @@ def _pool_starvation(facts: Facts) -> Iterator[str]:
         if pool.waiting >= _STARVED_POOL_MS:
             threads = count(pool.size, "thread") if pool.size else "threads"
             jobs = f"Up to {count(pool.queued, 'job')}" if pool.queued else "Jobs"
-            remedy = _POOL_REMEDIES.get(pool.name, "make the pool larger, or give slow jobs a pool of their own")
+            remedy = facts.remedies.pools.get(pool.name, _ANY_POOL_REMEDY)
             name = printable(pool.name)
             yield f"{jobs} queued for the {name} pool's {threads}, for {duration(pool.waiting)} on end: {remedy}."
 
 
 def _gc_pressure(facts: Facts) -> Iterator[str]:
-    remedy = "keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold()"
+    remedy = facts.remedies.gc
     load, pauses = facts.pressure.gc_load, facts.without_site(Cause.GC)
     if pauses and (pauses.count >= _REPEATED or pauses.worst.duration >= _GC_PAUSE_MS):
         stalls, longest = count(pauses.count, "stall"), duration(pauses.worst.duration)
@@ -73,7 +71,7 @@ def _gc_pressure(facts: Facts) -> Iterator[str]:
 def _sync_io(facts: Facts) -> Iterator[str]:
     for each in facts.pressure.sync_calls()[:_MAX_SYNC_SITES]:
         calls = count(each.count, f"synchronous {printable(each.call)} call")
-        yield f"{each.site.short} made {calls} on the loop: use the async form, a thread, or do it once at start-up."
+        yield f"{each.site.short} made {calls} on the loop: {facts.remedies.sync_io}."
 
 
 def _lag_creep(facts: Facts) -> Iterator[str]:

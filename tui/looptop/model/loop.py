@@ -129,7 +129,7 @@ class LoopModel:
             stall_count=ledger.stalls.count + (current is not None),
             blocked=sum(total.blocked for total in sites),
             sites=sites,
-            findings=find(Facts(sites, max_lag, ledger.trends, ledger.pressure)),
+            findings=find(Facts(sites, max_lag, ledger.trends, ledger.pressure, process.code.language.remedies)),
             sync_calls=ledger.pressure.sync_calls(),
             counters=self._counters,
             process=process.reading,
@@ -198,5 +198,6 @@ class LoopModel:
 
     def _diagnose(self, stall: _Unsettled, number: int) -> Stall:
         collecting_since = None if stall.ended else self._process.collecting_since
-        seen = gather(stall.due, stall.beat.at, stall.glimpses, self.trail.readings, stall.idle, collecting_since)
+        readings, collections = self.trail.readings, self.trail.collections
+        seen = gather(stall.due, stall.beat.at, stall.glimpses, readings, stall.idle, collecting_since, collections)
         return diagnose(self.id, number, stall.beat.at, stall.beat.lag, stall.ended, seen, self._process.code)

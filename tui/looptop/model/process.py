@@ -72,6 +72,8 @@ def _tell_loop(loop: LoopModel, message: wire.Message) -> None:
             loop.add_beats(message)
         case wire.Sample():
             loop.add_sample(message)
+        case wire.Collected():
+            loop.trail.collections.append(message)
         case wire.Counters():
             loop.add_counters(message)
         case wire.SyncIo():

@@ -17,6 +17,7 @@ class Cause(StrEnum):
     BLOCKING_CALL = "blocking-call"
     GC = "gc"
     GIL = "gil"
+    MICROTASKS = "microtasks"
     SATURATION = "saturation"
     STARVED = "starved"
     SUSPENDED = "suspended"
@@ -94,6 +95,8 @@ class Stall(Struct, frozen=True):
     evidence: str = ""
     advice: str = ""
     excerpt: Excerpt | None = None
+    call: str | None = None  # the native call at the site, where the agent knows it
+    phase: str | None = None  # of Node's loop: timers, poll or check
 
     @property
     def where(self) -> str:

@@ -1,13 +1,15 @@
 """The looks at a loop, from inside and from outside, that no heartbeat has closed yet."""
 
 from bisect import insort
+from collections import deque
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from looptop.model.code import Code, above_base, choose_site
 from looptop.model.events import OutsideStacks, ThreadReading
 from looptop.model.snapshot import Place
-from looptop.wire.messages import Loop, Sample
+from looptop.wire.messages import Collected, Loop, Sample
 
 # A thread that computes in Python gives up the GIL within 5 ms. A longer wait means that it was held in C.
 _ON_TIME_MS = 20
@@ -20,6 +22,7 @@ class Sighting(Struct, frozen=True):
     stack: tuple[Place, ...]
     site: Place | None
     thread: str | None = None
+    call: str | None = None  # the native call that it was in
 
 
 class Glimpse(Struct, frozen=True):
@@ -37,14 +40,19 @@ class Trail:
         self._code = code
         self.glimpses: list[Glimpse] = []
         self.readings: list[ThreadReading] = []
+        self.collections: deque[Collected] = deque(maxlen=_MAX_KEPT)  # those that are told of afterwards
         self._previous: Sighting | None = None
 
     def add_sample(self, sample: Sample) -> None:
         if sample.stack is not None:
             self._previous = self._sight(self._code.callback(sample.stack))
         holder = self._sight(self._code.places(sample.holder.stack), sample.holder.thread) if sample.holder else None
-        own = None if sample.final else self._previous
-        self._add(Glimpse(sample.at, sample.at, sample.late <= _ON_TIME_MS, own, holder, sample, sample.task))
+        own = None if sample.final or sample.unanswered else self._previous
+        if own and sample.call:
+            own = replace(own, call=sample.call)
+        # A stack from inside a call holds for all of that call, however late it was taken.
+        live = sample.late <= _ON_TIME_MS or sample.call is not None
+        self._add(Glimpse(sample.at, sample.at, live, own, holder, sample, sample.task))
 
     def add_outside(self, stacks: OutsideStacks, loop: Loop) -> None:
         own = holder = None

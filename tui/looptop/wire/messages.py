@@ -76,11 +76,21 @@ class Sample(_Message, frozen=True, tag="sample"):
     task: Words | None = None
     holder: Holder | None = None
     final: bool = False
+    call: Words | None = None
+    drain: Count | None = None
+    unanswered: bool = False
 
 
 class Collecting(_Message, frozen=True, tag="collecting"):
     at: Ms
     done: bool
+
+
+class Collected(_Message, frozen=True, tag="collected"):
+    loop: Count
+    since: Ms
+    at: Ms
+    gc: Ms
 
 
 class Pool(Struct, frozen=True):
@@ -97,12 +107,19 @@ class Collections(Struct, frozen=True):
     longest: Ms
 
 
+class Heap(Struct, frozen=True):
+    used: Count
+    limit: Count
+
+
 class Counters(_Message, frozen=True, tag="counters"):
     loop: Count
     at: Ms
     tasks: Count | None = None
     pools: Annotated[tuple[Pool, ...], Meta(max_length=8)] = ()
     gc: Collections | None = None
+    heap: Heap | None = None
+    handles: Count | None = None
 
 
 class SyncIo(_Message, frozen=True, tag="sync_io"):
@@ -140,5 +157,5 @@ class RunScenario(_Message, frozen=True, tag="run"):
     scenario: str
 
 
-Message = Hello | Loop | Beats | Sample | Collecting | Counters | SyncIo | RunStarted | RunEnded | Dropped
+Message = Hello | Loop | Beats | Sample | Collecting | Collected | Counters | SyncIo | RunStarted | RunEnded | Dropped
 Command = SetThreshold | RunScenario

@@ -6,8 +6,10 @@ from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, join
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.wire.messages import Pool
+from looptop.wire.messages import Counters, Pool
 from looptop.words import UNKNOWN, duration, percent, printable
+
+_LONG_WAIT_MS = 50
 
 
 class ProcessFigures(Panel):
@@ -24,12 +26,12 @@ class ProcessFigures(Panel):
         process, counters = loop.process, loop.counters
         usage = [
             _figure("CPU", percent(process.cpu if process else None), palette),
-            _figure(
-                "RSS", f"{process.rss_bytes / 2**20:,.0f} MB" if process and process.rss_bytes else UNKNOWN, palette
-            ),
+            _figure("RSS", _megabytes(process.rss_bytes if process else None), palette),
         ]
+        if counters and counters.heap:
+            usage.append(_figure("heap", _megabytes(counters.heap.used), palette))
         counts = [
-            _figure("tasks", _number(counters.tasks if counters else None), palette),
+            _pending_work(counters, palette),
             _figure(
                 "connections" if width >= 30 else "conns", _number(process.connections if process else None), palette
             ),
@@ -56,11 +58,24 @@ def _number(value: int | None) -> str:
     return UNKNOWN if value is None else f"{value:,}"
 
 
+def _megabytes(size: int | None) -> str:
+    return f"{size / 2**20:,.0f} MB" if size else UNKNOWN
+
+
 def _figure(name: str, value: str, palette: Palette, style: Style | None = None) -> Row:
     return [Segment(f"{name} ", palette.muted), Segment(value, style or palette.strong)]
 
 
+def _pending_work(counters: Counters | None, palette: Palette) -> Row:
+    if counters and counters.handles is not None:
+        return _figure("handles", _number(counters.handles), palette)
+    return _figure("tasks", _number(counters.tasks if counters else None), palette)
+
+
 def _pool(pool: Pool, palette: Palette, roomy: bool) -> Row:
+    if pool.busy is None and pool.queued is None:  # only its wait can be measured
+        style = palette.warn + palette.strong if pool.waiting >= _LONG_WAIT_MS else None
+        return _figure(f"{printable(pool.name)} pool wait" if roomy else "pool", duration(pool.waiting), palette, style)
     usage = f"{_number(pool.busy)}/{_number(pool.size)}" + (" busy" if roomy else "")
     queue = f", {pool.queued:,} queued" if pool.queued else ""
     return _figure(printable(pool.name), usage + queue, palette, palette.warn + palette.strong if queue else None)

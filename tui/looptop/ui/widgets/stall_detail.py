@@ -75,6 +75,8 @@ def _account(stall: Stall, palette: Palette) -> Table:
     table.add_row(
         "Evidence", Text.assemble((f"{stall.cause}, {length}", palette.bad + palette.strong), f": {stall.evidence}")
     )
+    if within := [*filter(None, [stall.call and printable(stall.call), stall.phase and f"the {stall.phase} phase"])]:
+        table.add_row("In", Text(", in ".join(within)))
     table.add_row("Advice", Text(stall.advice, palette.good))
     return table
 

@@ -1,0 +1,1 @@
+type Lab = import("../../tui/looptop_agent/node/lab").Lab;

@@ -1,0 +1,24 @@
+// The part of looptop that runs inside a Node.js process. It reports facts and leaves the judging to its readers.
+//
+// loop/ runs on each watched thread and writes to shared memory. watcher/ runs in a Worker of its own, reads that
+// memory and owns the sockets, so it goes on reporting while a loop is stuck.
+//
+// This file and boot.js are ES5, so that a Node of any age can read them and go on without the agent.
+"use strict";
+
+var OLDEST_NODE = 20;
+
+/** Watch this thread's event loop. It never throws, and a second call does nothing. */
+exports.start = function start() {
+  try {
+    if (parseInt(process.versions.node, 10) >= OLDEST_NODE) require("./agent").start();
+  } catch (_) {
+    // Such as the permission model, which forbids Workers.
+  }
+};
+
+/** Undo start(): no timer, Worker, socket or wrapper is left. */
+exports.stop = function stop() {
+  var agent = /** @type {any} */ (process)[Symbol.for("looptop.agent")];
+  if (agent) agent.stop();
+};

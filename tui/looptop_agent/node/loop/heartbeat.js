@@ -1,0 +1,92 @@
+// The timer on one loop. It is unref'd, so it never keeps the process alive.
+"use strict";
+
+const { performance } = require("node:perf_hooks");
+const { clearInterval, setInterval } = require("node:timers");
+const { isMainThread, threadId } = require("node:worker_threads");
+const { HEARTBEAT_MS, now } = require("../protocol");
+
+const LONGEST_LOADING_MS = 10_000;
+const LOADING = /^(FSReqPromise|FileHandleCloseReq|CloseReq)$/;
+const STANDARD_STREAM = /^(PipeWrap|TTYWrap|MessagePort)$/;
+
+class Heartbeat {
+  #mailbox;
+  #clock;
+  #onBeat;
+  #timer;
+  #createdAt = now();
+  /** @type {number | null} null until the loop's first turn */
+  #at = null;
+  #idle = 0;
+
+  /**
+   * @param {import("../mailbox").Mailbox} mailbox
+   * @param {import("../thread_clock").ThreadClock} clock
+   * @param {(at: number) => void} onBeat
+   */
+  constructor(mailbox, clock, onBeat) {
+    this.#mailbox = mailbox;
+    this.#clock = clock;
+    this.#onBeat = onBeat;
+    this.#timer = this.#every(1);
+  }
+
+  /** Takes a last beat, so that a stall at the very end is not lost. */
+  stop() {
+    clearInterval(this.#timer);
+    if (this.#at !== null) this.#beat(this.#at, false);
+  }
+
+  /** @param {number} ms */
+  #every(ms) {
+    return setInterval(() => {
+      try {
+        this.#tick();
+      } catch {
+        // Nothing of the agent's may be thrown into the app.
+      }
+    }, ms).unref();
+  }
+
+  #tick() {
+    if (this.#at !== null) {
+      this.#onBeat(this.#beat(this.#at, true));
+    } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
+      clearInterval(this.#timer);
+      this.#timer = this.#every(HEARTBEAT_MS);
+      this.#onBeat(this.#begin());
+    }
+  }
+
+  #begin() {
+    const at = now();
+    this.#at = at;
+    this.#idle = performance.nodeTiming.idleTime;
+    const thread = isMainThread ? "main" : `worker ${threadId}`;
+    this.#mailbox.post({ type: "began", at, cpu: this.#clock.read(), loop: this.#clock.id, thread });
+    return at;
+  }
+
+  /**
+   * @param {number} since
+   * @param {boolean} running
+   */
+  #beat(since, running) {
+    const at = now();
+    const idle = performance.nodeTiming.idleTime;
+    this.#mailbox.post({ type: "beat", since, at, idle: idle - this.#idle, cpu: this.#clock.read(), running });
+    this.#at = at;
+    this.#idle = idle;
+    return at;
+  }
+}
+
+/** ES modules are read on a loop that already turns. That is start-up too, as it is for CommonJS, and not lag. */
+function isLoadingEntry() {
+  if (process.mainModule) return false;
+  const resources = process.getActiveResourcesInfo().filter((name) => !STANDARD_STREAM.test(name));
+  return resources.length > 0 && resources.every((name) => LOADING.test(name));
+}
+
+module.exports = { Heartbeat };

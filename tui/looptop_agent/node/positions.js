@@ -1,0 +1,25 @@
+// Turns the positions that V8 gives into files and lines that a person can open.
+"use strict";
+
+const { fileURLToPath, pathToFileURL } = require("node:url");
+
+/** @param {string} file a path, or an ES module's URL */
+function toPath(file) {
+  return file.startsWith("file:///") ? fileURLToPath(file) : file;
+}
+
+/**
+ * Null unless the map leads to a file. Lines and columns start at 1.
+ * @param {import("node:module").SourceMap} map
+ * @param {number} line
+ * @param {number} column
+ * @param {string} mapFile what the map's sources are relative to
+ */
+function originalPosition(map, line, column, mapFile) {
+  const entry = /** @type {Partial<import("node:module").SourceMapping>} */ (map.findEntry(line - 1, column - 1));
+  if (entry.originalSource === undefined || entry.originalLine === undefined) return null;
+  const source = new URL(entry.originalSource, pathToFileURL(toPath(mapFile)));
+  return source.protocol === "file:" ? { file: toPath(source.href), line: entry.originalLine + 1 } : null;
+}
+
+module.exports = { originalPosition, toPath };

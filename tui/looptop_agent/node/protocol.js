@@ -1,0 +1,39 @@
+// The agent's side of the wire format. Times are milliseconds on the monotonic clock.
+"use strict";
+
+const { performance } = require("node:perf_hooks");
+
+/** @typedef {{type: string, [field: string]: any}} Message */
+/** @typedef {[file: string, line: number, name: string]} Frame */
+/** @typedef {[file: string, line: number, name: string, column: number]} RawFrame column 0: already mapped */
+
+// Bound now, so that the real clock is out of reach of libraries that fake time.
+const elapsed = performance.now.bind(performance);
+elapsed(); // the first call is slow, and would skew the origin
+const ORIGIN = Number(process.hrtime.bigint()) / 1e6 - elapsed();
+
+const now = () => ORIGIN + elapsed();
+
+/** @param {number} ms */
+const round = (ms) => Math.round(ms * 100) / 100;
+
+const MAX_TEXT = 500;
+
+/**
+ * Readers refuse half of a surrogate pair, which cutting may leave.
+ * @param {unknown} value
+ */
+const clip = (value) => String(value).slice(0, MAX_TEXT).toWellFormed();
+
+module.exports = {
+  AGENT_KEY: "looptop.agent",
+  BATCH_MS: 100,
+  DEFAULT_THRESHOLD_MS: 50,
+  EXIT_FLUSH_MS: 250,
+  HEARTBEAT_MS: 10,
+  ORIGIN,
+  VERSION: 1,
+  clip,
+  now,
+  round,
+};

@@ -1,0 +1,38 @@
+// What the launcher tells the agent, through the environment.
+"use strict";
+
+const { readdirSync } = require("node:fs");
+const path = require("node:path");
+const { DEFAULT_THRESHOLD_MS } = require("./protocol");
+
+/** @typedef {ReturnType<typeof readSettings>} Settings */
+/** @typedef {{name: string, file: string}} Scenario */
+
+/** @param {NodeJS.ProcessEnv} environment */
+function readSettings(environment) {
+  const scenarioFolders = (environment.LOOPTOP_SCENARIOS ?? "").split(path.delimiter).filter(Boolean);
+  return {
+    folder: path.resolve(environment.LOOPTOP_DIR || `/tmp/looptop-${process.geteuid?.()}`),
+    launcher: environment.LOOPTOP_LAUNCHER ?? "",
+    thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
+    traceSyncIo: Boolean(environment.LOOPTOP_TRACE_SYNC_IO),
+    scenarios: findScenarios(scenarioFolders),
+  };
+}
+
+/**
+ * @param {string[]} folders a later one wins a name
+ * @returns {Scenario[]}
+ */
+function findScenarios(folders) {
+  const files = new Map();
+  for (const folder of folders) {
+    for (const file of readdirSync(folder).sort()) {
+      const stem = /^([^_.].*)\.js$/.exec(file)?.[1];
+      if (stem) files.set(stem.replaceAll("_", "-"), path.resolve(folder, file));
+    }
+  }
+  return Array.from(files, ([name, file]) => ({ name, file }));
+}
+
+module.exports = { readSettings };

@@ -1,0 +1,136 @@
+// The watcher's thread: it reads the loops' mailboxes, asks late loops for samples, and serves the readers.
+"use strict";
+
+const path = require("node:path");
+const { BroadcastChannel, parentPort, workerData } = require("node:worker_threads");
+const { Cell, Mailbox } = require("../mailbox");
+const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, now, round } = require("../protocol");
+const { nativeThreadId } = require("../thread_clock");
+const { hangUp } = require("./interrupts");
+const { Outbox } = require("./outbox");
+const { Server } = require("./server");
+const { ThreadPool } = require("./thread_pool");
+const { WatchedLoop } = require("./watched_loop");
+
+const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
+
+class Watcher {
+  #outbox = new Outbox();
+  #pool = new ThreadPool();
+  /** @type {Map<number, WatchedLoop>} by Node's threadId */
+  #loops = new Map();
+  #lobby = new BroadcastChannel(AGENT_KEY);
+  #mainMailbox;
+  #scenarios;
+  #server;
+  #flushedAt = 0;
+  /** @type {NodeJS.Timeout | undefined} */
+  #timer;
+
+  /**
+   * @param {SharedArrayBuffer} memory the main thread's mailbox
+   * @param {import("../settings").Settings} settings
+   */
+  constructor(memory, settings) {
+    this.#scenarios = settings.scenarios.map(({ name }) => name);
+    this.#server = new Server(
+      this.#outbox,
+      () => this.#hello(),
+      (command) => this.#obey(command),
+    );
+    this.#server.listen(settings.folder);
+    if (settings.launcher) this.#server.dial(settings.launcher, settings.thresholdMs);
+    this.#lobby.onmessage = (/** @type {any} */ { data }) => this.#adopt(data.threadId, new Mailbox(data.memory));
+    this.#mainMailbox = new Mailbox(memory);
+    this.#adopt(0, this.#mainMailbox);
+    this.#turn();
+  }
+
+  /** The main thread waits for this, as it exits or stops the agent. */
+  async close() {
+    clearTimeout(this.#timer);
+    this.#lobby.close();
+    hangUp();
+    for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
+    this.#outbox.seal();
+    await this.#server.close();
+    for (const loop of this.#loops.values()) loop.close();
+    Atomics.store(this.#mainMailbox.cells, Cell.CLOSED, 1);
+    Atomics.notify(this.#mainMailbox.cells, Cell.CLOSED);
+    process.exit(); // ends this thread only
+  }
+
+  /**
+   * @param {number} threadId
+   * @param {Mailbox} mailbox
+   */
+  #adopt(threadId, mailbox) {
+    if (Atomics.exchange(mailbox.cells, Cell.ADOPTED, 1)) return;
+    this.#loops.get(threadId)?.close();
+    this.#loops.set(threadId, new WatchedLoop(threadId, mailbox, this.#outbox));
+  }
+
+  #turn() {
+    let due = now() + FLUSH_MS;
+    try {
+      due = this.#watch();
+    } finally {
+      this.#timer = setTimeout(() => this.#turn(), Math.max(Math.ceil(due - now()), 1));
+    }
+  }
+
+  /** Gives the time of the next turn. */
+  #watch() {
+    const at = now();
+    const thresholdMs = this.#server.lowestThresholdMs();
+    let flushDue = this.#flushedAt + FLUSH_MS;
+    let holdUntil = 0;
+    let due = Infinity;
+    for (const [threadId, loop] of this.#loops) {
+      loop.read(thresholdMs);
+      due = Math.min(due, loop.check(at, thresholdMs));
+      loop.count(at, threadId === 0 ? this.#pool : null);
+      if (loop.takeNews()) flushDue = at;
+      holdUntil = Math.max(holdUntil, loop.holdUntil);
+      if (loop.ended && threadId !== 0) {
+        loop.close();
+        this.#loops.delete(threadId);
+      }
+    }
+    // A stall's collections are told just after its end, and readers must get the two together.
+    flushDue = Math.max(flushDue, Math.min(holdUntil, this.#flushedAt + BATCH_MS + HEARTBEAT_MS));
+    if (at >= flushDue) {
+      this.#flushedAt = at;
+      flushDue = at + FLUSH_MS;
+      this.#outbox.seal();
+      this.#server.send();
+    }
+    // Waking is what an idle agent costs, so a flush waits for the next look at the loops if that is soon.
+    return Math.min(due, flushDue + 2 * HEARTBEAT_MS);
+  }
+
+  #hello() {
+    return {
+      type: "hello",
+      protocol: VERSION,
+      pid: process.pid,
+      at: round(now()),
+      language: "node",
+      version: process.versions.node,
+      interval: HEARTBEAT_MS,
+      agent_thread: nativeThreadId(),
+      agent_root: path.dirname(__dirname),
+      scenarios: this.#scenarios,
+    };
+  }
+
+  /** @param {import("../protocol").Message} command */
+  #obey(command) {
+    const index = command.type === "run" ? this.#scenarios.indexOf(command.scenario) : -1;
+    if (index >= 0) Atomics.compareExchange(this.#mainMailbox.cells, Cell.SCENARIO, 0, index + 1);
+  }
+}
+
+process.on("uncaughtException", () => {}); // one bad turn must not end the watch
+const watcher = new Watcher(workerData.memory, workerData.settings);
+parentPort?.once("message", () => watcher.close());

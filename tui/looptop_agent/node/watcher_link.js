@@ -1,0 +1,81 @@
+// How a loop's mailbox reaches the watcher: the main thread starts the watcher, and the app's Workers join it.
+"use strict";
+
+const path = require("node:path");
+const threads = require("node:worker_threads");
+const { Cell } = require("./mailbox");
+const { AGENT_KEY, EXIT_FLUSH_MS } = require("./protocol");
+const { nativeThreadId } = require("./thread_clock");
+
+/** @typedef {import("./mailbox").Mailbox} Mailbox */
+/** @typedef {import("./settings").Settings} Settings */
+/**
+ * @typedef {object} Link
+ * @property {Settings} settings
+ * @property {() => boolean} keepInTouch on each heartbeat; false once the watcher has gone
+ * @property {() => void} close
+ */
+
+/**
+ * @param {Mailbox} mailbox
+ * @param {Settings} settings
+ * @param {() => void} onLost
+ * @returns {Link}
+ */
+function startWatcher(mailbox, settings, onLost) {
+  const { cells, memory } = mailbox;
+  const watcher = new threads.Worker(path.join(__dirname, "watcher", "main.js"), {
+    name: "looptop",
+    workerData: { memory, settings },
+    // Neither the app's preloads nor this agent are wanted in there.
+    execArgv: [],
+    env: {},
+    // Otherwise Node would open the app's own stdout and stderr, to pipe these into them.
+    stdout: true,
+    stderr: true,
+    resourceLimits: { maxYoungGenerationSizeMb: 1 },
+  });
+  watcher.on("error", () => {}).on("exit", onLost);
+  watcher.unref();
+  threads.setEnvironmentData(AGENT_KEY, settings);
+
+  function close() {
+    threads.setEnvironmentData(AGENT_KEY, /** @type {any} */ (undefined));
+    watcher.postMessage("close");
+    // A script that ends before its loop has turned need not wait for the watcher to start.
+    const worthWaiting = Atomics.load(cells, Cell.ADOPTED) || cells[Cell.WRITTEN];
+    if (worthWaiting && watcher.threadId >= 0) Atomics.wait(cells, Cell.CLOSED, 0, EXIT_FLUSH_MS);
+  }
+
+  return { settings, keepInTouch: () => true, close };
+}
+
+/**
+ * @param {Mailbox} mailbox
+ * @returns {Link | null} null in a thread that is not to be watched
+ */
+function joinWatcher({ cells, memory }) {
+  const settings = /** @type {Settings | undefined} */ (threads.getEnvironmentData(AGENT_KEY));
+  // Only /proc tells a Worker that was terminated from one that is stuck.
+  if (!settings || isLoaderThread() || nativeThreadId() === null) return null;
+
+  function keepInTouch() {
+    if (!Atomics.load(cells, Cell.ADOPTED)) {
+      // Again and again, since a broadcast is lost if the watcher is still starting.
+      const lobby = new threads.BroadcastChannel(AGENT_KEY);
+      lobby.postMessage({ memory, threadId: threads.threadId });
+      lobby.close();
+    }
+    return !Atomics.load(cells, Cell.CLOSED);
+  }
+
+  return { settings, keepInTouch, close() {} };
+}
+
+/** Node runs module hooks in a Worker of its own, which waits with Atomics.wait. */
+function isLoaderThread() {
+  const { isInternalThread, parentPort, workerData } = /** @type {any} */ (threads);
+  return isInternalThread ?? (!parentPort || (workerData?.lock instanceof SharedArrayBuffer && "data" in workerData));
+}
+
+module.exports = { joinWatcher, startWatcher };
