@@ -1,6 +1,8 @@
 """An HDR histogram of lag that counts the heartbeats a late one swallowed, and can forget them again."""
 
 from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -15,6 +17,7 @@ BIN_EDGES_MS = tuple(10 ** (step / BINS_A_DECADE - 1) for step in range(5 * BINS
 _UNITS_A_MS = 100
 _LONGEST_MS = 30 * 24 * 3600 * 1000
 _PRECISION = 0.005
+_MAX_WAITING = 8192
 
 
 def _new_histogram() -> HdrHistogram:
@@ -33,19 +36,50 @@ class LagHistogram:
     def __init__(self, interval_ms: float) -> None:
         self._interval_ms = interval_ms
         self._histogram = _new_histogram()
+        self._total_units = 0
+        self._waiting: Counter[float] = Counter()  # gaps repeat, so each is recorded once, when somebody looks
 
-    def add(self, lag_ms: float, sign: int = 1) -> None:
-        """A sign of -1 takes back exactly what the same lag added."""
+    def __deepcopy__(self, _: object) -> "LagHistogram":
+        twin = LagHistogram(self._interval_ms)
+        twin._histogram.counts[:] = self._histogram.counts[:]
+        twin._histogram.total_count = self._histogram.total_count
+        twin._total_units, twin._waiting = self._total_units, self._waiting.copy()
+        return twin
+
+    def add_gaps(self, gaps: Iterable[float], times: int = 1) -> None:
+        if times > 0:
+            self._waiting.update(gaps)
+        else:
+            self._waiting.subtract(gaps)
+        if len(self._waiting) > _MAX_WAITING:
+            self._catch_up()
+
+    def add(self, lag_ms: float, times: int = 1) -> None:
+        """-1 times takes back exactly what the same lag added."""
         left = int(lag_ms // self._interval_ms) + 1
         while left:
             # Beats that the histogram cannot tell apart go in together, so an hour's stall is as cheap as a minute's.
             together = min(left, max(1, int(lag_ms * _PRECISION / self._interval_ms)))
-            self._histogram.record_value(round(min(lag_ms, _LONGEST_MS) * _UNITS_A_MS), sign * together)
+            units = round(min(lag_ms, _LONGEST_MS) * _UNITS_A_MS)
+            self._histogram.record_value(units, times * together)
+            self._total_units += units * times * together
             left -= together
             lag_ms = max(lag_ms - together * self._interval_ms, 0)
 
+    def total_ms(self) -> float:
+        self._catch_up()
+        return self._total_units / _UNITS_A_MS
+
+    def counts_up_to(self, bounds_ms: Iterable[float]) -> tuple[int, ...]:
+        self._catch_up()
+        histogram = self._histogram
+        counters, below = range(histogram.counts_len), [0, *accumulate(histogram.counts[:])]
+        ends = (bisect_left(counters, ms * _UNITS_A_MS + 1, key=histogram.get_value_from_index) for ms in bounds_ms)
+        return tuple(below[end] for end in ends)
+
     def summarize(self, max_ms: float) -> Lag | None:
         """The caller knows the exact maximum, which the histogram rounds and cannot take back."""
+        self._catch_up()
         histogram = self._histogram
         if not histogram.total_count:
             return None
@@ -61,3 +95,9 @@ class LagHistogram:
         totals = [0, *(below[min(end, len(below) - 1)] for end in _bin_ends()), below[-1]]
         bins = tuple(after - before for before, after in pairwise(totals))
         return Lag(percentile(50), percentile(90), percentile(99), max_ms, bins)
+
+    def _catch_up(self) -> None:
+        for gap, times in self._waiting.items():
+            if times:
+                self.add(max(gap - self._interval_ms, 0), times)
+        self._waiting.clear()

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
+from looptop.model.batches import as_one, batches
 from looptop.model.causes import is_suspended
 from looptop.model.code import choose_site
 from looptop.model.diagnosis import diagnose
@@ -45,20 +46,27 @@ class LoopModel:
         self._interval = process.hello.interval
         self._threshold = process.settings.threshold_ms
         self._warm_at = description.since + process.settings.warmup_ms
-        self._ledger = Ledger(self._interval, self._warm_at)
+        self.ledger = Ledger(self._interval, self._warm_at)
         self._unsettled: deque[_Unsettled] = deque()
         self._stalls_ever = 0
         self._counters: Counters | None = None
 
     @property
     def max_lag(self) -> float:
-        return self._ledger.overall.max_lag
+        return self.ledger.overall.max_lag
 
     def add_beats(self, message: Beats) -> None:
         since = message.since
-        for gap, idle in message.beats:
-            self._add_beat(since, since + gap, idle)
-            since += gap
+        for batch in batches(message.beats):
+            plain = since >= self.ledger.counts_from and not self.runs.is_open
+            if plain and (whole := as_one(since, batch, self._interval, self._threshold)):
+                self.trail.take_until(whole.at + _ROUNDING_MS)
+                self.ledger.add(whole)
+                since = whole.at
+                continue
+            for gap, idle in batch:
+                self._add_beat(since, since + gap, idle)
+                since += gap
         self.last_beat, self.running = since, message.running
         if not self.running:
             self.trail.glimpses.clear()
@@ -70,21 +78,23 @@ class LoopModel:
 
     def add_counters(self, counters: Counters) -> None:
         self._counters = counters
-        if counters.at >= self._ledger.counts_from:
-            self._ledger.pressure.add_counters(counters)
+        if counters.at >= self.ledger.counts_from:
+            self.ledger.pressure.add_counters(counters)
 
     def add_sync_io(self, message: SyncIo) -> None:
         site = choose_site(self._process.code.callback(message.stack))
-        if site and self.last_beat >= self._ledger.counts_from:
-            self._ledger.pressure.add_sync_call(message.call, site, message.count)
+        if site and self.last_beat >= self.ledger.counts_from:
+            self.ledger.pressure.add_sync_call(message.call, site, message.count)
 
-    def settle(self, now: float) -> None:
-        """Judge the stalls whose evidence is all in."""
+    def settle(self, now: float) -> bool:
+        """Judge the stalls whose evidence is all in. It must say whether it changed anything, for recordings."""
+        before = len(self._unsettled), len(self.trail.readings)
         while self._unsettled and self._unsettled[0].beat.at + _SETTLE_MS <= now:
             self._stalls_ever += 1
-            self._ledger.stalls.add(self._diagnose(self._unsettled.popleft(), self._stalls_ever))
+            self.ledger.stalls.add(self._diagnose(self._unsettled.popleft(), self._stalls_ever))
         if not self._unsettled:
             self.trail.forget_readings(before=self.last_beat)
+        return before != (len(self._unsettled), len(self.trail.readings))
 
     def end(self, now: float) -> None:
         """No more will be heard. A stall that was going on stays one that never ended."""
@@ -97,11 +107,11 @@ class LoopModel:
 
     def reset(self, now: float) -> None:
         self._unsettled.clear()
-        self._ledger = Ledger(self._interval, max(now, self._warm_at))
+        self.ledger = Ledger(self._interval, max(now, self._warm_at))
         self.runs.forget_finished()
 
     def snapshot(self, now: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
-        ledger, process = self._ledger, self._process
+        ledger, process = self.ledger, self._process
         late = self._overdue(now)
         current = late and self._diagnose(late, self._stalls_ever + len(self._unsettled) + 1)
         suspended = current is not None and current.cause is Cause.SUSPENDED
@@ -153,18 +163,18 @@ class LoopModel:
         if beat is not None and beat.lag >= self._threshold:
             self._count(_Unsettled(beat, since + self._interval, idle, glimpses))
         elif beat is not None:
-            self._ledger.add(beat)
+            self.ledger.add(beat)
             self.runs.add(beat)
 
     def _count(self, stall: _Unsettled) -> None:
         self._unsettled.append(stall)
         if not is_suspended(gather(stall.due, stall.beat.at, stall.glimpses, self.trail.readings)):
-            self._ledger.add(stall.beat)
+            self.ledger.add(stall.beat)
             self.runs.add(stall.beat)
 
     def _measure(self, since: float, at: float, idle: float | None, fired: bool) -> Beat | None:
         """Only the part after the warm-up, or the last reset, counts."""
-        counts_from = self._ledger.counts_from
+        counts_from = self.ledger.counts_from
         if at <= max(counts_from, since):
             return None
         gap = at - max(since, counts_from)
@@ -192,7 +202,7 @@ class LoopModel:
         beat = self._measure(since, end, 0, fired=False)
         if beat is None or beat.lag < self._threshold:
             return None
-        if self._ledger.overall.lacks_elu:
+        if self.ledger.overall.lacks_elu:
             beat = beat._replace(busy=None)
         return _Unsettled(beat, since + self._interval, None, self.trail.glimpses, ended=False)
 

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from looptop.model import events
+from looptop.model.account import Report, Totals
 from looptop.model.loop import LoopModel
 from looptop.model.process import Process
 from looptop.model.settings import Settings
-from looptop.model.snapshot import Snapshot
-from looptop.wire.messages import Beats, Loop, Sample
+from looptop.model.snapshot import Snapshot, Stall
+from looptop.wire.messages import Beats, Counters, Loop, Sample
 
 MAX_RESTING_LOOPS = 128
 _KEEP_LATEST_RESTING = 32
@@ -24,12 +25,25 @@ class Model:
         self._worst_forgotten: float | None = None
         self._was_reset = False
 
-    def apply(self, event: events.Event) -> None:
+    @property
+    def now(self) -> float:
+        return self._now
+
+    @property
+    def loop_count(self) -> int:
+        return sum(len(process.loops) for process in self._processes.values())
+
+    def apply(self, event: events.Event) -> bool:
+        """False if it only moved the clock on. A recording can leave such an event out."""
         match event:
+            case events.Heard() if (process := self._processes.get(event.source)) and not process.ended:
+                self._hear(process, event)
             case events.Tick():
-                self._now = max(self._now, event.at)
-                for _, loop in self._loops():
-                    loop.settle(self._now)
+                self.advance(event.at)
+                return sum(loop.settle(event.at) for _, loop in self._loops()) > 0
+            case events.Finished():
+                self.advance(event.at)
+                self.end()
             case events.Connected():
                 self._processes[event.source] = Process(event, self._settings, self._name_loop)
             case events.Notice():
@@ -39,6 +53,11 @@ class Model:
                 self._reset(event.at)
             case _ if (process := self._processes.get(event.source)) and not process.ended:
                 self._tell_process(process, event)
+        return True
+
+    def advance(self, now: float) -> None:
+        """The clock changes what a snapshot shows, but never what a later event does."""
+        self._now = max(self._now, now)
 
     def end(self) -> None:
         """Judge what is still open, for a last snapshot."""
@@ -69,17 +88,35 @@ class Model:
             notices=tuple(self._notices),
         )
 
+    def totals(self) -> dict[str, Totals]:
+        return {loop.id: loop.ledger.totals() for _, loop in self._loops()}
+
+    def report(self, epoch: float) -> Report:
+        """`epoch` is the Unix time, in milliseconds, at which the events' clock read 0."""
+        snapshot = self.snapshot()
+        current = {loop.id: loop.current_stall for loop in snapshot.loops}
+        whole_runs = {loop.id: loop.ledger.whole_run(current[loop.id]) for _, loop in self._loops()}
+        return Report(snapshot, (epoch + snapshot.start) / 1000, whole_runs)
+
+    def stalls_after(self, numbers: dict[str, int]) -> list[Stall]:
+        """Those that have been judged since the given one of each loop, as far as they are still kept."""
+        return [stall for _, loop in self._loops() for stall in loop.ledger.stalls.after(numbers.get(loop.id, 0))]
+
     def _loops(self) -> Iterator[tuple[Process, LoopModel]]:
         return ((process, loop) for process in self._processes.values() for loop in process.loops.values())
 
+    def _hear(self, process: Process, event: events.Heard) -> None:
+        process.hear(message := event.message, event.at)
+        match message:
+            case Beats() | Sample() if not self._was_reset:
+                self._start = min(self._start, message.since)  # an agent's history reaches back before we came
+            case Counters() if loop := process.loops.get(message.loop):
+                loop.ledger.chart_counters(message)
+            case Loop():
+                self._forget_resting_loops()
+
     def _tell_process(self, process: Process, event: events.Event) -> None:
         match event:
-            case events.Heard(message=message):
-                process.hear(message, event.at)
-                if isinstance(message, Beats | Sample) and not self._was_reset:
-                    self._start = min(self._start, message.since)  # an agent's history reaches back before we came
-                elif isinstance(message, Loop):
-                    self._forget_resting_loops()
             case events.Disconnected():
                 process.end(event.at)
                 self._forget_resting_loops()
@@ -91,6 +128,9 @@ class Model:
                         loop.trail.add_outside(event, loop.description)
             case events.ProcessReading():
                 process.reading = event
+                for loop in process.loops.values():
+                    if loop.running:
+                        loop.ledger.chart_reading(event)
             case events.SourceRead():
                 process.code.learn(event.excerpt)
 

@@ -22,6 +22,10 @@ class RunLog:
         self._tally: Tally | None = None
         self._ending: RunEnded | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._tally is not None
+
     def start(self, scenario: str, at: float) -> None:
         if self._ending:
             self._finish(self._ending)

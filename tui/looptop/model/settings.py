@@ -1,7 +1,11 @@
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from looptop.wire.messages import Ms
 
 
 class Settings(Struct, frozen=True):
-    threshold_ms: float = 50
-    warmup_ms: float = 0
+    threshold_ms: Annotated[float, Meta(gt=0, le=1e13)] = 50
+    warmup_ms: Ms = 0
     app_roots: tuple[str, ...] = ()

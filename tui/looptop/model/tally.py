@@ -12,26 +12,30 @@ WINDOW_MS = 10_000
 
 
 class Beat(NamedTuple):
-    """The time from one heartbeat to the next, or to now if the next is overdue."""
+    """The time from one heartbeat to the next, or to now if the next is overdue. With `gaps`, a batch of them."""
 
     at: float
     gap: float
-    lag: float
+    lag: float  # of a batch, the worst
     busy: float | None
     seen: int  # 1 if it fired
     expected: int  # with those it swallowed; 0 for the scrap of time at a loop's end
+    gaps: tuple[float, ...] = ()
+
+    def __deepcopy__(self, _: object) -> "Beat":
+        return self
 
 
 class Tally:
     def __init__(self, interval_ms: float) -> None:
-        self._histogram = LagHistogram(interval_ms)
+        self.histogram = LagHistogram(interval_ms)
         self.max_lag = 0.0
-        self._seen = self._expected = 0
-        self._busy = self._measured = 0.0
+        self.seen = self.expected = 0
+        self.busy = self._measured = 0.0
 
     @property
     def lacks_elu(self) -> bool:
-        return self._expected > 0 and self._measured == 0
+        return self.expected > 0 and self._measured == 0
 
     def add(self, beat: Beat) -> None:
         self._count(beat, 1)
@@ -39,21 +43,25 @@ class Tally:
             self.max_lag = beat.lag
 
     def figures(self, overdue: Beat | None = None) -> Figures:
+        before = self.busy, self._measured
         if overdue:
             self._count(overdue, 1)
-        lag = self._histogram.summarize(max(self.max_lag, overdue.lag if overdue else 0))
-        figures = Figures(lag, _share(self._busy, self._measured), self._seen, self._expected)
+        lag = self.histogram.summarize(max(self.max_lag, overdue.lag if overdue else 0))
+        figures = Figures(lag, _share(self.busy, self._measured), self.seen, self.expected)
         if overdue:
             self._count(overdue, -1)
+        self.busy, self._measured = before  # to the last bit, or a replay would differ from a run that was looked at
         return figures
 
     def _count(self, beat: Beat, sign: int) -> None:
-        if beat.expected:
-            self._histogram.add(beat.lag, sign)
-            self._seen += sign * beat.seen
-            self._expected += sign * beat.expected
+        if beat.gaps:
+            self.histogram.add_gaps(beat.gaps, sign)
+        elif beat.expected:
+            self.histogram.add(beat.lag, sign)
+        self.seen += sign * beat.seen
+        self.expected += sign * beat.expected
         if beat.busy is not None:
-            self._busy += sign * beat.busy
+            self.busy += sign * beat.busy
             self._measured += sign * beat.gap
 
 
@@ -63,15 +71,19 @@ class Window(Tally):
     def __init__(self, interval_ms: float) -> None:
         super().__init__(interval_ms)
         self._beats: deque[Beat] = deque()
+        self._uncounted: deque[Beat] = deque()  # while nobody looks, they come and go at no cost
 
     def add(self, beat: Beat) -> None:
-        super().add(beat)
-        self._beats.append(beat)
-        self.slide_to(beat.at)
+        self._uncounted.append(beat)
+        while self._uncounted[0].at <= beat.at - WINDOW_MS:
+            self._uncounted.popleft()
 
     def slide_to(self, now: float) -> None:
         beats, lost_max = self._beats, False
-        while beats and beats[0].at <= now - WINDOW_MS:
+        while self._uncounted:
+            beats.append(self._uncounted.popleft())
+            super().add(beats[-1])
+        while beats and beats[0].at <= max(now, beats[-1].at) - WINDOW_MS:
             old = beats.popleft()
             self._count(old, -1)
             lost_max |= old.lag >= self.max_lag > 0
@@ -79,10 +91,12 @@ class Window(Tally):
             self.max_lag = max((beat.lag for beat in beats), default=0)
 
     def figures(self, overdue: Beat | None = None) -> Figures:
-        return replace(super().figures(overdue), elu=self.elu(WINDOW_MS, overdue))
+        elu = self.elu(WINDOW_MS, overdue)
+        return replace(super().figures(overdue), elu=elu)
 
     def elu(self, span_ms: float, overdue: Beat | None) -> float | None:
         """Over the newest `span_ms` exactly, so that a long stall fades out as time goes by."""
+        self.slide_to(0)
         busy = measured = 0.0
         for beat in reversed([*self._beats, overdue] if overdue else self._beats):
             if beat.busy is not None:

@@ -29,7 +29,8 @@ class Overload(NamedTuple):
 
 
 class Trends:
-    def __init__(self) -> None:
+    def __init__(self, interval_ms: float) -> None:
+        self._interval_ms = interval_ms
         self.creep: Change | None = None
         self.step: Change | None = None
         self.overload: Overload | None = None
@@ -45,14 +46,14 @@ class Trends:
     def add(self, beat: Beat) -> None:
         self._second.append(beat)
         self._second_ms += beat.gap
-        if self._second_ms >= _POINT_MS:
+        if self._second_ms + (beat.gap / 2 if beat.gaps else 0) >= _POINT_MS:  # to the nearest batch
             self._note_load()
             self._note_lag()
             self._second, self._second_ms = [], 0
 
     def _note_load(self) -> None:
         busy = sum(beat.busy or 0 for beat in self._second)
-        if busy / self._second_ms > SLOW_ELU and len(self._second) >= _TURNING_BEATS:
+        if busy / self._second_ms > SLOW_ELU and sum(beat.seen for beat in self._second) >= _TURNING_BEATS:
             self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
             if self.overload is None or self._busy_span > self.overload.span:
                 self.overload = Overload(self._busy_ms / self._busy_span, self._busy_span)
@@ -61,7 +62,10 @@ class Trends:
 
     def _note_lag(self) -> None:
         # The beats that one swallowed were, on average, half as late as it was.
-        total = sum(beat.lag * (beat.expected + 1) / 2 for beat in self._second if beat.expected)
+        total = sum(beat.lag * (beat.expected + 1) / 2 for beat in self._second if beat.expected and not beat.gaps)
+        interval = self._interval_ms
+        gaps = [gap for beat in self._second for gap in beat.gaps if gap > interval]
+        total += sum([(gap - interval) * (gap // interval + 1) for gap in gaps]) / 2
         mean = total / max(sum(beat.expected for beat in self._second), 1)
         self._recent.append(mean)
         self._judge(list(self._recent), _POINT_MS)
@@ -76,8 +80,11 @@ class Trends:
                 self._seconds_a_point *= 2
 
     def _judge(self, points: Sequence[float], point_ms: float) -> None:
-        if max(points) - min(points) >= _NOTICEABLE_MS:
+        # Both end high, which is cheap to rule out.
+        lowest = min(points)
+        if median(points[-(len(points) // _CREEP_PARTS) :]) >= lowest + _NOTICEABLE_MS:
             self.creep = _longer(self.creep, _find_creep(points, point_ms))
+        if median(points[-3:]) >= lowest + _NOTICEABLE_MS / 2:
             self.step = _longer(self.step, _find_step(points, point_ms))
 
 

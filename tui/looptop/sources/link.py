@@ -71,7 +71,7 @@ class Link:
     def _on_our_clock(self, message: Message) -> Message:
         if not self._clock_offset:
             return message
-        times = {
-            name: getattr(message, name) + self._clock_offset for name in ("at", "since") if hasattr(message, name)
-        }
+        names = [name for name in ("at", "since") if hasattr(message, name)]
+        # The agent's machine may have been up for longer than ours, and no time is negative.
+        times = {name: max(getattr(message, name) + self._clock_offset, 0) for name in names}
         return replace(message, **times)

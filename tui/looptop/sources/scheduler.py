@@ -31,7 +31,7 @@ class _Thread:
     def look(self) -> _Look:
         """The change since the last look."""
         before, self._totals = self._totals, self._read_totals()
-        cpu, delay = (after - earlier for earlier, after in zip(before, self._totals, strict=True))
+        cpu, delay = (round(after - earlier, 2) for earlier, after in zip(before, self._totals, strict=True))
         # The state is dearer to read, and only matters for a thread that has not run at all.
         state = "" if cpu else (self._folder / "stat").read_bytes().rpartition(b")")[2][1:2].decode()
         return _Look(cpu, delay, state)
@@ -64,14 +64,14 @@ class SchedulerProbe:
         since, self._at = self._at, at
         own, agent = self._thread.look(), self._agent.look() if self._agent else _Look()
         process_before, self._process_cpu = self._process_cpu, self._read_process_cpu()
-        span = at - since
+        span = round(at - since, 2)
         reading = ThreadReading(
             self._source,
             self._loop,
             since,
             at,
             cpu=own.cpu,
-            others_cpu=max(self._process_cpu - process_before - own.cpu, 0),
+            others_cpu=round(max(self._process_cpu - process_before - own.cpu, 0), 2),
             stopped=span if own.state in ("T", "t") else 0,
             runnable=span if own.state == "R" else 0,
             run_delay=own.run_delay,
