@@ -1,0 +1,149 @@
+"""The agent's heartbeat and watchdog, joined to a model in the same process. It needs no socket, and leaves nothing."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from types import FrameType
+from typing import TYPE_CHECKING, Any, cast
+
+from msgspec.structs import replace
+
+import looptop_agent
+from looptop.model.events import Connected, Finished, Heard, SourceRead, Tick
+from looptop.model.model import Model
+from looptop.model.settings import Settings
+from looptop.model.snapshot import Snapshot
+from looptop.sources.scheduler import LOOK_EVERY_MS, SchedulerProbe
+from looptop.sources.source_files import read_excerpt
+from looptop.wire.framing import Decoder, Malformed, encode
+from looptop.wire.messages import PROTOCOL, Hello
+from looptop_agent.gc_clock import GcClock
+from looptop_agent.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.outbox import Outbox
+from looptop_agent.protocol import now
+from looptop_agent.watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from looptop_agent.agent import Agent
+
+_SOURCE = 1
+
+
+class Probe:
+    """To its heartbeats, it stands in for the agent."""
+
+    def __init__(self, threshold_ms: float) -> None:
+        self.disowned = False  # a heartbeat that sees this takes itself off its loop
+        self.outbox = Outbox()
+        self.gc_clock = GcClock(self.outbox.put)
+        self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
+        self.watchdog.set_threshold(threshold_ms)
+        self.watchdog.sample_from_ms = min(self.watchdog.sample_from_ms, 25)
+        self._heartbeats: dict[int, Heartbeat] = {}  # by thread
+        self._schedulers: dict[int, SchedulerProbe | None] = {}
+        self._read_until = self.outbox.end
+        self._hooks: tuple[Any, Any] | None = None
+        roots = os.path.dirname(looptop_agent.__file__), os.path.dirname(threading.__file__)
+        hello = Hello(PROTOCOL, os.getpid(), now(), "python", agent_root=roots[0], runtime_root=roots[1])
+        self._decoder = Decoder()
+        list(self._decoder.feed(encode(hello)))
+        self._model = Model(Settings(threshold_ms), hello.at)
+        self._model.apply(Connected(_SOURCE, hello.at, hello.pid, hello))
+        self._finishing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="looptop-watch-lag", daemon=True)
+        self._thread.start()
+
+    def watch_running(self, loop: asyncio.AbstractEventLoop) -> None:
+        task = asyncio.current_task(loop)
+        outermost = getattr(task and task.get_coro(), "cr_frame", None)
+        self._watch(loop, outermost and outermost.f_back)
+
+    def watch_new_loops(self) -> None:
+        """asyncio and uvloop both set these hooks as a loop starts to run, and put the old ones back as it stops."""
+        original = sys.set_asyncgen_hooks
+
+        def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
+            original(*args, **kwargs)
+            if self.disowned:
+                return
+            if (heartbeat := self._heartbeats.get(threading.get_ident())) and not heartbeat.loop.is_running():
+                self._stop_own_heartbeat()
+            loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
+            if isinstance(loop, asyncio.AbstractEventLoop):
+                self._watch(loop, sys._getframe().f_back)
+
+        self._hooks = original, set_asyncgen_hooks
+        sys.set_asyncgen_hooks = set_asyncgen_hooks
+
+    def finish(self) -> Snapshot:
+        self._stop_own_heartbeat()
+        self._finishing.set()
+        self._thread.join()
+        self.disowned = True
+        self.gc_clock.remove()
+        if self._hooks and sys.set_asyncgen_hooks is self._hooks[1]:
+            sys.set_asyncgen_hooks = self._hooks[0]
+        self._look()
+        for scheduler in filter(None, self._schedulers.values()):
+            scheduler.close()
+        self._model.apply(Finished(self._tell_model()))
+        return self._model.snapshot()
+
+    def adopt(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A loop on another thread has outlived the block, and is let go."""
+
+    def flush_if_overdue(self, at: float) -> None:
+        """The model is told everything before it is asked, so it never takes a delay for silence."""
+
+    def _watch(self, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
+        if threading.get_ident() not in self._heartbeats and keeps_real_time(loop):
+            heartbeat = Heartbeat(cast("Agent", self), loop, caller)
+            at = heartbeat.mark.at
+            self.outbox.put(heartbeat.describe() | {"since": round(at, 2)})
+            self.outbox.put((heartbeat.id, at, at, None, True))
+            self._heartbeats[heartbeat.ident] = heartbeat
+
+    def _stop_own_heartbeat(self) -> None:
+        if heartbeat := self._heartbeats.pop(threading.get_ident(), None):
+            heartbeat.stop()
+
+    def _run(self) -> None:
+        look_due = wake_at = now() + self.watchdog.sample_from_ms / 2
+        while not self._finishing.wait(max(wake_at - now(), 0) / 1000):
+            # First of all: after a call that held the GIL, this is the one moment to see where it was.
+            sample_due, _ = self.watchdog.check(self._heartbeats.copy().values())
+            if now() >= look_due:
+                look_due = now() + LOOK_EVERY_MS
+                self.watchdog.busiest.refresh()
+                self._look()
+                self._model.apply(Tick(self._tell_model()))
+            wake_at = min(sample_due, look_due)
+
+    def _look(self) -> None:
+        """So that a busy CI machine is called that, and no line is blamed for it."""
+        at, wanted = now(), {heartbeat.id for heartbeat in self._heartbeats.copy().values()}
+        for loop, scheduler in list(self._schedulers.items()):
+            with suppress(OSError, ValueError):
+                for reading in scheduler.read(at, silent=False) if scheduler else ():
+                    # This thread is late whenever the GIL is held, which is no sign that the process was stopped.
+                    self._model.apply(replace(reading, unseen=0))
+            if loop not in wanted and self._schedulers.pop(loop) and scheduler:
+                scheduler.close()
+        for loop in wanted - self._schedulers.keys():
+            self._schedulers[loop] = None
+            with suppress(OSError):
+                self._schedulers[loop] = SchedulerProbe(_SOURCE, os.getpid(), loop, None, at)
+
+    def _tell_model(self) -> float:
+        at = now()
+        self.outbox.seal()
+        data, self._read_until = self.outbox.read_from(self._read_until, sys.maxsize)
+        for message in self._decoder.feed(data):
+            if not isinstance(message, Malformed):
+                self._model.apply(Heard(_SOURCE, at, message))
+        for file, line in self._model.unread_lines(_SOURCE):
+            self._model.apply(SourceRead(_SOURCE, read_excerpt(file, line, time.time())))
+        return at
