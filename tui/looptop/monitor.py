@@ -3,20 +3,35 @@
 import os
 import socket
 import threading
-from datetime import UTC, datetime, timedelta
+import time
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from looptop.errors import LooptopError, reason
-from looptop.model.events import Event, Reset
+from looptop.model.account import Report, Totals
+from looptop.model.events import Event, Finished, Notice, Reset
 from looptop.model.model import Model
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.recording.file import RecordingFile
+from looptop.recording.format import new_header
+from looptop.recording.recorder import Recorder
+from looptop.recording.tape import Tape
 from looptop.sources import sockets
 from looptop.sources.clock import now
 from looptop.sources.collector import Collector
 from looptop.sources.link import Link
 from looptop.wire.messages import RunScenario
+from looptop.words import printable
+
+
+class Feed(Protocol):
+    """What the dashboard shows: a live monitor, or a recording that is being played."""
+
+    def snapshot(self) -> Snapshot: ...
+    def reset(self) -> None: ...
+    def run_scenario(self, loop: LoopSnapshot, name: str) -> None: ...
+    def save(self, path: Path) -> None: ...
 
 
 class _SharedModel:
@@ -25,10 +40,13 @@ class _SharedModel:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.lock = threading.Lock()
+        self.recorder: Recorder | None = None
 
     def apply(self, event: Event) -> None:
         with self.lock:
-            self.model.apply(event)
+            matters = self.model.apply(event)
+            if self.recorder:
+                self.recorder.add(event, matters)
 
     def running_loops(self, source: int) -> list[int]:
         with self.lock:
@@ -40,18 +58,24 @@ class _SharedModel:
 
 
 class Monitor:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, record_to: RecordingFile | None = None, can_save: bool = False) -> None:
         self.settings = settings
-        self._epoch = datetime.now(UTC) - timedelta(milliseconds=now())
-        self._shared = _SharedModel(Model(settings, now()))
+        self._header = header = new_header(now(), round(time.time() * 1000 - now(), 2), settings)
+        self._shared = _SharedModel(Model(settings, header.start))
+        if record_to or can_save:
+            self._shared.recorder = Recorder(header, record_to, Tape(header) if can_save else None, self.tell)
         self._collector = Collector(self._shared, settings.threshold_ms)
 
     def __enter__(self) -> Self:
+        if self._shared.recorder:
+            self._shared.recorder.start()
         self._collector.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._collector.stop()
+        if self._shared.recorder:
+            self._shared.recorder.close()
 
     @property
     def links(self) -> list[Link]:
@@ -81,17 +105,35 @@ class Monitor:
         with self._shared.lock:
             return self._shared.model.snapshot()
 
-    def finish(self) -> Snapshot:
+    def totals(self) -> tuple[Snapshot, dict[str, Totals]]:
+        """By loop, with a snapshot of the same moment."""
+        with self._shared.lock:
+            return self._shared.model.snapshot(), self._shared.model.totals()
+
+    def finish(self) -> Report:
         """Stop watching, and give the last word."""
         self._collector.stop()
-        self._shared.model.end()
-        return self.snapshot()
+        self._shared.apply(Finished(self._shared.model.now))
+        if self._shared.recorder:
+            self._shared.recorder.close()
+        with self._shared.lock:
+            return self._shared.model.report(self._header.epoch)
+
+    def tell(self, sentence: str) -> None:
+        self._shared.apply(Notice(printable(sentence)))
+
+    def save(self, path: Path) -> None:
+        """Write what is in memory as a recording."""
+        if self._shared.recorder is None:
+            raise LooptopError("Nothing is kept in memory in this run. Use --record FILE.")
+        file = RecordingFile(path)
+        try:
+            self._shared.recorder.save(file)
+        finally:
+            file.close()
 
     def reset(self) -> None:
         self._shared.apply(Reset(now()))
 
     def run_scenario(self, loop: LoopSnapshot, name: str) -> None:
         self._collector.send(loop.source, RunScenario(name))
-
-    def wall_time(self, at: float) -> datetime:
-        return self._epoch + timedelta(milliseconds=at)

@@ -28,6 +28,14 @@ def duration(ms: float) -> str:
     return f"{seconds // 3600} h {seconds // 60 % 60} min"
 
 
+def clock(ms: float) -> str:
+    """A place in a run, as a player shows it."""
+    minutes, tenths = divmod(int(ms // 100), 600)
+    if minutes < 60:
+        return f"{minutes}:{tenths / 10:04.1f}"
+    return f"{minutes // 60}:{minutes % 60:02}:{tenths // 10:02}"
+
+
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:.0%}"
 

@@ -9,12 +9,14 @@ from looptop.cli.attach import attach
 from looptop.cli.compare import compare
 from looptop.cli.console import say
 from looptop.cli.demo import demo
+from looptop.cli.replay import replay
+from looptop.cli.report import report
 from looptop.cli.run import run
 from looptop.errors import LooptopError
 
 
 @click.group(
-    commands=[demo, run, attach, compare],
+    commands=[demo, run, attach, compare, replay, report],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -35,6 +36,19 @@ def _number(name: str, unit: str, least: float, text: str, default: float | None
     return click.option(name, type=parse, default=default, metavar="MS" if unit == "ms" else "SECONDS", help=text)
 
 
+def _parse_address(given: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:\[([\w:.%]+)\]:|([\w.-]{0,253}):)?(\d{1,5})", given.strip(), re.ASCII)
+    if not found or int(found[3]) > 65535:
+        raise ValueError(f"{given!r} is not a port or HOST:PORT, such as 9464 or 0.0.0.0:9464.")
+    return found[1] or found[2] or "127.0.0.1", int(found[3])
+
+
+def has_terminal() -> bool:
+    # The dashboard draws on stderr and reads stdin; a redirected stdout means that a script is listening.
+    terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+    return terminal and os.environ.get("TERM") != "dumb"
+
+
 runtime_option = click.option(
     "--runtime",
     type=click.Choice(["asyncio", "uvloop"], case_sensitive=False),
@@ -53,7 +67,16 @@ _WATCH_OPTIONS = [
     _number("--warmup", "s", 0, "Leave out each loop's first seconds.", default=0),
     _number("--grace", "s", 0, "The wait between SIGTERM and SIGKILL: 30, or 2 after --duration."),
     _number("--max-lag", "ms", 0.001, "Exit 3 if any loop's lag reaches this, and 1 if no loop is seen."),
-    click.option("--report", type=PATH, metavar="FILE", help="Write a report at the end: .json."),
+    click.option(
+        "--report", type=PATH, metavar="FILE", help="Write a report at the end: .html, .json, .folded or .txt."
+    ),
+    click.option("--record", type=PATH, metavar="FILE", help="Write a recording as it goes, for replay and report."),
+    click.option(
+        "--listen",
+        type=_parse_address,
+        metavar="[HOST:]PORT",
+        help="Serve /metrics and /healthz, on 127.0.0.1 by default.",
+    ),
     click.option(
         "--app-root",
         type=FOLDER,
@@ -73,13 +96,13 @@ class WatchOptions:
     grace: float | None
     max_lag: float | None
     report: Path | None
+    record: Path | None
+    listen: tuple[str, int] | None
     app_root: tuple[Path, ...]
 
     @property
     def has_dashboard(self) -> bool:
-        # The dashboard draws on stderr and reads stdin; a redirected stdout means that a script is listening.
-        terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
-        return terminal and not self.headless and os.environ.get("TERM") != "dumb"
+        return not self.headless and has_terminal()
 
     def settings(self, *more_app_roots: Path) -> Settings:
         roots = [*self.app_root, *more_app_roots]

@@ -1,5 +1,6 @@
 """One watch from start to exit status, with or without the dashboard."""
 
+import os
 import signal
 import time
 from contextlib import ExitStack
@@ -9,13 +10,15 @@ from looptop.cli.console import say, say_lines
 from looptop.cli.options import WatchOptions
 from looptop.control.command import Command
 from looptop.control.signals import RELAYED, STOPPING, Relay, Signals
-from looptop.errors import LooptopError
+from looptop.errors import LooptopError, UsageError
+from looptop.model.account import Report
 from looptop.model.settings import Settings
-from looptop.model.snapshot import Snapshot
+from looptop.model.snapshot import Cause, Snapshot
 from looptop.monitor import Monitor
 from looptop.outputs.report_file import ReportFile
 from looptop.outputs.stall_stream import StallStream
 from looptop.outputs.text import summary
+from looptop.recording.file import RecordingFile
 from looptop.sources import sockets
 from looptop.subject import Subject
 from looptop.words import millis
@@ -39,8 +42,11 @@ class Session:
         self._signals = Signals(RELAYED if relays else STOPPING)
         self._stream = StallStream()
         self._deadline = float("inf")
-        self._exits = ExitStack()
-        self.monitor = Monitor(settings)
+        self._began = False
+        with ExitStack() as self._exits:
+            self.monitor = Monitor(settings, self._open_recording(), can_save=options.has_dashboard)
+            self._serve_endpoints()
+            self._exits = self._exits.pop_all()
 
     def __enter__(self) -> Self:
         self._exits.callback(sockets.sweep)
@@ -52,6 +58,7 @@ class Session:
         self._exits.close()
 
     def watch(self, subject: Subject) -> int:
+        self._began = True
         if self._options.duration is not None:
             self._deadline = time.monotonic() + self._options.duration
         try:
@@ -63,14 +70,35 @@ class Session:
                 self._follow(subject)
         finally:
             # Before the command is ended: its shutdown is no part of the figures.
-            snapshot = self.monitor.finish()
-            report_failure = self._write_report(snapshot)
+            report = self.monitor.finish()
+            report_failure = self._write_report(report)
             self._stop(subject)
-        self._sum_up(snapshot, subject)
-        verdict = self._judge(snapshot)
+        self._sum_up(report.snapshot, subject)
+        verdict = self._judge(report.snapshot)
         if report_failure:
             say(report_failure)
         return subject.exit_status() or verdict or int(report_failure is not None)
+
+    def _open_recording(self) -> RecordingFile | None:
+        path, report = self._options.record, self._options.report
+        if path is None:
+            return None
+        if report and os.path.realpath(report) == os.path.realpath(path):
+            raise UsageError(f"--record and --report both name {path}. Give each a file of its own.")
+        file = RecordingFile(path)
+        # If nothing was started, the same command must work the next time.
+        self._exits.callback(lambda: None if self._began else file.remove())
+        self._exits.callback(file.close)
+        return file
+
+    def _serve_endpoints(self) -> None:
+        if self._options.listen:
+            from looptop.outputs.endpoints import Endpoints
+
+            endpoints = Endpoints(*self._options.listen, self.monitor)
+            self._exits.callback(endpoints.close)
+            if not self._options.listen[1]:
+                self.monitor.tell(f"Serving {endpoints.url}/metrics and /healthz.")
 
     def _time_to_leave(self) -> bool:
         return time.monotonic() >= self._deadline or (bool(self._signals.received) and not self._relays)
@@ -112,10 +140,10 @@ class Session:
             say(f"Ending {subject.label}. It has {grace:g} s; press Ctrl+C to kill it now.")
         subject.stop(grace)
 
-    def _write_report(self, snapshot: Snapshot) -> str | None:
+    def _write_report(self, report: Report) -> str | None:
         try:
             if self._report:
-                self._report.write(snapshot, self.monitor.wall_time(snapshot.start))
+                self._report.write(report)
         except LooptopError as error:
             return str(error)
         return None
@@ -139,5 +167,16 @@ class Session:
             return 1
         if snapshot.worst_lag < limit:
             return 0
-        say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.")
+        say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.{_culprit(snapshot, limit)}")
         return LAG_EXCEEDED
+
+
+def _culprit(snapshot: Snapshot, limit: float) -> str:
+    """The last line of a failed build should be enough to act on."""
+    stalls = (stall for loop in snapshot.loops for stall in loop.stalls if stall.cause is not Cause.SUSPENDED)
+    longest = max(stalls, key=lambda stall: stall.duration, default=None)
+    if longest is None or longest.duration < limit:
+        return f" Add --threshold {limit:g} to see the line." if 1 <= limit < snapshot.threshold else ""
+    if longest.site is None:
+        return f" The longest stall was {longest.cause}, with no line to blame."
+    return f" The longest stall was {'at' if longest.certainty == 'live' else 'probably at'} {longest.site.full}."

@@ -1,17 +1,19 @@
 """The JSON that users script against. Fields may be added, but never changed or removed."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Snapshot, Stall
+from looptop.model.account import Report
+from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Stall
 
 FORMAT = 1
 
 Json = dict[str, Any]
 
 
-def render_report(snapshot: Snapshot, started_at: datetime) -> str:
+def render_report(made: Report) -> str:
+    snapshot, started_at = made.snapshot, datetime.fromtimestamp(made.started_at, UTC)
     report = {
         "format": FORMAT,
         "started_at": started_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -29,7 +31,7 @@ def render_runs(runtime: str, runs: list[Run]) -> str:
     return json.dumps({"format": FORMAT, "runtime": runtime, "runs": [_run(run) for run in runs]}, indent=2) + "\n"
 
 
-def _figures(figures: Figures) -> Json:
+def figures_json(figures: Figures) -> Json:
     lag = figures.lag
     return {
         "lag_ms": {name: lag and round(getattr(lag, name), 2) for name in ("p50", "p90", "p99", "max")},
@@ -46,9 +48,9 @@ def _loop(loop: LoopSnapshot, start: float) -> Json:
         "thread": loop.thread,
         "events_dropped": loop.events_dropped,
         "stall_count": loop.stall_count,
-        **_figures(loop.overall),
+        **figures_json(loop.overall),
         "blocked_ms": round(loop.blocked, 2),
-        "stalls": [_stall(stall, start) for stall in loop.stalls],
+        "stalls": [stall_json(stall, start) for stall in loop.stalls],
         "sites": [_site_total(total) for total in loop.sites],
         "sync_io": [{"call": each.call, "site": _place(each.site), "count": each.count} for each in loop.sync_calls],
         "findings": [{"rule": finding.rule, "text": finding.text} for finding in loop.findings],
@@ -59,7 +61,7 @@ def _place(place: Place) -> Json:
     return {"file": place.file, "line": place.line, "function": place.function}
 
 
-def _stall(stall: Stall, start: float) -> Json:
+def stall_json(stall: Stall, start: float) -> Json:
     return {
         "start_s": round((stall.start - start) / 1000, 3),
         "duration_ms": round(stall.duration, 2),
@@ -88,4 +90,4 @@ def _site_total(total: SiteTotal) -> Json:
 
 def _run(run: Run) -> Json:
     outcome = {"result": run.result, "error": run.error, "output": run.output}
-    return {"scenario": run.scenario, "total_ms": round(run.total, 2), **_figures(run.figures), **outcome}
+    return {"scenario": run.scenario, "total_ms": round(run.total, 2), **figures_json(run.figures), **outcome}

@@ -4,14 +4,38 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from looptop.errors import LooptopError, reason
-from looptop.model.snapshot import Snapshot
+from looptop.model.account import Report
+from looptop.outputs.folded import render_folded
 from looptop.outputs.json_report import render_report
+from looptop.outputs.text import render_text
+from looptop.recording.format import MAGIC
 
-_FORMATS: dict[str, Callable[[Snapshot, datetime], str]] = {".json": render_report}
+
+def _render_html(report: Report) -> str:
+    from looptop.outputs.html.page import render_page  # jinja2 is slow to import
+
+    return render_page(report)
+
+
+_FORMATS: dict[str, Callable[[Report], str]] = {
+    ".json": render_report,
+    ".html": _render_html,
+    ".htm": _render_html,
+    ".folded": render_folded,
+    ".txt": render_text,
+}
+
+
+def render(suffix: str, report: Report) -> str:
+    return _FORMATS[suffix](report)
+
+
+def _is_recording(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 class ReportFile:
@@ -22,6 +46,8 @@ class ReportFile:
         try:
             if os.path.lexists(self._target):
                 os.close(os.open(self._target, os.O_WRONLY | os.O_NONBLOCK))
+            if self._target.is_file() and _is_recording(self._target):
+                raise LooptopError(f"Cannot write the report to {path}: it holds a recording. Choose another path.")
             tempfile.TemporaryFile(dir=self._target.parent).close()
         except OSError as error:
             raise LooptopError(f"Cannot write the report to {path}: {reason(error)}. Choose another path.") from None
@@ -29,8 +55,8 @@ class ReportFile:
             endings = ", ".join(_FORMATS)
             raise LooptopError(f"Cannot write the report to {path}: its ending names no format. Use {endings}.")
 
-    def write(self, snapshot: Snapshot, started_at: datetime) -> None:
-        data = _FORMATS[self._suffix](snapshot, started_at).encode()
+    def write(self, report: Report) -> None:
+        data = render(self._suffix, report).encode()
         # Whole or not at all, so that a full disk does not cost the previous report too.
         draft = self._target.with_name(f".looptop-{os.getpid()}.tmp")
         try:

@@ -1,7 +1,9 @@
 """Stalls and summaries as plain text, for logs and bug reports."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
+from looptop.model.account import Report
 from looptop.model.snapshot import LoopSnapshot, Snapshot, Stall
 from looptop.model.stall_log import rank_sites
 from looptop.words import count, duration, millis, percent, printable
@@ -38,7 +40,7 @@ def stall_report(stall: Stall) -> str:
     if len(stall.split) > 1:
         lines += ["", "Time by line:", *(f"  {duration(ms):>8}  {place.full}" for place, ms in stall.split)]
     if excerpt := stall.excerpt:
-        lines += ["", *filter(None, [excerpt.problem])]
+        lines += ["", *filter(None, [printable(excerpt.problem or "")])]
         for number, text in enumerate(excerpt.lines, excerpt.first_line):
             lines.append(f"{'>' if number == excerpt.line else ' '} {number:>5}  {printable(text.expandtabs(4))}")
     if stall.stack:
@@ -61,6 +63,20 @@ def summary(snapshot: Snapshot) -> str:
         lines += ["", "  Findings"]
         lines += [f"    {f.rule}{f' (pid {loop.pid})' if total > 1 else ''}: {f.text}" for loop, f in others]
     return "\n".join(lines)
+
+
+def start_time(report: Report) -> str:
+    return f"{datetime.fromtimestamp(report.started_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def render_text(report: Report) -> str:
+    """The closing summary, and then the worst stall of each site in full."""
+    snapshot = report.snapshot
+    parts = [f"From {start_time(report)}, looptop {summary(snapshot)}\n"]
+    parts += [f"Note: {printable(notice)}\n" for notice in snapshot.notices]
+    sites = rank_sites(total for loop in snapshot.loops for total in loop.sites)
+    parts += [f"{rank}. {stall_report(total.worst)}" for rank, total in enumerate(sites[:_MAX_SITES], 1)]
+    return "\n".join(parts)
 
 
 def _loop_summary(loop: LoopSnapshot) -> Iterator[str]:

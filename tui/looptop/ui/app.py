@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar
 
 from textual.app import App, ComposeResult
@@ -10,9 +11,10 @@ from textual.screen import ModalScreen
 
 from looptop.errors import LooptopError
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
-from looptop.monitor import Monitor
+from looptop.monitor import Feed
 from looptop.subject import Subject
 from looptop.ui import plot
+from looptop.ui.keys import Controls, live_controls
 from looptop.ui.palette import DARK, LIGHT
 from looptop.ui.screens.confirm import ConfirmScreen
 from looptop.ui.screens.help import HelpScreen
@@ -44,6 +46,7 @@ class Dashboard(App[None]):
         Binding("escape", "back"),
         Binding("space", "pause"),
         Binding("r", "reset"),
+        Binding("v,ctrl+s", "save"),
         Binding("t", "switch_theme"),
         Binding("z", "zoom"),
         Binding("h", "whole_run"),
@@ -52,7 +55,7 @@ class Dashboard(App[None]):
         *(Binding(str(number), f"tab({number})") for number in range(1, 10)),
     ]
 
-    def __init__(self, monitor: Monitor, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
         super().__init__()
         self._monitor, self._subject, self._time_to_leave = monitor, subject, time_to_leave
         self._live = LiveTab(has_scenarios=bool(subject.scenarios))
@@ -88,6 +91,9 @@ class Dashboard(App[None]):
         self._show()
         self.set_interval(_FRAME_S, self._next_frame)
         self.call_after_refresh(self.run_worker, plot.load, thread=True)
+
+    def controls(self) -> Controls:
+        return live_controls(paused=self._frozen is not None)
 
     def on_row_list_moved(self) -> None:
         self._show()
@@ -134,6 +140,16 @@ class Dashboard(App[None]):
         self._monitor.reset()
         self._frozen = None
         self._show()
+
+    def action_save(self) -> None:
+        if self._trigger.is_held_down("save", time.monotonic()):
+            return
+        try:
+            self._monitor.save(path := Path(time.strftime("looptop-%Y%m%d-%H%M%S.rec")))
+        except LooptopError as error:
+            self.notify(printable(str(error)), severity="warning", markup=False)
+        else:
+            self.notify(f"Saved. See it with: looptop replay {path}", markup=False)
 
     def action_switch_theme(self) -> None:
         self._palette = LIGHT if self._palette is DARK else DARK
@@ -200,6 +216,7 @@ class Dashboard(App[None]):
             palette=self._palette,
             ending=ending,
             paused=self._frozen is not None,
+            controls=self.controls(),
             span_s=self._span_s,
             whole_run=self._whole_run,
             chosen_run=self._live.chosen_run,
@@ -225,8 +242,11 @@ def _mood(view: View) -> object:
     return view.ending, view.starting, plot.is_loaded(), loop and (loop.id, loop.state, loop.health)
 
 
-def show_dashboard(monitor: Monitor, subject: Subject, time_to_leave: Callable[[], bool]) -> None:
-    dashboard = Dashboard(monitor, subject, time_to_leave)
+def show_dashboard(monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool]) -> None:
+    run_dashboard(Dashboard(monitor, subject, time_to_leave))
+
+
+def run_dashboard(dashboard: Dashboard) -> None:
     dashboard.run()
     if dashboard.return_code:
         raise LooptopError("The dashboard failed, which is a bug in looptop. --headless works without it.")

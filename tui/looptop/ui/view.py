@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from looptop.model.snapshot import LoopSnapshot, Run, Snapshot
 from looptop.subject import Subject
+from looptop.ui.keys import Controls
 from looptop.ui.palette import Palette
 
 
@@ -15,6 +16,7 @@ class View:
     palette: Palette
     ending: str | None
     paused: bool
+    controls: Controls
     span_s: int
     whole_run: bool
     chosen_run: Run | None

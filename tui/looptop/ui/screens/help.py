@@ -9,10 +9,9 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from looptop.ui.view import View
+from looptop.words import printable
 
 _KEYS = [
-    ("space", "Pause the picture. Collecting goes on."),
-    ("r  t", "Reset the figures. Switch between the dark and the light theme."),
     ("z  h", "Zoom the timeline. Show the histogram of 10 s or of the whole run."),
     ("n  p", "Go to the next or the previous loop."),
     ("↑ ↓  j k", "Move in a list. Choosing a run shows its own histogram."),
@@ -43,8 +42,8 @@ class HelpScreen(ModalScreen[None]):
         table.add_column()
         scenarios = [(each.key, f"{each.title}.") for each in view.subject.scenarios if each.key]
         notices = [("note", notice) for notice in view.snapshot.notices]
-        for name, text in (*scenarios, *_KEYS, ("", ""), *_WORDS, *notices):
-            table.add_row(Text(name), Text(text))
+        for name, text in (*scenarios, *view.controls.help, *_KEYS, ("", ""), *_WORDS, *notices):
+            table.add_row(Text(name), Text(printable(text)))
         box = VerticalScroll(Static(table), classes="dialog")
         box.border_title, box.border_subtitle = "Help", "Esc closes"
         yield box

@@ -32,7 +32,7 @@ class KeyBar(Panel):
             return join(parts, room)
 
         scenarios = [(s.key, s.name.capitalize(), f"app.scenario({s.name!r})") for s in view.subject.scenarios if s.key]
-        common = [("space", "Resume" if view.paused else "Pause", "app.pause"), ("r", "Reset", "app.reset")]
+        common: list[_Key] = [*view.controls.keys]
         if len(view.snapshot.loops) > 1:
             common.insert(0, ("n", "Next loop", "app.step(1)"))
         own = _BY_TAB.get(view.tab, [])

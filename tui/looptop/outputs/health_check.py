@@ -1,0 +1,38 @@
+"""The answer of /healthz."""
+
+from typing import Any
+
+from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
+from looptop.model.tally import WINDOW_MS
+from looptop.model.timeline import SLOT_MS
+from looptop.outputs.json_report import figures_json, stall_json
+from looptop.words import duration
+
+FAILING_LAG_MS = 1000
+
+
+def check_health(snapshot: Snapshot) -> dict[str, Any]:
+    loops = [loop for loop in snapshot.loops if loop.state is not LoopState.ENDED]
+    worst = max((_recent_lag(loop, snapshot.now) for loop in loops), default=0)
+    reason = None
+    if worst >= FAILING_LAG_MS:
+        reason = f"Lag reached {duration(worst)} in the last 10 s."
+    elif all(loop.state is LoopState.STOPPED for loop in loops):
+        reason = "No event loop is being watched."
+    return {"ok": reason is None, "reason": reason, "loops": [_loop(loop, snapshot.start) for loop in loops]}
+
+
+def _recent_lag(loop: LoopSnapshot, now: float) -> float:
+    if loop.state in (LoopState.RUNNING, LoopState.WARMING_UP):
+        return loop.recent.lag.max if loop.recent.lag else 0
+    # A loop that is at rest keeps its last figures, however old they get.
+    slots_left = int(loop.timeline.last - (now - WINDOW_MS) // SLOT_MS)
+    return max((slot.lag for slot in loop.timeline.slots[-slots_left:] if slot), default=0) if slots_left > 0 else 0
+
+
+def _loop(loop: LoopSnapshot, start: float) -> dict[str, Any]:
+    about = {"id": loop.id, "pid": loop.pid, "runtime": loop.runtime, "thread": loop.thread, "state": loop.state}
+    stall = loop.current_stall and stall_json(loop.current_stall, start)
+    # Anyone who can reach the port may ask, so no path or line of code is told.
+    current = stall and {name: stall[name] for name in ("duration_ms", "cause")}
+    return about | {"health": loop.health, **figures_json(loop.recent), "current_stall": current}

@@ -1,0 +1,71 @@
+"""Chooses what the page says. The template escapes every value."""
+
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from looptop import words
+from looptop.model.account import Report
+from looptop.model.snapshot import Cause, LoopSnapshot, SiteTotal
+from looptop.model.stall_log import rank_sites
+from looptop.outputs import text
+from looptop.outputs.html import charts
+
+_MAX_CHARTED = 8
+_MAX_SITES = 30
+_MAX_STALLS = 15
+
+
+class Verdict(NamedTuple):
+    kind: str
+    label: str
+    headline: str
+
+
+def render_page(report: Report) -> str:
+    snapshot = report.snapshot
+    loops = sorted(snapshot.loops, key=lambda loop: -loop.blocked)
+    sites = [total for total in rank_sites(total for loop in loops for total in loop.sites) if total.blocked]
+    stalls = [(stall, loop) for loop in loops for stall in loop.stalls if stall.cause is not Cause.SUSPENDED]
+    timelines = {
+        loop.id: charts.Timeline(report.whole_runs[loop.id].history, snapshot.start, snapshot.now, snapshot.threshold)
+        for loop in loops[:_MAX_CHARTED]
+    }
+    environment = Environment(
+        loader=PackageLoader("looptop.outputs.html", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        name: getattr(words, name) for name in ("printable", "millis", "duration", "percent", "clock")
+    }
+    environment.filters |= {"counted": words.count, "loop_name": text.loop_name, "owner": text.owner}
+    return environment.get_template("page.html").render(
+        snapshot=snapshot,
+        started=text.start_time(report),
+        verdict=_verdict(loops, sites, snapshot.threshold),
+        loops=loops,
+        timelines=timelines,
+        histogram=charts.histogram,
+        sites=sites[:_MAX_SITES],
+        more_sites=len(sites[_MAX_SITES:]),
+        longest=sorted(stalls, key=lambda pair: -pair[0].duration)[:_MAX_STALLS],
+        findings=[(finding, loop) for loop in loops[:_MAX_CHARTED] for finding in loop.findings],
+    )
+
+
+def _verdict(loops: list[LoopSnapshot], sites: list[SiteTotal], threshold: float) -> Verdict:
+    if not any(loop.overall.lag for loop in loops):
+        return Verdict("none", "○ No data", "No event loop was measured.")
+    if sites:
+        blocked, stalls = sum(total.blocked for total in sites), sum(total.count for total in sites)
+        hit = sum(loop.blocked > 0 for loop in loops)
+        who = "The loop was" if len(loops) == 1 else f"{hit} of {len(loops)} loops {'was' if hit == 1 else 'were'}"
+        return Verdict(
+            "bad", "■ Blocked", f"{who} blocked for {words.duration(blocked)} in {words.count(stalls, 'stall')}."
+        )
+    if findings := sum(len(loop.findings) for loop in loops):
+        return Verdict("warn", "◆ Needs a look", f"No stalls, but {words.count(findings, 'finding')}.")
+    return Verdict("good", "● Healthy", f"No stalls: no heartbeat was {words.duration(threshold)} late.")

@@ -1,0 +1,71 @@
+"""Events as gzipped JSON lines, after a header."""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+
+from looptop import __version__
+from looptop.model.events import Event
+from looptop.model.settings import Settings
+from looptop.wire.messages import Ms
+
+FORMAT = 1
+MAGIC = b"\x1f\x8b"
+GZIP = 16 + zlib.MAX_WBITS
+MAX_LINE_BYTES = 8 * 2**20
+MAX_EXPANSION = 200
+
+_EMPTY_BLOCK = b"\0\0\0\xff\xff"
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Header(msgspec.Struct, frozen=True):
+    looptop_recording: int
+    written_by: str
+    start: Ms
+    epoch: Annotated[float, msgspec.Meta(ge=-1e13, le=1e14)]  # Unix time, in ms, when the events' clock read 0
+    settings: Settings
+
+
+def new_header(start: float, epoch: float, settings: Settings) -> Header:
+    return Header(FORMAT, __version__, start, epoch, settings)
+
+
+def encode_lines(items: Iterable[Header | Event]) -> bytes:
+    lines = []
+    for item in items:
+        with suppress(UnicodeEncodeError):  # a notice that quotes a path which is not text
+            if len(line := _encode(item)) < MAX_LINE_BYTES:
+                lines.append(line + b"\n")
+    return b"".join(lines)
+
+
+class Member:
+    """One gzip member. It can be read as far as it has been written, and its end holds a checksum."""
+
+    def __init__(self) -> None:
+        self.expanded = 0
+        self._size = 0
+        self._compressor = zlib.compressobj(wbits=GZIP)
+
+    def add(self, lines: bytes) -> bytes:
+        data = self._compressor.compress(lines) + self._compressor.flush(zlib.Z_SYNC_FLUSH)
+        self.expanded += len(lines)
+        # Deep recursion compresses so well that a reader would take it for a bomb.
+        short_by = self.expanded // (MAX_EXPANSION // 2) - self._size - len(data)
+        data += _EMPTY_BLOCK * (short_by // len(_EMPTY_BLOCK))
+        self._size += len(data)
+        return data
+
+    def ending(self) -> bytes:
+        """What would close it now. More may be added instead."""
+        return self._compressor.copy().flush()
+
+
+def whole_member(items: Iterable[Header | Event]) -> bytes:
+    member = Member()
+    return member.add(encode_lines(items)) + member.ending()

@@ -1,0 +1,97 @@
+"""Passes events on to a file and to the tape, from a thread of its own: a slow disk must not delay the watching."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from looptop.errors import LooptopError
+from looptop.model.events import Event, Finished, Tick
+from looptop.recording.file import RecordingFile
+from looptop.recording.format import Header, Member, encode_lines, whole_member
+from looptop.recording.tape import Tape
+
+_WRITE_EVERY_S = 0.25
+_TICK_EVERY_MS = 500
+_MEMBER_BYTES = 256 * 1024
+_MAX_WAITING = 200_000
+_STILL_WATCHING = "Watching goes on, and what was written can be replayed."
+
+
+class Recorder:
+    def __init__(
+        self, header: Header, file: RecordingFile | None, tape: Tape | None, tell: Callable[[str], None]
+    ) -> None:
+        self._file, self._tape, self._tell = file, tape, tell
+        self._member = Member()
+        self._waiting: deque[Event] = deque()
+        self._overrun = False
+        self._now = self._ticked_at = header.start
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="looptop-recorder", daemon=True)
+        if file:
+            try:
+                file.write(whole_member([header]))
+            except LooptopError as error:
+                raise LooptopError(f"{error} Make room, or choose another path.") from None
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def add(self, event: Event, matters: bool) -> None:
+        """In the order in which the model was told. Of the ticks that changed nothing, a few keep the time."""
+        if isinstance(event, Tick):
+            self._now = event.at
+            if not matters and event.at - self._ticked_at < _TICK_EVERY_MS:
+                return
+            self._ticked_at = event.at
+        self._overrun |= len(self._waiting) >= _MAX_WAITING
+        if not self._overrun:
+            self._waiting.append(event)
+
+    def save(self, file: RecordingFile) -> None:
+        """Write the tape as a whole recording."""
+        with self._lock:
+            now = self._now
+            self._write_waiting()
+            parts = [*(self._tape.contents() if self._tape else ()), self._member.ending()]
+        file.write(b"".join([*parts, whole_member([Finished(now)])]))
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._closing.set()
+            self._thread.join()
+            self._write_waiting()
+            self._end_member()
+
+    def _run(self) -> None:
+        while not self._closing.wait(_WRITE_EVERY_S):
+            with self._lock:
+                self._write_waiting()
+
+    def _write_waiting(self) -> None:
+        if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            self._write(data := self._member.add(encode_lines(events)))
+            if self._tape:
+                self._tape.add(data, events)
+        if self._member.expanded >= _MEMBER_BYTES:
+            self._end_member()
+        if self._overrun and self._file:
+            self._give_up(f"Recording to {self._file.path} stopped: the disk is too slow.")
+
+    def _end_member(self) -> None:
+        ending, self._member = self._member.ending(), Member()
+        self._write(ending)
+        if self._tape:
+            self._tape.end_member(ending, self._now)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            if self._file:
+                self._file.write(data)
+        except LooptopError as error:
+            self._give_up(str(error))
+
+    def _give_up(self, sentence: str) -> None:
+        self._file = None
+        self._tell(f"{sentence} {_STILL_WATCHING}")
