@@ -42,7 +42,8 @@ class Ledger:
 
     def chart_counters(self, counters: Counters) -> None:
         if counters.at >= self.counts_from:
-            self._history.add_levels(counters.at, tasks=counters.tasks)
+            heap = counters.heap.used if counters.heap else None
+            self._history.add_levels(counters.at, tasks=counters.tasks, handles=counters.handles, heap_bytes=heap)
 
     def totals(self) -> Totals:
         overall = self.overall

@@ -72,6 +72,8 @@ def stall_json(stall: Stall, start: float) -> Json:
         "stack": [_place(place) for place in stall.stack],
         "split": [{"site": _place(place), "duration_ms": round(ms, 2)} for place, ms in stall.split],
         "task": stall.task,
+        "call": stall.call,
+        "phase": stall.phase,
         "gil_holder": stall.holder,
         "evidence": stall.evidence,
         "advice": stall.advice,

@@ -24,6 +24,11 @@ def owner(stall: Stall) -> str:
     return printable(f"task {stall.task}") if stall.task else ""
 
 
+def within(stall: Stall) -> str:
+    """The native call and the phase of the loop, as far as they are known."""
+    return ", in ".join(filter(None, [printable(stall.call or ""), stall.phase and f"the {stall.phase} phase"]))
+
+
 def stall_line(stall: Stall, loop: LoopSnapshot) -> str:
     length = duration(stall.duration) + ("" if stall.ended else " so far")
     about = ", ".join(filter(None, [f"pid {loop.pid}", owner(stall)]))
@@ -36,6 +41,8 @@ def stall_report(stall: Stall) -> str:
     if stall.site:
         guess = "" if stall.certainty == "live" else " (a guess, taken as the stall ended)"
         lines.insert(1, f"Site: {stall.site.full}{guess}" + (f", {owner(stall)}" if owner(stall) else ""))
+    if within(stall):
+        lines.append(f"In: {within(stall)}")
     lines.append(f"Advice: {stall.advice}")
     if len(stall.split) > 1:
         lines += ["", "Time by line:", *(f"  {duration(ms):>8}  {place.full}" for place, ms in stall.split)]

@@ -60,10 +60,10 @@ class ReplayDashboard(Dashboard):
     def controls(self) -> Controls:
         keys = (
             Key("space", "Pause" if self._player.playing else "Play", "app.pause"),
-            Key("[", "Previous", "app.stall(-1)"),
-            Key("]", "Next stall", "app.stall(1)"),
+            Key("[ ]", "Stall", "app.stall(1)"),
             Key("← →", "Seek", "app.skip(5)"),
             Key("< >", "Speed", "app.speed(1)"),
+            Key("e", "End", "app.seek_share(1)"),
         )
         return Controls(keys, _HELP)
 

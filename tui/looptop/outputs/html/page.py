@@ -42,6 +42,7 @@ def render_page(report: Report) -> str:
         name: getattr(words, name) for name in ("printable", "millis", "duration", "percent", "clock")
     }
     environment.filters |= {"counted": words.count, "loop_name": text.loop_name, "owner": text.owner}
+    environment.filters["within"] = text.within
     return environment.get_template("page.html").render(
         snapshot=snapshot,
         started=text.start_time(report),

@@ -13,7 +13,7 @@ from textual.widgets import Static
 from looptop.model.events import Excerpt
 from looptop.model.snapshot import Origin, Stall
 from looptop.outputs.bars import bar
-from looptop.outputs.text import owner
+from looptop.outputs.text import owner, within
 from looptop.ui.palette import Palette
 from looptop.words import duration, printable
 
@@ -75,8 +75,8 @@ def _account(stall: Stall, palette: Palette) -> Table:
     table.add_row(
         "Evidence", Text.assemble((f"{stall.cause}, {length}", palette.bad + palette.strong), f": {stall.evidence}")
     )
-    if within := [*filter(None, [stall.call and printable(stall.call), stall.phase and f"the {stall.phase} phase"])]:
-        table.add_row("In", Text(", in ".join(within)))
+    if inside := within(stall):
+        table.add_row("In", Text(inside))
     table.add_row("Advice", Text(stall.advice, palette.good))
     return table
 
