@@ -1,11 +1,12 @@
 """The timer on one loop. All of this runs on the loop's thread, so it is kept short."""
 
 import asyncio
+import sys
 import threading
 import time
 from contextvars import Context
 from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from looptop_agent.idle import idle_clock, is_uvloop
 from looptop_agent.protocol import HEARTBEAT_MS, MAX_TEXT, Message, now
@@ -31,12 +32,18 @@ def keeps_real_time(loop: asyncio.AbstractEventLoop) -> bool:
     return is_uvloop(loop) or type(loop).time is asyncio.BaseEventLoop.time
 
 
+def _current_greenlet() -> Any:
+    getcurrent = getattr(sys.modules.get("greenlet"), "getcurrent", None)
+    return getcurrent() if getcurrent else None
+
+
 class Heartbeat:
     def __init__(self, agent: "Agent", loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
         self.loop = loop
         self.id = threading.get_native_id()
         self.ident = threading.get_ident()
         self.base = loop_base(caller)
+        self.greenlet = _current_greenlet()
         self._agent = agent
         self._context = Context()  # so that the timer keeps none of the app's context variables alive
         self._idle = idle_clock(loop)
@@ -71,6 +78,8 @@ class Heartbeat:
             self._timer = self.loop.call_later(HEARTBEAT_MS / 1000, self._tick, context=self._context)
             self._beat(running=True)
             agent.flush_if_overdue(self.mark.at)
+            if self.greenlet is None:
+                self.greenlet = _current_greenlet()
         except Exception:
             pass
 

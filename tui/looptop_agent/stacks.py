@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 from collections.abc import Iterator
+from threading import get_ident
 from types import FrameType
 
 from looptop_agent.protocol import MAX_TEXT
@@ -17,6 +18,7 @@ _ASYNCIO_TURN = {"_run", "_run_once", "_run_forever_setup"}
 
 
 def current_frames() -> dict[int, FrameType]:
+    """The innermost frame of each other thread."""
     if sys.version_info[:2] == (3, 11) and gc.isenabled():
         # 3.11 can start a collection while this call holds the interpreter's list of threads, and deadlock.
         # map makes the three calls with no bytecode between them, so the app never sees the collector off.
@@ -24,6 +26,7 @@ def current_frames() -> dict[int, FrameType]:
         frames: dict[int, FrameType] = list(map(operator.methodcaller("__call__"), steps))[1]
     else:
         frames = sys._current_frames()
+    del frames[get_ident()]  # this very frame: a cycle that would keep all the others until a collection
     return frames
 
 

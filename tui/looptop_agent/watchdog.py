@@ -88,6 +88,9 @@ class Watchdog:
     def _sample(self, heartbeat: Heartbeat, trail: _Trail) -> None:
         began_s = time.thread_time()
         frames = list(outwards(current_frames().get(heartbeat.ident), until=heartbeat.base))
+        if heartbeat.greenlet is not None:
+            # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
+            frames += outwards(heartbeat.greenlet.gr_frame, until=heartbeat.base)
         stack = describe_stack(frames)
         task = asyncio.current_task(heartbeat.loop)
         cpu_s = thread_cpu_s(heartbeat.id)

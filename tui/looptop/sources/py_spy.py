@@ -35,7 +35,9 @@ class _Thread(msgspec.Struct):
 def dump_stacks(source: int, pid: int) -> OutsideStacks | None:
     """None if the stacks changed while they were read. The process is never paused."""
     beside_looptop = sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")
-    program = shutil.which("py-spy", path=os.pathsep.join([*beside_looptop, *os.get_exec_path()]))
+    program = shutil.which(
+        os.environ.get("LOOPTOP_PY_SPY") or "py-spy", path=os.pathsep.join([*beside_looptop, *os.get_exec_path()])
+    )
     if program is None:
         raise StacksUnavailableError("py-spy is not installed. Install it beside looptop")
     since = now()

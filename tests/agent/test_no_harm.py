@@ -1,0 +1,108 @@
+"""A program says and does the same with the agent as without it."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.support.processes import RawReader, looptop, watch, write_program
+
+PROGRAMS = {
+    "threads, tasks and path": """
+        async def main():
+            await asyncio.sleep(0.3)
+            print(threading.active_count(), [task.get_name() for task in asyncio.all_tasks()], sys.path[1:])
+        run(main())
+        print(sys.get_asyncgen_hooks())
+    """,
+    "an exception": """
+        async def main(): raise ValueError("mine")
+        run(main())
+    """,
+    "a fork after a loop": """
+        run(asyncio.sleep(0.02))
+        if os.fork() == 0:
+            run(asyncio.sleep(0.02))
+            sys.exit(4)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """,
+    "finalizers during a stall": """
+        class Noisy:
+            def __del__(self): print("freed in", threading.current_thread().name)
+        def callback():
+            noisy = Noisy()
+            time.sleep(0.1)
+        async def main():
+            asyncio.get_running_loop().call_soon(callback)
+            asyncio.get_running_loop().call_soon(print, "next")
+            await asyncio.sleep(0.2)
+        run(main())
+    """,
+    "async generators": """
+        async def numbers():
+            try: yield 1
+            finally: print("closed")
+        async def main():
+            global kept
+            await (kept := numbers()).__anext__()
+        run(main())
+    """,
+    "a loop with a made-up clock": """
+        class Frozen(asyncio.SelectorEventLoop):
+            def time(self): return 0
+        async def main(): print(len(loop._scheduled))
+        (loop := Frozen()).run_until_complete(main())
+        loop.close()
+    """,
+    "a loop left running at exit": """
+        threading.Thread(target=lambda: run(asyncio.sleep(60)), daemon=True).start()
+        time.sleep(0.3)
+        sys.exit(5)
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_output_and_status_are_the_programs_own(tmp_path, python, name):
+    command = [python, "-X", "dev", write_program(tmp_path, PROGRAMS[name])]
+    plain = subprocess.run(command, capture_output=True, text=True, check=False)
+    watched = looptop("run", "--", "sh", "-c", '"$@" 2>"$0"', tmp_path / "stderr", *command)
+    assert (watched.returncode, watched.stdout) == (plain.returncode, plain.stdout)
+
+    def without_timings(text):
+        return [line for line in text.splitlines() if not line.startswith("Executing <")]
+
+    assert without_timings((tmp_path / "stderr").read_text()) == without_timings(plain.stderr)
+
+
+def test_the_sitecustomize_that_ours_hides_still_runs(tmp_path, python):
+    (tmp_path / "sitecustomize.py").write_text("OWN = 'theirs'")
+    program = write_program(tmp_path, "import sitecustomize; print(sitecustomize.OWN); run(asyncio.sleep(0.05))")
+    watched = watch(tmp_path, python, program, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert watched.stdout == "theirs\n"
+    assert watched.loop
+
+
+def test_a_python_that_runs_no_loop_loads_next_to_nothing(python):
+    code = "import sys; print(*sorted(sys.modules))"
+    plain = subprocess.run([python, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    added = set(looptop("run", "--", python, "-c", code).stdout.split()) - set(plain)
+    assert (
+        {"looptop_agent"} <= added <= {"looptop_agent", "looptop_agent.hooks", "sitecustomize", "atexit", "__future__"}
+    )
+
+
+def test_a_forked_child_leaves_its_parents_socket_alone(start_app):
+    source = """
+        looptop_agent.start()
+        run(asyncio.sleep(0.02))
+        if os.fork() == 0:
+            sys.exit()
+        os.wait()
+        print(flush=True)
+        run(until_told())
+    """
+    app, path = start_app(source)
+    assert app.stdout.readline() == "\n"
+    with RawReader(path) as reader:
+        assert reader.until("hello")["pid"] == app.pid

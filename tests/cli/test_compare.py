@@ -1,0 +1,25 @@
+import json
+
+from tests.support.processes import assert_one_sentence, looptop
+
+
+def test_the_same_work_with_three_effects_on_the_loop(runtime):
+    report = json.loads(looptop("compare", "--json", "--runtime", runtime).stdout)
+    blocking, chunked, worker = report["runs"]
+    assert (report["format"], report["runtime"]) == (1, runtime)
+    assert [run["scenario"] for run in report["runs"]] == ["blocking", "chunked", "worker"]
+    assert int(blocking["result"]) == int(chunked["result"]) == int(worker["result"])
+    assert blocking["lag_ms"]["max"] >= 0.9 * blocking["total_ms"]
+    assert max(chunked["lag_ms"]["p90"], worker["lag_ms"]["p90"]) < blocking["lag_ms"]["max"] / 5
+    assert blocking["heartbeats"]["seen"] <= 3 < chunked["heartbeats"]["seen"]
+    assert worker["elu"] < 0.4 < chunked["elu"]
+
+
+def test_the_table_has_bars():
+    header, blocking, worker = looptop("compare", "blocking", "worker").stdout.splitlines()[:3]
+    assert "max lag" in header
+    assert blocking.count("█") > 4 * worker.count("█")
+
+
+def test_an_unknown_scenario_gets_the_nearest():
+    assert_one_sentence(looptop("compare", "chunkd"), 1, "'chunkd'", "chunked")

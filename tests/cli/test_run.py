@@ -1,0 +1,122 @@
+import os
+import socket
+import sys
+
+import psutil
+import pytest
+
+import looptop as package
+from tests.support.processes import assert_one_sentence, is_gone, looptop, watch, write_program
+
+STALL = "async def main(): time.sleep(0.3)\nrun(main())\n"
+
+
+def test_version():
+    assert looptop("--version").stdout == f"looptop {package.__version__}\n"
+
+
+def test_the_report_keeps_to_the_contract(tmp_path, socket_folder):
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, STALL))
+    report, loop, stall = watched.report, watched.loop, watched.longest
+    assert (report["format"], report["started_at"][-1]) == (1, "Z")
+    assert (loop["id"], loop["thread"], loop["events_dropped"]) == (f"{loop['pid']}:{loop['pid']}", "MainThread", 0)
+    assert list(loop["lag_ms"].values()) == sorted(loop["lag_ms"].values())
+    assert loop["heartbeats"]["expected"] - loop["heartbeats"]["seen"] >= 28
+    assert loop["blocked_ms"] >= stall["duration_ms"] >= 285
+    assert 0 < stall["start_s"] < report["duration_s"]
+    assert stall["ended"]
+    assert stall["site"] == stall["stack"][0]
+    assert list(socket_folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "status"),
+    [
+        ("", [], 0),
+        ("", ["--max-lag", "200"], 3),
+        ("", ["--max-lag=200ms", "--threshold", "5000"], 3),
+        ("", ["--max-lag", "20000"], 0),
+        ("", ["--max-lag", "200", "--warmup", "30"], 0),
+        ("sys.exit(7)", ["--max-lag", "200"], 7),
+        ("os.kill(os.getpid(), 9)", [], 137),
+    ],
+)
+def test_exit_status(tmp_path, ending, flags, status):
+    assert looptop("run", *flags, "--", sys.executable, write_program(tmp_path, STALL + ending)).returncode == status
+
+
+def test_the_command_keeps_its_streams_and_its_own_options():
+    done = looptop("run", "sh", "-c", 'cat; echo "$1" >&2', "sh", "--headless", input="hello")
+    assert done.stdout == "hello"
+    assert done.stderr.startswith("--headless\n")
+
+
+def test_duration_ends_even_a_stubborn_family(tmp_path):
+    source = "import signal; signal.signal(15, signal.SIG_IGN); print(os.getpid(), flush=True); run(asyncio.sleep(60))"
+    command = "sh", "-c", '"$@"; true', "sh", sys.executable, write_program(tmp_path, source)
+    watched = watch(tmp_path, *command, flags=["--duration", "2", "--grace", "0.3"])
+    assert watched.status == 0
+    assert not psutil.pid_exists(pid := int(watched.stdout)) or is_gone(psutil.Process(pid))
+
+
+def test_a_command_with_no_loop_is_told_why():
+    isolated = "--", sys.executable, "-I", "-c", "import asyncio; asyncio.run(asyncio.sleep(0))"
+    assert_one_sentence(looptop("run", *isolated), 0, "No event loop", "-I")
+    assert_one_sentence(looptop("run", "--max-lag", "100", *isolated), 1, "No event loop")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["run"], 2, "no command"),
+        (["run", "--", "no-such-\x1bcommand"], 1, r"no-such-\x1bcommand"),
+        (["run", "--", "/etc/passwd"], 1, "permission denied"),
+        (["run", "--threshold", "nan", "true"], 2, "--threshold"),
+        (["run", "--duration", "-1", "true"], 2, "--duration"),
+        (["run", "--app-root", "/no/such", "true"], 2, "/no/such"),
+        (["demo", "--runtime", "trio"], 2, "uvloop"),
+        (["dance"], 2, "dance"),
+    ],
+)
+def test_bad_usage(arguments, status, words):
+    assert_one_sentence(looptop(*arguments), status, words)
+
+
+@pytest.mark.parametrize("report", ["missing/report.json", "folder.json", "report.xyz", "/proc/report.json"])
+def test_a_bad_report_path_is_found_before_the_run(tmp_path, report):
+    (tmp_path / "folder.json").mkdir()
+    assert_one_sentence(looptop("run", "--report", report, "--", "touch", "ran", cwd=tmp_path), 1, report)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_an_old_report_survives_a_command_that_cannot_start(tmp_path):
+    (report := tmp_path / "old.json").write_text("precious")
+    assert looptop("run", "--report", report, "--", "no-such-command").returncode == 1
+    assert report.read_text() == "precious"
+
+
+def test_a_report_whose_folder_vanishes_is_saved_elsewhere(tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = looptop("run", "--report", folder / "r.json", "--", "rmdir", folder, env=environment)
+    (spare,) = tmp_path.glob("*.json")
+    assert done.returncode == 1
+    assert str(spare) in done.stderr
+
+
+def test_a_socket_folder_of_another_user_is_refused(socket_folder, monkeypatch):
+    if os.geteuid() == 0:
+        os.chown(socket_folder, 12345, -1)
+    else:
+        monkeypatch.setenv("LOOPTOP_DIR", "/usr")
+    assert_one_sentence(looptop("run", "true"), 1, "belongs to user", "LOOPTOP_DIR")
+
+
+def test_only_stale_sockets_are_swept(socket_folder):
+    with socket.socket(socket.AF_UNIX) as stale, socket.socket(socket.AF_UNIX) as live:
+        stale.bind(str(socket_folder / "99999998.sock"))
+        live.bind(str(socket_folder / "99999999.sock"))
+        live.listen()
+        (socket_folder / "99999997.sock").write_text("not a socket")
+        looptop("run", "true")
+    assert sorted(path.name for path in socket_folder.iterdir()) == ["99999997.sock", "99999999.sock"]

@@ -1,0 +1,75 @@
+import os
+import signal
+import sys
+import urllib.request
+
+import psutil
+import pytest
+
+from tests.support.processes import LOOPTOP, is_gone, wait_until, write_program
+
+COUNTER = """
+    import signal
+    seen = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, lambda number, _: seen.append(number))
+    async def main():
+        await asyncio.sleep(0.3)
+        print(os.getpid(), flush=True)
+        while not seen:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(1)
+        print(*seen)
+    run(main())
+"""
+
+
+def with_default_signals():
+    """A test run in the background, or under nohup, inherits ignored signals."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.fixture
+def start(spawn, tmp_path):
+    def start(source, *flags):
+        command = [*LOOPTOP, "run", *flags, "--", sys.executable, write_program(tmp_path, source)]
+        process = spawn(command, start_new_session=True, preexec_fn=with_default_signals)
+        return process, psutil.Process(int(process.stdout.readline()))
+
+    return start
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to looptop", "to the group"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1], ids=lambda n: n.name)
+def test_a_signal_reaches_the_command_exactly_once(start, send, number):
+    process, _ = start(COUNTER)
+    send(process.pid, number)
+    assert process.communicate()[0] == f"{number.value}\n"
+    assert process.returncode == 0
+
+
+def test_sigterm_is_followed_by_sigkill_after_the_grace(start):
+    process, app = start(COUNTER + "    time.sleep(60)", "--grace", "0.2")
+    process.terminate()
+    assert process.wait(20) == 128 + signal.SIGKILL
+    assert is_gone(app)
+
+
+def test_the_command_outlives_a_killed_looptop(start):
+    process, app = start(COUNTER)
+    process.kill()
+    process.wait()
+    app.send_signal(signal.SIGUSR1)
+    assert process.stdout.readline() == f"{signal.SIGUSR1.value}\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda n: n.name)
+def test_the_demo_serves_http_and_ends_with_looptop(spawn, number):
+    process = spawn([*LOOPTOP, "demo"])
+    url = next(word for word in process.stderr.readline().split() if word.startswith("http://127.0.0.1:"))
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+        assert b"answered" in answer.read()
+    family = wait_until(lambda: len(found := psutil.Process(process.pid).children(recursive=True)) >= 3 and found)
+    process.send_signal(number)
+    wait_until(lambda: all(map(is_gone, family)))
