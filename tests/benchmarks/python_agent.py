@@ -75,5 +75,6 @@ def main():
                 )
 
             show(f"a computing stall of {seconds} s is longer by", [lost(watched) - lost([]) for _ in range(5)], "%", 2)
-    added = [start_up_ms(with_agent(Settings())) - start_up_ms(None) for _ in range(60)]
+    on, off = with_agent(Settings()), dict(os.environ)
+    added = [(start_up_ms(on) - start_up_ms(off) - start_up_ms(off) + start_up_ms(on)) / 2 for _ in range(40)]
     show("start-up added to a Python with no loop", added, "ms", 2)

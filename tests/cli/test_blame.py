@@ -81,7 +81,7 @@ def test_causes_with_no_line(tmp_path, python, runtime, cause, setup, body):
 
 @pytest.mark.parametrize("with_looptop", [False, True], ids=["alone", "as by Ctrl+Z"])
 def test_a_stopped_process_does_not_fail_max_lag(tmp_path, spawn, with_looptop):
-    source = "async def main():\n await asyncio.sleep(0.3); print(os.getpid(), flush=True); await asyncio.sleep(3)\nrun(main())"
+    source = in_a_task("await asyncio.sleep(0.2)\nprint(os.getpid(), flush=True)\nawait asyncio.sleep(3)")
     command = [*LOOPTOP, "run", "--max-lag", "1500", "--", sys.executable, write_program(tmp_path, source)]
     process = spawn(command, start_new_session=True)
     app = psutil.Process(int(process.stdout.readline()))
@@ -99,7 +99,8 @@ def test_the_caller_of_a_very_deep_recursion_is_found(tmp_path):
     (library / "deep.py").write_text(
         "import time\ndef dive(n, then=lambda: time.sleep(0.4)):\n return dive(n - 1, then) if n else then()"
     )
-    setup = f"sys.path.append({str(library)!r}); sys.setrecursionlimit(20000); import deep\ndef mine():\n    deep.dive(5000)  # blame"
+    setup = f"sys.path.append({str(library)!r}); sys.setrecursionlimit(20000); import deep\n"
+    setup += "def mine():\n    deep.dive(5000)  # blame"
     program = write_program(tmp_path, in_a_task("deep.dive(500, mine)", setup))
     assert_blamed(watch(tmp_path, sys.executable, program).longest, program, "blocking-call")
     claimed = watch(tmp_path, sys.executable, program, flags=["--app-root", library]).longest

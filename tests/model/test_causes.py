@@ -8,7 +8,7 @@ from looptop.wire import messages as wire
 from tests.support.story import AGENT, HANDLER, PACKAGES, STDLIB, Story, frame
 
 TURN = (frame(f"{STDLIB}/asyncio/events.py", 80, "_run"), frame(f"{STDLIB}/asyncio/base_events.py", 19, "_run_once"))
-POLL = (frame(f"{STDLIB}/selectors.py", 4, "select"), frame(f"{AGENT}/idle.py", 3, "select"), TURN[1])
+POLL = (frame(f"{STDLIB}/selectors.py", 4, "select"), frame(f"{AGENT}/selector_heartbeat.py", 3, "select"), TURN[1])
 LIBRARY = frame(f"{PACKAGES}/requests/api.py", 5, "get")
 SOCKET = frame(f"{STDLIB}/socket.py", 7, "readinto")
 OTHER = frame(line=20)

@@ -84,16 +84,16 @@ async def test_the_stalls_tab(dashboard):
         await user.sees(
             "in spin", "time.sleep(0.9)  # [bold]not markup[/]", "ms waiting", "asyncio.sleep(…)", "in main"
         )
-        assert user.text.index("in save") < user.text.index("in spin")
+        assert user.text.rindex("in spin") > user.text.index("in save", user.text.index("Sites by"))
         await user.press("y")
         assert "Stack, innermost first" in user.app.clipboard
         assert "in save" in user.app.clipboard
         await user.press("o")
         await user.sees("Sites by count")
-        assert user.text.index("in spin") < user.text.index("in save")
+        assert user.text.index("in spin", user.text.index("Sites by")) < user.text.rindex("in save")
         await user.press("g", "slash", *"CPU spin", "enter")
         await user.sees("Stalls by time · filter: CPU spin")
-        assert "in save" not in user.text
+        assert "in save" not in user.text.partition("Stalls by")[2]
         await user.press("escape")
         await user.sees("in save")
         await user.press("escape")

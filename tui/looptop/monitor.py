@@ -29,6 +29,7 @@ class Feed(Protocol):
     """What the dashboard shows: a live monitor, or a recording that is being played."""
 
     def snapshot(self) -> Snapshot: ...
+    def has_stall(self) -> bool: ...
     def reset(self) -> None: ...
     def run_scenario(self, loop: LoopSnapshot, name: str) -> None: ...
     def save(self, path: Path) -> None: ...
@@ -104,6 +105,11 @@ class Monitor:
     def snapshot(self) -> Snapshot:
         with self._shared.lock:
             return self._shared.model.snapshot()
+
+    def has_stall(self) -> bool:
+        """Far cheaper than a snapshot."""
+        with self._shared.lock:
+            return self._shared.model.has_stall()
 
     def totals(self) -> tuple[Snapshot, dict[str, Totals]]:
         """By loop, with a snapshot of the same moment."""

@@ -2,7 +2,6 @@
 
 import _thread
 import os
-import select
 import signal
 import sys
 import threading
@@ -19,30 +18,33 @@ from looptop_agent.manners import ForkWarning, let_launcher_read_stacks
 from looptop_agent.outbox import Outbox
 from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Message, now
 from looptop_agent.scenarios import Scenarios
+from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.server import Server
 from looptop_agent.settings import Settings
 from looptop_agent.sync_io import SyncIoTracer
 from looptop_agent.watchdog import Watchdog
 
 _OVERDUE_MS = BATCH_MS + 15
-_COUNTERS_MS = 200
+_EARLIEST_BATCH_MS = BATCH_MS - 15  # so that a batch can share a wake-up with the watchdog
+_COUNT_POOLS_MS = 200
+_COUNT_MS = 500
 _EXIT_FLUSH_MS = 250
 _LOCK_WAIT_S = 0.02
 _REST_S = 0.005
 
 
 class Agent:
-    def __init__(self, adopt: Callable[[AbstractEventLoop], None]) -> None:
+    def __init__(self, on_orphan: Callable[[AbstractEventLoop], None]) -> None:
         settings = Settings.from_environment(os.environ)
-        self.adopt = adopt
-        self.disowned = False
+        self.on_orphan = on_orphan
         self.outbox = Outbox()
         self.fork_warning = ForkWarning()
         self._heartbeats: dict[int, Heartbeat] = {}  # by thread
         self._counters: dict[Heartbeat, Counters] = {}
         self._lock = _thread.allocate_lock()  # over the outbox's history and the server
         self._server = Server(self.outbox, self._hello, self._on_command)
-        self._flushed_at = self._counted_at = now()
+        self._flushed_at = self._count_due = now()
+        self.overdue_at = self._flushed_at + _OVERDUE_MS
         self._closed = False
         self._thread_id: int | None = None
         self._scenarios = Scenarios(settings.scenario_folders, self._announce)
@@ -57,10 +59,7 @@ class Agent:
         if threading.get_ident() in self._heartbeats or not keeps_real_time(loop):
             return
         self._scenarios.prepare()
-        heartbeat = Heartbeat(self, loop, caller)
-        at = heartbeat.mark.at
-        self.outbox.put(heartbeat.describe() | {"since": round(at, 2)})
-        self.outbox.put((heartbeat.id, at, at, None, True))
+        heartbeat = begin_heartbeat(self, loop, caller)
         self._heartbeats[heartbeat.ident] = heartbeat
         self._flush_from_app()
 
@@ -71,10 +70,8 @@ class Agent:
             heartbeat.stop()
             self._flush_from_app()
 
-    def flush_if_overdue(self, at: float) -> None:
-        """A busy loop can keep the GIL from our thread, and readers would take the silence for a stall."""
-        if at - self._flushed_at > _OVERDUE_MS:
-            self._flush(wait_s=0)
+    def watches(self, heartbeat: Heartbeat) -> bool:
+        return self._heartbeats.get(heartbeat.ident) is heartbeat
 
     def close(self) -> None:
         self._closed = True
@@ -95,7 +92,7 @@ class Agent:
 
     def disown(self) -> None:
         """In a forked child: the thread is gone, and the sockets are the parent's."""
-        self.disowned = self._closed = True
+        self._closed, self.overdue_at = True, 0
         self._heartbeats.clear()
         self.fork_warning.restore()
         self.gc_clock.remove()
@@ -145,12 +142,13 @@ class Agent:
     def _flush_from_app(self, wait_s: float = _LOCK_WAIT_S) -> None:
         """At once, since what the app does next may hold the GIL."""
         if self._server.readers:
-            self._flush(wait_s)
+            self.flush(wait_s)
 
-    def _flush(self, wait_s: float) -> None:
+    def flush(self, wait_s: float) -> None:
         if not self._closed and self._lock.acquire(timeout=wait_s):
             try:
                 self._flushed_at = now()
+                self.overdue_at = self._flushed_at + _OVERDUE_MS
                 self.outbox.seal()
                 self._server.send()
             finally:
@@ -167,23 +165,14 @@ class Agent:
                 sleep(BATCH_MS / 1000)
 
     def _turn(self) -> None:
-        sample_due, news = self.watchdog.check(self._heartbeats.copy().values())
         at = now()
-        if news or at - self._flushed_at >= BATCH_MS - HEARTBEAT_MS:
-            if at - self._counted_at >= _COUNTERS_MS:
+        sample_due, news = self.watchdog.check(self._heartbeats.copy().values(), at)
+        if news or at - self._flushed_at >= _EARLIEST_BATCH_MS:
+            if at >= self._count_due:
                 self._count(at)
-            self._flush(_LOCK_WAIT_S)
+            self.flush(_LOCK_WAIT_S)
             return  # sending let go of the GIL, perhaps for long: look at the loops again before anything else
-        # With no loop running, wake as if one had just started.
-        sample_due = min(sample_due, at + HEARTBEAT_MS + self.watchdog.sample_from_ms)
-        self._wait(min(sample_due, self._flushed_at + BATCH_MS) - at)
-
-    def _wait(self, timeout_ms: float) -> None:
-        poller = select.poll()
-        with self._lock:
-            for fd, events in self._server.interests().items():
-                poller.register(fd, events)
-        if ready := poller.poll(max(timeout_ms, 0)):
+        if ready := self._server.poller.poll(max(min(sample_due, self._flushed_at + BATCH_MS) - now(), 0)):
             with self._lock:
                 for fd, _ in ready:
                     self._server.handle(fd)
@@ -191,9 +180,11 @@ class Agent:
             sleep(_REST_S)  # however eager the readers, the app gets its GIL
 
     def _count(self, at: float) -> None:
-        self._counted_at = at
+        has_threads = threading.active_count() > 1
+        self._count_due = at + (_COUNT_POOLS_MS if has_threads or self._sync_io else _COUNT_MS)
         self.fork_warning.restore()
-        self.watchdog.busiest.refresh()
+        if has_threads:
+            self.watchdog.busiest.refresh()
         self._put_sync_io()
         self._counters = {h: self._counters.get(h) or Counters(h.loop) for h in self._heartbeats.copy().values()}
         for heartbeat, counters in self._counters.items():

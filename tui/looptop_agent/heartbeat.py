@@ -1,28 +1,39 @@
-"""The timer on one loop. All of this runs on the loop's thread, so it is kept short."""
+"""The timer on one loop. It wakes to cold caches a hundred times a second, so every call that it makes counts."""
 
 import asyncio
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextvars import Context
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Protocol
 
-from looptop_agent.idle import idle_clock, is_uvloop
-from looptop_agent.protocol import HEARTBEAT_MS, MAX_TEXT, Message, now
+from looptop_agent.libuv import idle_ns_reader, is_uvloop
+from looptop_agent.protocol import HEARTBEAT_MS, MAX_TEXT, Mark, Message, monotonic
 from looptop_agent.stacks import describe_frame, loop_base, outwards
 
 if TYPE_CHECKING:
-    from looptop_agent.agent import Agent
+    from looptop_agent.gc_clock import GcClock
+    from looptop_agent.outbox import Outbox
+    from looptop_agent.watchdog import Watchdog
+
+INTERVAL_S = HEARTBEAT_MS / 1000
+
+_new_tuple = tuple.__new__  # skips a named tuple's constructor, which is written in Python
 
 
-class Mark(NamedTuple):
-    """The clocks at one moment. It is replaced whole, so another thread never reads half of one."""
+class Host(Protocol):
+    """What a heartbeat reports to."""
 
-    at: float
-    cpu_s: float
-    process_cpu_s: float
-    gc_ms: float
+    outbox: "Outbox"
+    gc_clock: "GcClock"
+    watchdog: "Watchdog"
+    overdue_at: float  # after this time, a beat flushes by itself, or leaves the loop if it is no longer watched
+
+    def watches(self, heartbeat: "Heartbeat") -> bool: ...
+    def flush(self, wait_s: float) -> None: ...
+    def on_orphan(self, loop: asyncio.AbstractEventLoop, /) -> None: ...
 
 
 def keeps_real_time(loop: asyncio.AbstractEventLoop) -> bool:
@@ -38,20 +49,26 @@ def _current_greenlet() -> Any:
 
 
 class Heartbeat:
-    def __init__(self, agent: "Agent", loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
+    """Made, run and stopped on the loop's own thread."""
+
+    def __init__(self, agent: Host, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
         self.loop = loop
         self.id = threading.get_native_id()
         self.ident = threading.get_ident()
         self.base = loop_base(caller)
         self.greenlet = _current_greenlet()
         self._agent = agent
+        self._put = agent.outbox.put
+        self._clocks = monotonic, time.thread_time, time.process_time, self._measure_idle(), agent.gc_clock
         self._context = Context()  # so that the timer keeps none of the app's context variables alive
-        self._idle = idle_clock(loop)
-        self._idle_ms = self._idle.read_ms()
-        self._timer = loop.call_later(HEARTBEAT_MS / 1000, self._tick, context=self._context)
-        self.mark = self._read_clocks()
+        self._timer: asyncio.TimerHandle | None = loop.call_later(INTERVAL_S, self._tick, context=self._context)
+        self.removed = False
+        wall, cpu, process_cpu, idle_ns, gc_clock = self._clocks
+        self.mark = Mark(wall() * 1000, cpu(), process_cpu(), gc_clock.total_ms, idle_ns())
+        self._put(self._describe())
+        self._put((self.id, self.mark, self.mark, True))
 
-    def describe(self) -> Message:
+    def _describe(self) -> Message:
         return {
             "type": "loop",
             "loop": self.id,
@@ -60,38 +77,47 @@ class Heartbeat:
             "runtime": "uvloop" if is_uvloop(self.loop) else "asyncio",
             "base": describe_frame(self.base) if self.base else None,
             "depth": sum(1 for _ in outwards(self.base)),
+            "since": round(self.mark.at, 2),
         }
 
     def stop(self) -> None:
         """Take a last beat, so that a stall at the very end is not lost."""
-        self._timer.cancel()
-        self._beat(running=False)
-        self._idle.remove()
+        self._remove()
+        if not self.loop.is_closed():
+            self._beat(running=False)
+
+    def _measure_idle(self) -> Callable[[], float | None]:
+        return idle_ns_reader(self.loop) if is_uvloop(self.loop) else lambda: None
+
+    def _remove(self) -> None:
+        self.removed = True
+        if self._timer is not None:
+            self._timer.cancel()
 
     def _tick(self) -> None:
-        agent = self._agent
+        self._timer = self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
+        self._beat()
+
+    def _beat(self, running: bool = True) -> None:
         try:
-            if agent.disowned:  # this is a forked child, and it goes on with its parent's loop
-                self._idle.remove()
-                agent.adopt(self.loop)
-                return
-            self._timer = self.loop.call_later(HEARTBEAT_MS / 1000, self._tick, context=self._context)
-            self._beat(running=True)
-            agent.flush_if_overdue(self.mark.at)
-            if self.greenlet is None:
+            agent, before = self._agent, self.mark
+            wall, cpu, process_cpu, idle_ns, gc_clock = self._clocks
+            at = wall() * 1000
+            self.mark = mark = _new_tuple(Mark, (at, cpu(), process_cpu(), gc_clock.total_ms, idle_ns()))
+            if at - before[0] >= agent.watchdog.late_gap_ms:
+                agent.watchdog.close_trail(self, before, mark)
+            self._put((self.id, before, mark, running))
+            if at > agent.overdue_at and running:
+                self._help_out()
+            if self.greenlet is None and "greenlet" in sys.modules:
                 self.greenlet = _current_greenlet()
         except Exception:
             pass
 
-    def _beat(self, running: bool) -> None:
-        before, idle_before = self.mark, self._idle_ms
-        self.mark = mark = self._read_clocks()
-        self._idle_ms = idle = self._idle.read_ms()
-        agent = self._agent
-        if mark.at - before.at - HEARTBEAT_MS >= agent.watchdog.sample_from_ms:
-            agent.watchdog.close_trail(self, before, mark)
-        waited = None if idle is None or idle_before is None else idle - idle_before
-        agent.outbox.put((self.id, before.at, mark.at, waited, running))
-
-    def _read_clocks(self) -> Mark:
-        return Mark(now(), time.thread_time(), time.process_time(), self._agent.gc_clock.total_ms)
+    def _help_out(self) -> None:
+        """The agent's thread has not flushed in time. A busy loop keeps the GIL from it, or it is gone."""
+        if self._agent.watches(self):
+            self._agent.flush(wait_s=0)  # or readers would take the silence for a stall
+        else:
+            self._remove()
+            self._agent.on_orphan(self.loop)

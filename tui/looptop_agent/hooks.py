@@ -64,7 +64,7 @@ def _watch(loop: AbstractEventLoop, caller: FrameType | None) -> None:
         if _agent is None:
             from looptop_agent.agent import Agent
 
-            _agent = Agent(adopt=_adopt)
+            _agent = Agent(on_orphan=_adopt)  # a forked child may go on with its parent's loop
     _agent.watch(loop, caller)
 
 

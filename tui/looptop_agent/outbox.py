@@ -7,10 +7,10 @@ from collections import deque
 from itertools import islice
 from typing import NamedTuple
 
-from looptop_agent.protocol import Message, encode, now
+from looptop_agent.protocol import Mark, Message, encode, now
 
-# Loop, the time of the previous beat and of this one, idle time between them, whether the loop goes on.
-Beat = tuple[int, float, float, float | None, bool]
+# The loop, its clocks at the previous beat and at this one, and whether it goes on.
+Beat = tuple[int, Mark, Mark, bool]
 
 _HISTORY_BYTES = 512 * 1024
 _CHUNK_OVERHEAD_BYTES = 160
@@ -48,7 +48,7 @@ class Outbox:
         messages = self._drain()
         if not messages:
             return
-        chunk = _Chunk(now(), self.end.messages, b"".join(map(encode, messages)))
+        chunk = _Chunk(now(), self.end.messages, b"".join(messages))
         self._chunks.append(chunk)
         self.end = Place(self.end.chunks + 1, self.end.messages + len(messages))
         self._bytes += len(chunk.data) + _CHUNK_OVERHEAD_BYTES
@@ -64,6 +64,8 @@ class Outbox:
     def read_from(self, place: Place, limit: int) -> tuple[bytes, Place]:
         """About `limit` bytes of whole lines, and the place after them."""
         behind = self.end.chunks - place.chunks
+        if behind == 1:
+            return self._chunks[-1].data, self.end
         if behind > len(self._chunks):
             place_left = Place(self.end.chunks - len(self._chunks), self._chunks[0].messages_before)
             notice = encode({"type": "dropped", "count": place_left.messages - place.messages})
@@ -78,27 +80,21 @@ class Outbox:
     def _introduce_loops(self) -> bytes:
         return b"".join(map(encode, self._loops.values()))
 
-    def _drain(self) -> list[Message]:
-        messages: list[Message] = []
-        open_batches: dict[int, Message] = {}
+    def _drain(self) -> list[bytes]:
+        lines: list[bytes] = []
+        batches: dict[int, list[Beat]] = {}
         for _ in range(len(self._pending)):
             item = self._pending.popleft()
-            if isinstance(item, dict):
-                open_batches.pop(item.get("loop", 0), None)  # a loop's messages stay in order
-                if item["type"] != "loop" or self._learn_loop(item):
-                    messages.append(item)
+            if isinstance(item, tuple):
+                batches.setdefault(item[0], []).append(item)
+                if not item[3]:
+                    lines.append(_encode_beats(batches.pop(item[0])))
                 continue
-            loop, since, at, idle, running = item
-            since, at = round(since, 2), round(at, 2)
-            batch = open_batches.get(loop)
-            if batch is None:
-                batch = open_batches[loop] = {"type": "beats", "loop": loop, "since": since, "beats": []}
-                messages.append(batch)
-            if at > since:
-                batch["beats"].append((round(at - since, 2), None if idle is None else round(idle, 2)))
-            if not running:
-                open_batches.pop(loop)["running"] = False
-        return messages
+            if earlier := batches.pop(item.get("loop", 0), None):  # a loop's messages stay in order
+                lines.append(_encode_beats(earlier))
+            if item["type"] != "loop" or self._learn_loop(item):
+                lines.append(encode(item))
+        return lines + [_encode_beats(batch) for batch in batches.values()]
 
     def _learn_loop(self, description: Message) -> bool:
         """Whether this is news. Successive loops on a thread are one loop, which began with the first."""
@@ -109,3 +105,16 @@ class Outbox:
         if len(self._loops) > _MAX_LOOPS:
             del self._loops[next(iter(self._loops))]
         return description != known
+
+
+def _encode_beats(batch: list[Beat]) -> bytes:
+    """By hand, since this is nearly all that an agent ever sends, and json costs several times as much."""
+    rows = [
+        b"[%.2f,null]" % (at - since)
+        if idle is None or idle_before is None
+        else b"[%.2f,%.2f]" % (at - since, (idle - idle_before) / 1e6)
+        for _, (since, _, _, _, idle_before), (at, _, _, _, idle), _ in batch
+        if at > since
+    ]
+    about = batch[0][0], batch[0][1].at, b",".join(rows), b"" if batch[-1][3] else b',"running":false'
+    return b'{"type":"beats","loop":%d,"since":%.2f,"beats":[%b]%b}\n' % about

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 VERSION = 1
 HEARTBEAT_MS = 10
@@ -16,9 +16,22 @@ Message = dict[str, Any]
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
-def now(_monotonic: Callable[[], float] = time.monotonic) -> float:
-    # As a default argument, the real clock is out of reach of libraries that freeze time.
-    return _monotonic() * 1000
+# Wrapped, so that libraries which freeze time do not recognise it and swap it.
+monotonic = partial(time.monotonic)
+
+
+class Mark(NamedTuple):
+    """A loop's clocks at one moment. It is replaced whole, so another thread never reads half of one."""
+
+    at: float
+    cpu_s: float
+    process_cpu_s: float
+    gc_ms: float
+    idle_ns: float | None = None
+
+
+def now() -> float:
+    return monotonic() * 1000
 
 
 def encode(message: Message) -> bytes:

@@ -23,6 +23,7 @@ class Server:
 
     def __init__(self, outbox: Outbox, hello: Callable[[], Message], on_command: Callable[[Message], None]) -> None:
         self.readers: dict[int, Reader] = {}
+        self.poller = select.poll()  # a change made while it waits counts from its next wait
         self._outbox = outbox
         self._hello = hello
         self._on_command = on_command
@@ -42,6 +43,7 @@ class Server:
             listener.close()
             raise
         self._listener, self._path = listener, path
+        self.poller.register(listener, select.POLLIN)
 
     def dial(self, path: str, threshold_ms: float) -> None:
         connection = _new_socket()
@@ -56,12 +58,6 @@ class Server:
         wanted = (reader.threshold_ms for reader in self.readers.values() if reader.threshold_ms)
         return min(wanted, default=DEFAULT_THRESHOLD_MS)
 
-    def interests(self) -> dict[int, int]:
-        interests = {fd: select.POLLIN | (select.POLLOUT if r.full else 0) for fd, r in self.readers.items()}
-        if self._listener is not None:
-            interests[self._listener.fileno()] = select.POLLIN
-        return interests
-
     def handle(self, fd: int) -> None:
         if self._listener is not None and fd == self._listener.fileno():
             self._accept(self._listener)
@@ -69,7 +65,7 @@ class Server:
             try:
                 for command in reader.receive():
                     self._obey(reader, command)
-                reader.send()
+                self._send_to(fd, reader)
             except (OSError, ValueError):
                 self._drop(fd)
 
@@ -77,7 +73,7 @@ class Server:
         for fd, reader in list(self.readers.items()):
             try:
                 if not reader.full:
-                    reader.send()
+                    self._send_to(fd, reader)
             except OSError:
                 self._drop(fd)
 
@@ -90,6 +86,12 @@ class Server:
                 if remove_socket:
                     os.unlink(self._path)
             self._listener = None
+
+    def _send_to(self, fd: int, reader: Reader) -> None:
+        was_full = reader.full
+        reader.send()
+        if reader.full != was_full:
+            self.poller.modify(fd, select.POLLIN | (select.POLLOUT if reader.full else 0))
 
     def _obey(self, reader: Reader, command: Message) -> None:
         if command.get("type") != "threshold":
@@ -108,9 +110,11 @@ class Server:
             connection.close()
             return
         self.readers[connection.fileno()] = Reader(connection, encode(self._hello()), self._outbox, threshold_ms)
+        self.poller.register(connection, select.POLLIN)
         self.send()
 
     def _drop(self, fd: int) -> None:
+        self.poller.unregister(fd)
         with suppress(OSError):
             self.readers.pop(fd).connection.close()
 

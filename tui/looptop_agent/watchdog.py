@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from types import FrameType
 
-from looptop_agent.heartbeat import Heartbeat, Mark
-from looptop_agent.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Message, now
+from looptop_agent.heartbeat import Heartbeat
+from looptop_agent.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Mark, Message, now
 from looptop_agent.stacks import Frame, current_frames, describe_stack, in_asyncio, outwards
 from looptop_agent.threads import BusiestThread, thread_cpu_s
 
@@ -60,29 +60,35 @@ class Watchdog:
     def set_threshold(self, threshold_ms: float) -> None:
         self._threshold_ms = threshold_ms
         # Starting at the threshold itself would leave a stall that just reaches it with no sample.
-        self.sample_from_ms = min(max(threshold_ms / 2, _FASTEST_MS), 100.0)
+        self.late_gap_ms = HEARTBEAT_MS + min(max(threshold_ms / 2, _FASTEST_MS), 100.0)
 
-    def check(self, heartbeats: Iterable[Heartbeat]) -> tuple[float, bool]:
+    def check(self, heartbeats: Iterable[Heartbeat], at: float) -> tuple[float, bool]:
         """Take the samples that are due. Gives the time of the next, and whether a stall began or ended."""
         trails, news = {}, False
+        next_due = at + self.late_gap_ms  # for a loop that may start now
         for heartbeat in heartbeats:
             mark, trail = heartbeat.mark, self._trails.get(heartbeat.id)
-            if trail is None or trail.mark is not mark:
-                news |= trail is not None and trail.announced
-                trail = _Trail(mark, mark.at + HEARTBEAT_MS + self.sample_from_ms)
-            if now() >= trail.due:
+            if trail is not None and trail.mark is not mark:
+                news, trail = news or trail.announced, None
+            due = trail.due if trail else mark[0] + self.late_gap_ms
+            if at >= due:
+                trail = trail or _Trail(mark, due)
                 self._sample(heartbeat, trail)
+                due = trail.due
                 if not trail.announced and trail.latest.at - mark.at - HEARTBEAT_MS >= self._threshold_ms:
                     trail.announced = news = True
-            trails[heartbeat.id] = trail
+            if trail:
+                trails[heartbeat.id] = trail
+            if due < next_due:
+                next_due = due
         self._trails = trails
-        return min((trail.due for trail in trails.values()), default=float("inf")), news
+        return next_due, news
 
     def close_trail(self, heartbeat: Heartbeat, before: Mark, mark: Mark) -> None:
         """On the loop's thread, as a late beat fires. It may have won the GIL ahead of the watchdog."""
         trail = self._trails.get(heartbeat.id)
         if trail is None or trail.mark is not before:
-            trail = _Trail(before, before.at + HEARTBEAT_MS + self.sample_from_ms)
+            trail = _Trail(before, before.at + self.late_gap_ms)
         self._put(self._facts(heartbeat, trail, mark, has_cpu=True) | {"final": True})
 
     def _sample(self, heartbeat: Heartbeat, trail: _Trail) -> None:
@@ -104,7 +110,7 @@ class Watchdog:
             trail.stack_sent_at = mark.at
         if heartbeat.mark is trail.mark:  # otherwise the loop moved on meanwhile
             self._put(sample)
-        period = min(max((mark.at - trail.mark.at) / 30, _FASTEST_MS), _SLOWEST_MS)
+        period = min(max((mark.at - trail.mark.at) / 12, _FASTEST_MS), _SLOWEST_MS)
         trail.latest = mark
         trail.due = mark.at + max(period, (time.thread_time() - began_s) * 1000 / _COST_SHARE)
 

@@ -110,6 +110,9 @@ class LoopModel:
         self.ledger = Ledger(self._interval, max(now, self._warm_at))
         self.runs.forget_finished()
 
+    def is_overdue(self, now: float) -> bool:
+        return self._overdue(now) is not None
+
     def snapshot(self, now: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
         ledger, process = self.ledger, self._process
         late = self._overdue(now)

@@ -73,6 +73,9 @@ class Model:
         process = self._processes.get(source)
         return sorted(process.code.unread) if process else []
 
+    def has_stall(self) -> bool:
+        return any(loop.is_overdue(self._now) for _, loop in self._loops())
+
     def snapshot(self) -> Snapshot:
         views = [loop.snapshot(self._now) for _, loop in self._loops()]
         loops = tuple(loop for loop, _ in views)

@@ -89,6 +89,10 @@ class Player:
             self.playing = False
         return mark is not None
 
+    def has_stall(self) -> bool:
+        """A replay moves on only when a snapshot is taken, so every frame is worth drawing."""
+        return True
+
     def reset(self) -> None:
         self.seek(self.start)
 

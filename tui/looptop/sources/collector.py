@@ -16,7 +16,7 @@ from looptop.model.events import Connected, Disconnected, Event, Excerpt, Notice
 from looptop.sources.clock import now
 from looptop.sources.link import Link
 from looptop.sources.observer import Observer
-from looptop.sources.scheduler import LOOK_EVERY_MS
+from looptop.sources.scheduler import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
 from looptop.wire.framing import ProtocolError
 from looptop.wire.messages import Command, SetThreshold
 
@@ -42,7 +42,7 @@ class Collector:
         self._new_links: SimpleQueue[Link] = SimpleQueue()
         self._observers: dict[int, Observer] = {}
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
-        self._look_due = 0.0
+        self._look_due = now()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
 
@@ -106,7 +106,7 @@ class Collector:
             self._selector.register(link.connection, selectors.EVENT_READ, link)
         looking = at >= self._look_due
         for source, observer in self._observers.items():
-            seen = observer.look(at, at - self._links[source].heard_at) if looking else ()
+            seen = observer.look(at, self._look_due, at - self._links[source].heard_at) if looking else ()
             for event in itertools.chain(observer.results(), seen):
                 self._sink.apply(event)
         ready = self._selector.select(0)
@@ -116,7 +116,8 @@ class Collector:
             else:
                 self._read(key.data)
         if looking:
-            self._look_due = at + LOOK_EVERY_MS
+            calm = all(each.is_calm(at - self._links[source].heard_at) for source, each in self._observers.items())
+            self._look_due = at + (CALM_LOOK_EVERY_MS if calm else LOOK_EVERY_MS)
             for link in self.links:
                 self._follow_up(link, at)
         if looking or self._stopping:

@@ -10,12 +10,12 @@ import psutil
 from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading, SourceRead
 from looptop.sources.process_stats import ProcessStats
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
-from looptop.sources.scheduler import SchedulerProbe
+from looptop.sources.scheduler import LOOK_EVERY_MS, SchedulerProbe
 from looptop.sources.source_files import read_excerpt
 from looptop.wire.messages import Hello
 
 _STATS_EVERY_MS = 500
-_SILENT_MS = 120
+SILENT_MS = 120
 _DUMP_AFTER_MS = 150
 _SLOWEST_DUMPS_MS = 2000
 _FAILED_DUMPS = 6
@@ -47,15 +47,18 @@ class Observer:
             with suppress(OSError):
                 self._probes[loop] = SchedulerProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
 
-    def look(self, at: float, silence: float) -> Iterator[Event]:
+    def look(self, at: float, due: float, silence: float) -> Iterator[Event]:
         for probe in filter(None, self._probes.values()):
             with suppress(OSError, ValueError):
-                readings = probe.read(at, silent=silence >= _SILENT_MS)
+                readings = probe.read(at, due, silent=silence >= SILENT_MS)
                 self._stopped = any(reading.stopped for reading in readings[-1:])
                 yield from readings
         if self._reading is None and at >= self._stats_due:
             self._stats_due = at + _STATS_EVERY_MS
             self._reading = self._helpers.submit(self._stats.read)
+
+    def is_calm(self, silence: float) -> bool:
+        return silence < SILENT_MS - LOOK_EVERY_MS or not self._probes
 
     def dump_if_silent(self, at: float, silence: float) -> None:
         wanted = self._can_dump and self._probes and not self._stopped and silence >= _DUMP_AFTER_MS

@@ -10,6 +10,8 @@ from looptop.model.events import ThreadReading
 from looptop.sources.procfs import thread_folder
 
 LOOK_EVERY_MS = 20
+CALM_LOOK_EVERY_MS = 40  # the kernel's counts lose nothing by this, only the sampled state does
+_HELD_UP_MS = 15
 _NOTABLE_MS = 4
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
 
@@ -25,19 +27,20 @@ class _Thread:
 
     def __init__(self, folder: Path) -> None:
         self._schedstat = open(folder / "schedstat", "rb", buffering=0)  # noqa: SIM115
-        self._folder = folder
+        self._stat = open(folder / "stat", "rb", buffering=0)  # noqa: SIM115
         self._totals = self._read_totals()
 
     def look(self) -> _Look:
         """The change since the last look."""
         before, self._totals = self._totals, self._read_totals()
-        cpu, delay = (round(after - earlier, 2) for earlier, after in zip(before, self._totals, strict=True))
+        cpu, delay = round(self._totals[0] - before[0], 2), round(self._totals[1] - before[1], 2)
         # The state is dearer to read, and only matters for a thread that has not run at all.
-        state = "" if cpu else (self._folder / "stat").read_bytes().rpartition(b")")[2][1:2].decode()
+        state = "" if cpu else os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
         return _Look(cpu, delay, state)
 
     def close(self) -> None:
         self._schedstat.close()
+        self._stat.close()
 
     def _read_totals(self) -> tuple[float, float]:
         cpu_ns, delay_ns, _ = os.pread(self._schedstat.fileno(), 128, 0).split()
@@ -59,7 +62,7 @@ class SchedulerProbe:
         self._at = at
         self._held_back: deque[ThreadReading] = deque(maxlen=_HELD_BACK)
 
-    def read(self, at: float, silent: bool) -> list[ThreadReading]:
+    def read(self, at: float, due: float, silent: bool) -> list[ThreadReading]:
         """Ordinary readings are held back unless the agent falls silent, since its own clocks are better."""
         since, self._at = self._at, at
         own, agent = self._thread.look(), self._agent.look() if self._agent else _Look()
@@ -77,7 +80,7 @@ class SchedulerProbe:
             run_delay=own.run_delay,
             agent_runnable=span if agent.state == "R" else 0,
             agent_run_delay=agent.run_delay,
-            unseen=span - LOOK_EVERY_MS if span > 2.5 * LOOK_EVERY_MS else 0,
+            unseen=min(at - due + (due - since) / 2, span) if at - due > _HELD_UP_MS else 0,
         )
         if silent:
             readings = [*self._held_back, reading]

@@ -7,9 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import TYPE_CHECKING, Any, cast
-
-from msgspec.structs import replace
+from typing import Any
 
 import looptop_agent
 from looptop.model.events import Connected, Finished, Heard, SourceRead, Tick
@@ -24,10 +22,8 @@ from looptop_agent.gc_clock import GcClock
 from looptop_agent.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.outbox import Outbox
 from looptop_agent.protocol import now
+from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.watchdog import Watchdog
-
-if TYPE_CHECKING:
-    from looptop_agent.agent import Agent
 
 _SOURCE = 1
 
@@ -36,12 +32,13 @@ class Probe:
     """To its heartbeats, it stands in for the agent."""
 
     def __init__(self, threshold_ms: float) -> None:
-        self.disowned = False  # a heartbeat that sees this takes itself off its loop
+        self.overdue_at = float("inf")  # the model is told everything before it is asked, so a delay is no silence
+        self._finished = False
         self.outbox = Outbox()
         self.gc_clock = GcClock(self.outbox.put)
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
         self.watchdog.set_threshold(threshold_ms)
-        self.watchdog.sample_from_ms = min(self.watchdog.sample_from_ms, 25)
+        self.watchdog.late_gap_ms = min(self.watchdog.late_gap_ms, 35)
         self._heartbeats: dict[int, Heartbeat] = {}  # by thread
         self._schedulers: dict[int, SchedulerProbe | None] = {}
         self._read_until = self.outbox.end
@@ -67,7 +64,7 @@ class Probe:
 
         def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
             original(*args, **kwargs)
-            if self.disowned:
+            if self._finished:
                 return
             if (heartbeat := self._heartbeats.get(threading.get_ident())) and not heartbeat.loop.is_running():
                 self._stop_own_heartbeat()
@@ -82,7 +79,7 @@ class Probe:
         self._stop_own_heartbeat()
         self._finishing.set()
         self._thread.join()
-        self.disowned = True
+        self._finished, self.overdue_at = True, 0
         self.gc_clock.remove()
         if self._hooks and sys.set_asyncgen_hooks is self._hooks[1]:
             sys.set_asyncgen_hooks = self._hooks[0]
@@ -92,18 +89,18 @@ class Probe:
         self._model.apply(Finished(self._tell_model()))
         return self._model.snapshot()
 
-    def adopt(self, loop: asyncio.AbstractEventLoop) -> None:
+    def watches(self, heartbeat: Heartbeat) -> bool:
+        return not self._finished
+
+    def on_orphan(self, loop: asyncio.AbstractEventLoop) -> None:
         """A loop on another thread has outlived the block, and is let go."""
 
-    def flush_if_overdue(self, at: float) -> None:
-        """The model is told everything before it is asked, so it never takes a delay for silence."""
+    def flush(self, wait_s: float) -> None:
+        """There is no reader to send to."""
 
     def _watch(self, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
         if threading.get_ident() not in self._heartbeats and keeps_real_time(loop):
-            heartbeat = Heartbeat(cast("Agent", self), loop, caller)
-            at = heartbeat.mark.at
-            self.outbox.put(heartbeat.describe() | {"since": round(at, 2)})
-            self.outbox.put((heartbeat.id, at, at, None, True))
+            heartbeat = begin_heartbeat(self, loop, caller)
             self._heartbeats[heartbeat.ident] = heartbeat
 
     def _stop_own_heartbeat(self) -> None:
@@ -111,10 +108,10 @@ class Probe:
             heartbeat.stop()
 
     def _run(self) -> None:
-        look_due = wake_at = now() + self.watchdog.sample_from_ms / 2
+        look_due = wake_at = now() + self.watchdog.late_gap_ms / 3
         while not self._finishing.wait(max(wake_at - now(), 0) / 1000):
             # First of all: after a call that held the GIL, this is the one moment to see where it was.
-            sample_due, _ = self.watchdog.check(self._heartbeats.copy().values())
+            sample_due, _ = self.watchdog.check(self._heartbeats.copy().values(), now())
             if now() >= look_due:
                 look_due = now() + LOOK_EVERY_MS
                 self.watchdog.busiest.refresh()
@@ -127,9 +124,9 @@ class Probe:
         at, wanted = now(), {heartbeat.id for heartbeat in self._heartbeats.copy().values()}
         for loop, scheduler in list(self._schedulers.items()):
             with suppress(OSError, ValueError):
-                for reading in scheduler.read(at, silent=False) if scheduler else ():
-                    # This thread is late whenever the GIL is held, which is no sign that the process was stopped.
-                    self._model.apply(replace(reading, unseen=0))
+                # Never overdue: this thread is late whenever the GIL is held, which is no sign of a suspension.
+                for reading in scheduler.read(at, due=at, silent=False) if scheduler else ():
+                    self._model.apply(reading)
             if loop not in wanted and self._schedulers.pop(loop) and scheduler:
                 scheduler.close()
         for loop in wanted - self._schedulers.keys():

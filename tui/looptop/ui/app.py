@@ -22,6 +22,7 @@ from looptop.ui.screens.live import LiveTab
 from looptop.ui.screens.output import OutputTab
 from looptop.ui.screens.stalls import StallsTab
 from looptop.ui.screens.tab import Tab
+from looptop.ui.terminal import surviving_hang_up
 from looptop.ui.trigger import Trigger
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import Banner
@@ -30,6 +31,7 @@ from looptop.ui.widgets.title_bar import TitleBar
 from looptop.words import printable
 
 _FRAME_S = 0.1
+_CALM_FRAME_S = 0.25
 _SPANS_S = (60, 30, 15)
 
 
@@ -72,6 +74,7 @@ class Dashboard(App[None]):
         self._frozen: tuple[Snapshot, str | None] | None = None
         self._trigger = Trigger()
         self._notices_shown = 0
+        self._calm_frame = 0.0
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme)
         self.theme = DARK.theme.name
@@ -195,8 +198,13 @@ class Dashboard(App[None]):
     def _next_frame(self) -> None:
         if self._time_to_leave():
             self.exit()
-        else:
+        elif self._monitor.has_stall() or self._is_stale():
             self._show(at_once=False)
+
+    def _is_stale(self) -> bool:
+        """Calm loops need few frames. A stall needs one at once, and so does its end."""
+        frame, self._calm_frame = self._calm_frame, time.monotonic() // _CALM_FRAME_S
+        return frame != self._calm_frame or any(loop.current_stall for loop in self.view.snapshot.loops)
 
     def _show(self, at_once: bool = True) -> None:
         before, self.view = self.view, self._make_view()
@@ -247,6 +255,7 @@ def show_dashboard(monitor: Feed, subject: Subject, time_to_leave: Callable[[], 
 
 
 def run_dashboard(dashboard: Dashboard) -> None:
-    dashboard.run()
+    with surviving_hang_up():
+        dashboard.run()
     if dashboard.return_code:
         raise LooptopError("The dashboard failed, which is a bug in looptop. --headless works without it.")

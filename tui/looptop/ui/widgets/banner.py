@@ -23,6 +23,8 @@ class _Message(NamedTuple):
 class Banner(Panel):
     """The worst health of any loop, and the reason."""
 
+    EVERY_STALLED_MS = 1
+
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         palette, message = view.palette, _message(view)
         filled = palette.filled(message.style)

@@ -15,7 +15,7 @@ _BUSY_ELU = 0.7
 class EluGauge(Panel):
     """The share of time that the loop was not waiting for events."""
 
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("ELU · 1 s")

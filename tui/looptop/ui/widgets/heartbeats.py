@@ -14,6 +14,8 @@ _SLOTS_A_SECOND = 10
 class Heartbeats(Panel):
     """A strip with one mark for each tenth of a second, and the beats seen against those expected."""
 
+    EVERY_MS = 250
+
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("Heartbeats")
         if view.loop is None:

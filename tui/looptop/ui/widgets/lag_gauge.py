@@ -10,7 +10,7 @@ from looptop.words import UNKNOWN, count, duration
 class LagGauge(Panel):
     """The worst lag of the last second, in large figures."""
 
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("Max lag · 1 s")

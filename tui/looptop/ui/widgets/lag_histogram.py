@@ -37,7 +37,7 @@ def scale_labels(width: int, palette: Palette) -> Row:
 
 
 class LagHistogram(Panel):
-    EVERY_MS = 480
+    EVERY_MS = EVERY_STALLED_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         if run := view.chosen_run:

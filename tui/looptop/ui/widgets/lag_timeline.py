@@ -21,7 +21,7 @@ _PATIENCE_MS = 2000
 class LagTimeline(Panel):
     """The worst lag of each moment, on a log scale."""
 
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         threshold = view.snapshot.threshold

@@ -1,5 +1,6 @@
 from itertools import zip_longest
 
+from rich.style import Style
 from textual import events
 from textual.content import Content
 from textual.geometry import Region
@@ -14,7 +15,9 @@ class Panel(Widget):
     """Draws rows from a view, and repaints only those that changed. It never asks for a new layout."""
 
     ALLOW_SELECT = False
-    EVERY_MS = 0.0  # figures that flicker faster than people read are drawn less often
+    # Painting is most of what the dashboard costs, and nobody reads a figure ten times a second.
+    EVERY_MS = 1.0
+    EVERY_STALLED_MS = 250.0
 
     def __init__(self, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
@@ -22,6 +25,7 @@ class Panel(Widget):
         self._drawn: list[Row] = []
         self._drawn_at = 0.0
         self._captions = "", ""
+        self._width, self._base = 0, Style()
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         raise NotImplementedError
@@ -33,7 +37,9 @@ class Panel(Widget):
 
     def is_due(self, view: View) -> bool:
         stalled = view.loop is not None and view.loop.current_stall is not None
-        return stalled or abs(view.snapshot.now - self._drawn_at) >= self.EVERY_MS
+        every = self.EVERY_STALLED_MS if stalled else self.EVERY_MS
+        # On whole multiples, so that panels are painted together.
+        return view.snapshot.now // every != self._drawn_at // every
 
     def redraw(self) -> None:
         width, height = self.size
@@ -51,8 +57,15 @@ class Panel(Widget):
             self.border_title, self.border_subtitle = Content(title), Content(subtitle)
 
     def render_line(self, y: int) -> Strip:
-        row = self._drawn[y] if y < len(self._drawn) else []
-        return Strip(row).adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        return (
+            Strip(self._drawn[y] if y < len(self._drawn) else [])
+            .adjust_cell_length(self._width)
+            .apply_style(self._base)
+        )
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._width, self._base = self.size.width, self.rich_style  # each is slow to work out, so not for every line
+        return super().render_lines(crop)
 
     def on_resize(self) -> None:
         self.redraw()

@@ -19,10 +19,11 @@ class Runs(RowList[Run]):
     """Each scenario run with its own frozen figures. Choosing one shows its histogram above."""
 
     ALWAYS_CHOOSES = False
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     def is_due(self, view: View) -> bool:
-        return super().is_due(view) or any(not run.ended for run in (*view.snapshot.runs[-1:], *self._items[-1:]))
+        latest = [[(run.number, run.ended) for run in runs[-1:]] for runs in (view.snapshot.runs, self._items)]
+        return super().is_due(view) or latest[0] != latest[1]
 
     def items(self, view: View) -> Sequence[Run]:
         self.caption(f"Runs · starting {view.starting}" if view.starting else "Runs", view.subject.url or "")

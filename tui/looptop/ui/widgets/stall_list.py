@@ -25,7 +25,7 @@ _STALL_ORDERS: list[_Order] = [("time", lambda total: total.last_at), ("length",
 class StallList(RowList[SiteTotal]):
     """The stalls of all loops, grouped by site or one by one."""
 
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     grouped = True
     order = 0

@@ -10,7 +10,7 @@ from looptop.words import ago, duration
 class Trouble(Panel):
     """The latest stalls, and the findings."""
 
-    EVERY_MS = 480
+    EVERY_MS = EVERY_STALLED_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("Latest stalls and findings")
