@@ -1,11 +1,11 @@
-// Package managers and the like only start the app. Their own loops are of no interest.
+// Package managers and compilers only start the app. Their own loops are of no interest.
 "use strict";
 
 const { realpathSync } = require("node:fs");
 
 const LAUNCHERS = [
   /\/node_modules\/(npm|pnpm|yarn|corepack|nodemon|cross-env)\/(bin|dist|src)\//,
-  /\/node_modules\/tsx\/dist\/cli\./,
+  /\/node_modules\/(tsx\/dist\/cli|esbuild\/lib\/main)\./,
   /\/(npm-cli|npx-cli|npm-prefix|corepack)\.c?js$/,
   /\/(bin|dist|releases)\/(yarn|yarnpkg|pnpm|pnpx)(-[\w.-]+)?\.[cm]?js$/,
 ];

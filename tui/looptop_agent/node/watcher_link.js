@@ -3,6 +3,7 @@
 
 const path = require("node:path");
 const threads = require("node:worker_threads");
+const { isLauncher } = require("./launchers");
 const { Cell } = require("./mailbox");
 const { AGENT_KEY, EXIT_FLUSH_MS } = require("./protocol");
 const { nativeThreadId } = require("./thread_clock");
@@ -12,7 +13,7 @@ const { nativeThreadId } = require("./thread_clock");
 /**
  * @typedef {object} Link
  * @property {Settings} settings
- * @property {() => boolean} keepInTouch on each heartbeat; false once the watcher has gone
+ * @property {() => boolean} keepInTouch on each heartbeat; false if this thread's agent is to stop
  * @property {() => void} close
  */
 
@@ -61,6 +62,7 @@ function joinWatcher({ cells, memory }) {
 
   function keepInTouch() {
     if (!Atomics.load(cells, Cell.ADOPTED)) {
+      if (isLauncher(process.argv[1])) return false; // a Worker learns its script only after the preloads
       // Again and again, since a broadcast is lost if the watcher is still starting.
       const lobby = new threads.BroadcastChannel(AGENT_KEY);
       lobby.postMessage({ memory, threadId: threads.threadId });

@@ -24,6 +24,16 @@ class Queues {
     if (!this.#probing) this.#probe();
   }
 
+  /**
+   * Node calls every other callback from a frame of its own. A promise job may have nothing below it.
+   * @param {import("../protocol").RawFrame[]} stack a whole one
+   */
+  holds(stack) {
+    const outermost = stack.at(-1);
+    if (!outermost) return this.#removeHook !== null; // between two jobs, in the hook
+    return !outermost[0].startsWith("node:") || stack.some(([file]) => file === "node:internal/process/task_queues");
+  }
+
   rest() {
     this.#removeHook?.();
     this.#removeHook = null;
@@ -44,14 +54,4 @@ class Queues {
   }
 }
 
-/**
- * Node calls every other callback from a frame of its own. A promise job may have nothing below it.
- * @param {import("../protocol").RawFrame[]} stack a whole one
- */
-function isInQueue(stack) {
-  const outermost = stack.at(-1);
-  if (!outermost) return false;
-  return !outermost[0].startsWith("node:") || stack.some(([file]) => file === "node:internal/process/task_queues");
-}
-
-module.exports = { Queues, isInQueue };
+module.exports = { Queues };

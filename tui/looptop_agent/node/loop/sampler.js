@@ -7,7 +7,7 @@
 const { executionAsyncId } = require("node:async_hooks");
 const { Cell } = require("../mailbox");
 const { now } = require("../protocol");
-const { Queues, isInQueue } = require("./queues");
+const { Queues } = require("./queues");
 const { captureStack } = require("./stacks");
 
 // A stack costs more than most file calls do, so only this many of them are announced between two beats.
@@ -102,7 +102,7 @@ class Sampler {
     const at = now();
     try {
       const { frames, whole } = captureStack();
-      const queued = whole && isInQueue(frames);
+      const queued = whole && this.#queues.holds(frames);
       if (queued) this.#queues.watch();
       const about = { call: this.call, callback: this.#countCallback(), drain: queued ? this.#queues.drains : null };
       this.#mailbox.post({ type: "look", at, cpu: this.#clock.read(), stack: frames, ...about });

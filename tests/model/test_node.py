@@ -1,0 +1,104 @@
+"""What the model makes of a Node agent's facts."""
+
+import pytest
+
+from looptop.model import events
+from looptop.model.snapshot import Cause, Origin
+from looptop.wire import messages as wire
+from tests.support.story import Story, frame
+
+APP = frame("/srv/app/routes.js", 12, "upload")
+EXPRESS = frame("/srv/app/node_modules/express/lib/response.js", 1020, "stringify")
+TIMERS = frame("node:internal/timers", 519, "processTimers")
+TICKS = frame("node:internal/process/task_queues", 77, "processTicksAndRejections")
+
+
+@pytest.fixture
+def story():
+    story = Story()
+    hello = wire.Hello(1, story.tid, story.now, "node", agent_root="/opt/looptop_agent/node")
+    story.model.apply(events.Connected(story.source, story.now, story.tid, hello))
+    story.say(wire.Loop(story.tid, story.now, "main", "node"))
+    story.steady(0.1)
+    return story
+
+
+def unanswered(story, until, cpu_share):
+    for lag in range(33, until, 10):
+        story.sample(lag, None, cpu_share, callback=None, unanswered=True)
+
+
+def test_the_site_is_the_apps_line_below_packages_and_the_runtime(story):
+    stall = story.stall(300, (frame("node:buffer", 5, "from"), EXPRESS, APP, TIMERS), cpu_share=1)
+    assert [place.origin for place in stall.stack] == [Origin.RUNTIME, Origin.LIBRARY, Origin.APP, Origin.RUNTIME]
+    assert (stall.cause, stall.site.line) == (Cause.CPU, 12)
+    assert "setImmediate" in stall.advice
+
+
+@pytest.mark.parametrize(
+    ("outermost", "phase"),
+    [
+        (TIMERS, "timers"),
+        (frame("node:internal/timers", 483, "processImmediate"), "check"),
+        (frame("node:_http_common", 121, "parserOnHeadersComplete"), "poll"),
+        (TICKS, None),
+        (APP, None),
+    ],
+)
+def test_the_phase_is_told_only_where_the_stack_shows_it(story, outermost, phase):
+    assert story.stall(300, (APP, outermost), cpu_share=1).phase == phase
+
+
+def test_a_late_sample_from_inside_a_call_is_certain(story):
+    unanswered(story, 390, cpu_share=1)
+    story.sample(398, (EXPRESS, APP), cpu_share=1, late=373, call="JSON.stringify")
+    stall = story.end_stall(400, cpu_share=1)
+    assert (stall.site.line, stall.certainty, stall.call) == (12, "live", "JSON.stringify")
+    assert "JSON Lines" in stall.advice
+
+
+def test_any_other_late_sample_is_a_guess(story):
+    unanswered(story, 390, cpu_share=0)
+    story.sample(398, (APP,), late=373)
+    stall = story.end_stall(400)
+    assert (stall.cause, stall.certainty) == (Cause.BLOCKING_CALL, "after")
+
+
+def test_a_stall_that_answers_nothing_is_shown_without_the_previous_stalls_line(story):
+    story.stall(100, (APP,), cpu_share=1)
+    unanswered(story, 500, cpu_share=0)
+    stall = story.loop.current_stall
+    assert (stall.cause, stall.site) == (Cause.BLOCKING_CALL, None)
+
+
+@pytest.mark.parametrize(
+    ("new_callback", "new_drain", "cause"),
+    [(True, False, Cause.MICROTASKS), (False, False, Cause.CPU), (True, True, Cause.SATURATION)],
+)
+def test_microtasks_are_many_jobs_in_one_drain(story, new_callback, new_drain, cause):
+    for lag in range(25, 400, 10):
+        story.sample(lag, (APP, TICKS), cpu_share=1, callback=lag * new_callback, drain=lag * new_drain)
+    assert story.end_stall(400, cpu_share=1).cause is cause
+
+
+def test_the_queues_own_frames_are_never_blamed(story):
+    for lag in range(25, 400, 10):
+        story.sample(lag, (TICKS,), cpu_share=1, callback=lag, drain=0)
+    stall = story.end_stall(400, cpu_share=1)
+    assert (stall.cause, stall.site) == (Cause.MICROTASKS, None)
+
+
+@pytest.mark.parametrize(("earlier_by", "cause"), [(0, Cause.GC), (1000, Cause.CPU)])
+def test_a_collection_is_joined_to_a_stall_by_time(story, earlier_by, cause):
+    began = story.last_beat - earlier_by
+    story.sample(295, (APP,), cpu_share=1, late=270)
+    story.beat((310, 0))
+    story.say(wire.Collected(story.tid, began + 20, began + 300, 280))
+    story.steady(0.1)
+    assert story.loop.stalls[-1].cause is cause
+
+
+def test_busy_threads_are_never_a_gil(story):
+    for lag in (100, 200, 290):
+        story.sample(lag, (APP,), others_share=1, callback=lag // 200, late=30)
+    assert story.end_stall(300, others_share=1).cause is not Cause.GIL

@@ -1,0 +1,128 @@
+"""The ways into a Node process, and the ones that are closed."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.node import with_node, write_script
+from tests.support.processes import NOISE, assert_one_sentence, looptop, marked_line, watch
+
+
+def permission_flag(node):
+    return "--permission" if " --permission " in os.popen(f"{node} --help").read() else "--experimental-permission"
+
+
+def paused_loops(watched, script):
+    def was_paused(loop):
+        return any(stall["site"] and stall["site"]["line"] == marked_line(script, "pause") for stall in loop["stalls"])
+
+    return [loop for loop in watched.report["loops"] if was_paused(loop)]
+
+
+def test_npm_start_lists_the_app_alone_and_keeps_node_options(node, tmp_path):
+    script = write_script(tmp_path, "console.log(globalThis.preloaded); later(() => pause(300));")
+    (tmp_path / "preload.js").write_text("globalThis.preloaded = 'yes';")
+    (tmp_path / "package.json").write_text(json.dumps({"scripts": {"start": "node app.js"}}))
+    environment = with_node(node, NODE_OPTIONS="--require ./preload.js", npm_config_update_notifier="false")
+    watched = watch(tmp_path, "npm", "--silent", "start", cwd=tmp_path, env=environment)
+    assert watched.stdout == "yes\n"
+    assert paused_loops(watched, script) == [watched.loop]
+
+
+def test_cluster_workers_and_forks_are_watched(node, tmp_path):
+    source = """
+        if (process.send) later(() => { pause(300); process.disconnect(); });
+        else { require("cluster").fork(); require("child_process").fork(__filename); }
+    """
+    script = write_script(tmp_path, source)
+    watched = watch(tmp_path, node, script)
+    assert len(watched.report["loops"]) == 3
+    assert len({loop["pid"] for loop in paused_loops(watched, script)}) == 2
+
+
+def test_a_worker_is_a_loop_of_its_own(node, tmp_path):
+    source = """
+        const { Worker, isMainThread } = require("worker_threads");
+        if (isMainThread) new Worker(__filename); else later(() => pause(400));
+    """
+    script = write_script(tmp_path, source)
+    watched = watch(tmp_path, node, script)
+    main, worker = watched.report["loops"]
+    assert main["pid"] == worker["pid"]
+    assert worker["thread"].startswith("worker ")
+    assert paused_loops(watched, script) == [worker]
+
+
+def test_a_terminated_worker_is_not_taken_for_a_stuck_one(node, tmp_path):
+    source = """
+        const { Worker, isMainThread } = require("worker_threads");
+        if (isMainThread) { const worker = new Worker(__filename); later(() => worker.terminate().then(() => sleep(1200))); }
+        else setInterval(() => {}, 1000);
+    """
+    _, worker = watch(tmp_path, node, write_script(tmp_path, source)).report["loops"]
+    assert all(stall["ended"] and stall["duration_ms"] < 1000 for stall in worker["stalls"])
+
+
+@pytest.mark.parametrize(("name", "load"), [("app.js", 'require("./slow.js")'), ("app.mjs", 'import "./slow.js"')])
+def test_start_up_is_not_lag(node, tmp_path, name, load):
+    write_script(tmp_path, "pause(600);", "slow.js")
+    loop = watch(tmp_path, node, write_script(tmp_path, f"{load}; later(() => {{}});", name)).loop
+    assert [stall for stall in loop["stalls"] if stall["cause"] not in NOISE] == []
+    assert loop["heartbeats"]["seen"] > 10
+
+
+def test_under_the_permission_model_the_app_runs_and_looptop_says_why(node, tmp_path):
+    script = write_script(tmp_path, "later(() => console.log('ran'));")
+    watched = watch(tmp_path, node, permission_flag(node), f"--allow-fs-read={script}", script)
+    assert (watched.status, watched.stdout, watched.report["loops"]) == (0, "ran\n", [])
+    assert "permission model keeps the agent out" in watched.stderr
+
+
+def test_a_child_under_the_permission_model_runs_too(node, tmp_path):
+    script = write_script(tmp_path, "later(() => console.log('ran'));")
+    start = f"node {permission_flag(node)} --allow-fs-read={script} {script}"
+    (tmp_path / "package.json").write_text(json.dumps({"scripts": {"start": start}}))
+    environment = with_node(node, npm_config_update_notifier="false")
+    watched = watch(tmp_path, "npm", "--silent", "start", cwd=tmp_path, env=environment)
+    assert (watched.status, watched.stdout) == (0, "ran\n")
+    assert "without its permission model" in watched.stderr
+
+
+def test_start_in_code_does_nothing_under_the_permission_model(node, tmp_path, spawn):
+    script = write_script(
+        tmp_path, "const { parse } = JSON; require(AGENT).start(); console.log(parse === JSON.parse);"
+    )
+    process = spawn([node, permission_flag(node), "--allow-fs-read=*", script])
+    assert (process.communicate()[0], process.returncode) == ("true\n", 0)
+
+
+def test_on_an_old_node_the_app_runs_and_looptop_says_why(tmp_path):
+    old = os.environ.get("LOOPTOP_TEST_OLD_NODE") or pytest.skip("LOOPTOP_TEST_OLD_NODE names no Node older than 20")
+    watched = watch(tmp_path, old, write_script(tmp_path, "later(() => console.log('ran'));"))
+    assert (watched.status, watched.stdout, watched.report["loops"]) == (0, "ran\n", [])
+    assert "Node.js 20+" in watched.stderr
+
+
+def test_compare_gives_one_result_three_ways(node):
+    done = looptop("compare", "--runtime", "node", "--json", env=with_node(node))
+    blocking, chunked, worker = runs = json.loads(done.stdout)["runs"]
+    assert len({run["result"] for run in runs}) == 1
+    assert int(blocking["result"]) > 0
+    assert blocking["lag_ms"]["max"] > 0.9 * blocking["total_ms"]
+    assert chunked["lag_ms"]["max"] < chunked["total_ms"] / 3
+    assert worker["elu"] < 0.5 < chunked["elu"]
+
+
+@pytest.mark.parametrize("command", ["demo", "compare"])
+def test_without_node_one_sentence_says_so(command, tmp_path):
+    done = looptop(command, "--runtime", "node", env=os.environ | {"PATH": str(tmp_path)})
+    assert_one_sentence(done, 1, "no node on your PATH", "--runtime asyncio")
+
+
+def test_python_is_watched_without_node(tmp_path):
+    program = "import asyncio; asyncio.run(asyncio.sleep(0.1))"
+    watched = watch(tmp_path, sys.executable, "-c", program, env=os.environ | {"PATH": str(Path(tmp_path))})
+    assert watched.loop["runtime"] == "asyncio"

@@ -1,0 +1,4 @@
+exports.run = async (lab) => {
+  lab.emit("thinking");
+  return 42;
+};

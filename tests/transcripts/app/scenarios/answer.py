@@ -1,0 +1,3 @@
+async def run(lab):
+    lab.emit("thinking")
+    return 42
