@@ -22,7 +22,7 @@ from tests.support.processes import wait_until
 
 PROGRAMS = Path(__file__).with_name("node_programs")
 PAIRS = 8
-IDLE_S = 5
+IDLE_S = 10
 
 
 def read_to_end(connection):
@@ -51,7 +51,7 @@ def cpu_s(process):
 
 def measure_idle():
     with server(False) as (bare, _), server(True) as (watched, _):
-        time.sleep(IDLE_S)
+        time.sleep(IDLE_S)  # V8 is still compiling, and giving back the memory of start-up
         before = cpu_s(watched) - cpu_s(bare)
         time.sleep(IDLE_S)
         share = (cpu_s(watched) - cpu_s(bare) - before) / IDLE_S

@@ -66,11 +66,13 @@ def test_native_code_that_is_not_wrapped_gives_at_most_a_guess(node, tmp_path):
     assert stall["certainty"] != "live"
 
 
+STORAGE = 'new (require("async_hooks").AsyncLocalStorage)().enterWith(1);'
 REFILLS = {
     "tick": "await new Promise((done) => { const go = () => (more() ? process.nextTick(go) : done()); go(); });",
     "await": "while (more()) await null;",
     "then": "const go = () => more() && Promise.resolve().then(go); await go();",
     "both": "while (more()) await new Promise((done) => process.nextTick(done));",
+    "context": STORAGE + "while (more()) await null;",
     "chunks": "while (more()) { spin(20); await Promise.resolve(); }",
 }
 
@@ -89,6 +91,7 @@ def test_a_queue_that_refills_is_microtasks(node, tmp_path, name):
         ("await null; spin(400);", "cpu"),
         ("for (let i = 0; i < 200; i++) setImmediate(spin, 3);", "saturation"),
         ("for (let i = 0; i < 200; i++) setImmediate(async () => { await null; spin(3); });", "saturation"),
+        (f"{STORAGE} for (let i = 0; i < 200; i++) setImmediate(async () => {{ await 0; spin(3); }});", "saturation"),
     ],
 )
 def test_work_after_an_await_is_not_microtasks(node, tmp_path, work, cause):

@@ -16,59 +16,110 @@ const Cell = Object.freeze({
 });
 
 const CELL_BYTES = 64;
-const RING_BYTES = 256 * 1024;
+const SLOT_BYTES = 8;
+const SLOTS = 32 * 1024;
+
+// A record's first slot is one of these, or the length in bytes of a note in JSON.
+const BEAT = -1;
+const BACK_TO_START = -2;
+const BEAT_SLOTS = 6;
 
 /** @typedef {import("./protocol").Message} Note */
 
+/** @param {number} bytes */
+const slotsForText = (bytes) => 1 + Math.ceil(bytes / SLOT_BYTES);
+
 class Mailbox {
-  constructor(memory = new SharedArrayBuffer(CELL_BYTES + RING_BYTES)) {
+  /** A sample can interrupt any code, and this too. */
+  posting = false;
+  #slots;
+  #bytes;
+
+  constructor(memory = new SharedArrayBuffer(CELL_BYTES + SLOTS * SLOT_BYTES)) {
     this.memory = memory;
     this.cells = new Int32Array(memory, 0, CELL_BYTES / 4);
-    this.ring = Buffer.from(memory, CELL_BYTES);
-    this.posting = false; // a sample can interrupt any code, and this too
+    this.#slots = new Float64Array(memory, CELL_BYTES);
+    this.#bytes = Buffer.from(memory, CELL_BYTES);
   }
 
   /** @param {Note} note */
   post(note) {
+    const text = stringify(note);
+    const bytes = Buffer.byteLength(text);
     this.posting = true;
     try {
-      this.#write(`${stringify(note)}\n`);
+      const slot = this.#reserve(slotsForText(bytes));
+      if (slot < 0) return;
+      this.#slots[slot] = bytes;
+      this.#bytes.write(text, (slot + 1) * SLOT_BYTES);
+      Atomics.store(this.cells, Cell.WRITTEN, slot + slotsForText(bytes));
     } finally {
       this.posting = false;
     }
   }
 
-  /** @returns {Note[]} */
-  take() {
-    const { cells, ring } = this;
-    const from = cells[Cell.READ];
-    const to = Atomics.load(cells, Cell.WRITTEN);
-    if (from === to) return [];
-    const text =
-      from < to
-        ? ring.toString("utf8", from, to)
-        : Buffer.concat([ring.subarray(from), ring.subarray(0, to)]).toString();
-    Atomics.store(cells, Cell.READ, to);
-    return parse(`[${text.slice(0, -1).replaceAll("\n", ",")}]`);
+  /**
+   * As bare numbers, since beats are most of what an idle agent does.
+   * @param {number} since
+   * @param {number} at
+   * @param {number} idle
+   * @param {number | null} cpu
+   * @param {boolean} running
+   */
+  postBeat(since, at, idle, cpu, running) {
+    this.posting = true;
+    const slots = this.#slots;
+    const slot = this.#reserve(BEAT_SLOTS);
+    if (slot >= 0) {
+      slots[slot] = BEAT;
+      slots[slot + 1] = since;
+      slots[slot + 2] = at;
+      slots[slot + 3] = idle;
+      slots[slot + 4] = cpu ?? -1;
+      slots[slot + 5] = running ? 1 : 0;
+      Atomics.store(this.cells, Cell.WRITTEN, slot + BEAT_SLOTS);
+    }
+    this.posting = false;
   }
 
-  /** @param {string} line */
-  #write(line) {
-    const { cells, ring } = this;
-    const at = cells[Cell.WRITTEN];
-    const size = Buffer.byteLength(line);
-    const free = (Atomics.load(cells, Cell.READ) - at - 1 + RING_BYTES) % RING_BYTES;
-    if (size > free) {
-      Atomics.add(cells, Cell.DROPPED, 1);
-      return;
+  /** @returns {Note[]} */
+  take() {
+    const slots = this.#slots;
+    const end = Atomics.load(this.cells, Cell.WRITTEN);
+    const notes = [];
+    for (let slot = this.cells[Cell.READ]; slot !== end; ) {
+      const head = slots[slot];
+      if (head === BACK_TO_START) {
+        slot = 0;
+      } else if (head === BEAT) {
+        const cpu = slots[slot + 4] < 0 ? null : slots[slot + 4];
+        const running = slots[slot + 5] === 1;
+        notes.push({ type: "beat", since: slots[slot + 1], at: slots[slot + 2], idle: slots[slot + 3], cpu, running });
+        slot += BEAT_SLOTS;
+      } else {
+        const start = (slot + 1) * SLOT_BYTES;
+        notes.push(parse(this.#bytes.toString("utf8", start, start + head)));
+        slot += slotsForText(head);
+      }
     }
-    if (at + size <= RING_BYTES) {
-      ring.write(line, at);
-    } else {
-      const bytes = Buffer.from(line);
-      bytes.copy(ring, 0, bytes.copy(ring, at));
+    Atomics.store(this.cells, Cell.READ, end);
+    return notes;
+  }
+
+  /**
+   * The first of this many free slots in a row, or -1. One more stays free, so that a full ring is not an empty one.
+   * @param {number} count
+   */
+  #reserve(count) {
+    const written = this.cells[Cell.WRITTEN];
+    const read = Atomics.load(this.cells, Cell.READ);
+    if (written + count < (written < read ? read : SLOTS)) return written;
+    if (written >= read && count < read) {
+      this.#slots[written] = BACK_TO_START;
+      return 0;
     }
-    Atomics.store(cells, Cell.WRITTEN, (at + size) % RING_BYTES);
+    Atomics.add(this.cells, Cell.DROPPED, 1);
+    return -1;
   }
 }
 

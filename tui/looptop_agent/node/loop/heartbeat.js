@@ -6,6 +6,7 @@ const { clearInterval, setInterval } = require("node:timers");
 const { isMainThread, threadId } = require("node:worker_threads");
 const { HEARTBEAT_MS, now } = require("../protocol");
 
+const CPU_SLACK_MS = 3;
 const LONGEST_LOADING_MS = 10_000;
 const LOADING = /^(FSReqPromise|FileHandleCloseReq|CloseReq)$/;
 const STANDARD_STREAM = /^(PipeWrap|TTYWrap|MessagePort)$/;
@@ -19,6 +20,9 @@ class Heartbeat {
   /** @type {number | null} null until the loop's first turn */
   #at = null;
   #idle = 0;
+  /** @type {number | null} */
+  #cpu = null;
+  #busySinceCpu = 0;
 
   /**
    * @param {import("../mailbox").Mailbox} mailbox
@@ -63,8 +67,9 @@ class Heartbeat {
     const at = now();
     this.#at = at;
     this.#idle = performance.nodeTiming.idleTime;
+    this.#cpu = this.#clock.read();
     const thread = isMainThread ? "main" : `worker ${threadId}`;
-    this.#mailbox.post({ type: "began", at, cpu: this.#clock.read(), loop: this.#clock.id, thread });
+    this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, thread });
     return at;
   }
 
@@ -75,7 +80,14 @@ class Heartbeat {
   #beat(since, running) {
     const at = now();
     const idle = performance.nodeTiming.idleTime;
-    this.#mailbox.post({ type: "beat", since, at, idle: idle - this.#idle, cpu: this.#clock.read(), running });
+    const waited = idle - this.#idle;
+    // A thread that was hardly busy has used hardly any CPU, so an idle loop seldom needs to ask.
+    this.#busySinceCpu += at - since - waited;
+    if (this.#busySinceCpu >= CPU_SLACK_MS) {
+      this.#cpu = this.#clock.read();
+      this.#busySinceCpu = 0;
+    }
+    this.#mailbox.postBeat(since, at, waited, this.#cpu, running);
     this.#at = at;
     this.#idle = idle;
     return at;

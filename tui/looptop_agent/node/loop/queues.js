@@ -1,28 +1,23 @@
 // Tells one long callback from a nextTick or promise queue that keeps refilling. Their stacks look the same.
-// A promise hook slows every promise, so it is in place only from a sample inside such a queue to the next beat.
+// It queues jobs of its own and sees whether they run. A promise hook would slow every promise, even once removed.
 "use strict";
 
-const { promiseHooks } = require("node:v8");
+const { AsyncResource } = require("node:async_hooks");
 
 const { nextTick } = process;
 const settled = Promise.resolve();
+const MAX_ROUNDS = 64; // so that the probe can never itself keep the queues full
+
+/** Node numbers every tick, so a jump in this number shows that the app queued one. */
+const nextAsyncId = () => new AsyncResource("looptop", { requireManualDestroy: true }).asyncId();
 
 class Queues {
-  /** The app's promise jobs so far. */
-  jobs = 0;
+  /** How often the promise queue was seen to move on. */
+  moves = 0;
   /** How often both queues were seen to run empty. */
   drains = 0;
-  /** @type {Function | null} */
-  #removeHook = null;
+  #marked = false;
   #probing = false;
-
-  /** From a sample, which may have interrupted nextTick itself: so the probe begins with a promise. */
-  watch() {
-    this.#removeHook ??= promiseHooks.onBefore(() => {
-      this.jobs++;
-    });
-    if (!this.#probing) this.#probe();
-  }
 
   /**
    * Node calls every other callback from a frame of its own. A promise job may have nothing below it.
@@ -30,27 +25,40 @@ class Queues {
    */
   holds(stack) {
     const outermost = stack.at(-1);
-    if (!outermost) return this.#removeHook !== null; // between two jobs, in the hook
+    if (!outermost) return this.#probing;
     return !outermost[0].startsWith("node:") || stack.some(([file]) => file === "node:internal/process/task_queues");
   }
 
-  rest() {
-    this.#removeHook?.();
-    this.#removeHook = null;
+  /** From a sample, which may have interrupted nextTick itself: so this queues only a promise job. */
+  watch() {
+    if (this.#marked) return;
+    this.#marked = true;
+    settled.then(() => {
+      this.#marked = false;
+      this.moves++;
+      if (!this.#probing) this.#probe(MAX_ROUNDS, true);
+    });
   }
 
-  /** Passes through both queues, and again for as long as the app has promise jobs in between. */
-  #probe() {
+  /**
+   * From a promise job: passes through both queues, and again for as long as the app queues ticks in between.
+   * @param {number} rounds
+   * @param {boolean} refilled
+   */
+  #probe(rounds, refilled) {
     this.#probing = true;
-    const before = this.jobs;
-    settled.then(() => {
-      if (this.#removeHook) this.jobs--; // this one is not the app's
-      nextTick(() => {
-        if (this.jobs > before) return this.#probe();
-        this.#probing = false;
+    nextTick(() => {
+      if (!refilled && nextAsyncId() === mark + 1) {
         this.drains++;
-      });
+        this.#probing = false;
+      } else if (rounds === 0) {
+        this.#probing = false;
+      } else {
+        settled.then(() => this.#probe(rounds - 1, nextAsyncId() > mark + 1));
+        mark = nextAsyncId();
+      }
     });
+    let mark = nextAsyncId();
   }
 }
 

@@ -43,12 +43,10 @@ class Sampler {
     this.#running = true;
     this.#spare = SPARE_ANNOUNCEMENTS;
     this.#cells[Cell.WANTED] = 0;
-    this.#queues.rest();
   }
 
   stop() {
     this.#running = false;
-    this.#queues.rest();
   }
 
   answer() {
@@ -127,7 +125,7 @@ class Sampler {
 
   /** A number that stays the same for as long as samples fall in the same callback. */
   #countCallback() {
-    const identity = `${executionAsyncId()} ${this.#queues.jobs}`;
+    const identity = `${executionAsyncId()} ${this.#queues.moves}`;
     if (identity !== this.#identity) this.#callbacks++;
     this.#identity = identity;
     return this.#callbacks;

@@ -87,7 +87,6 @@ class Watcher {
     let holdUntil = 0;
     let due = Infinity;
     for (const [threadId, loop] of this.#loops) {
-      loop.read(thresholdMs);
       due = Math.min(due, loop.check(at, thresholdMs));
       loop.count(at, threadId === 0 ? this.#pool : null);
       if (loop.takeNews()) flushDue = at;

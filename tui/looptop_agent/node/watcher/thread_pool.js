@@ -6,7 +6,7 @@ const { now, round } = require("../protocol");
 
 // The first job fixes the pool's size, and apps set UV_THREADPOOL_SIZE as they start.
 const FIRST_PROBE_MS = 1000;
-const PROBE_MS = 200;
+const PROBE_MS = 300;
 const NOTABLE_MS = 50;
 const DEFAULT_SIZE = 4;
 const LARGEST_SIZE = 1024;

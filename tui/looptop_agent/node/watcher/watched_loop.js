@@ -9,7 +9,10 @@ const { mapStack } = require("./source_maps");
 
 /** @typedef {import("../protocol").Message} Message */
 
-const FASTEST_MS = 8;
+// A sample costs the loop about half a millisecond. The first few come quickly, to tell one callback from many.
+const QUICK_SAMPLES = 4;
+const QUICK_MS = 8;
+const FASTEST_MS = 20;
 const SLOWEST_MS = 50;
 const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
 const GC_NEWS_MS = 10;
@@ -31,6 +34,7 @@ class Trail {
   stack = "";
   stackSentAt = 0;
   announced = false;
+  checks = 0;
 
   /**
    * @param {number} since
@@ -94,11 +98,14 @@ class WatchedLoop {
   }
 
   /**
-   * Takes the sample that is due, and gives the time of the next.
-   * @param {number} at a moment before the latest read()
+   * Reads the mailbox, takes the sample that is due, and gives the time of the next.
+   * @param {number} at
    * @param {number} thresholdMs
    */
   check(at, thresholdMs) {
+    // Before reading, or an answer that came just now would be taken for that of the next request.
+    const unanswered = Atomics.load(this.#mailbox.cells, Cell.WANTED);
+    this.read(thresholdMs);
     const trail = this.#trail;
     if (!trail) return at + firstSampleMs(thresholdMs);
     const due = trail.due ?? trail.since + firstSampleMs(thresholdMs);
@@ -108,16 +115,18 @@ class WatchedLoop {
       this.#onTerminated(trail);
       return Infinity;
     }
-    if (Atomics.exchange(this.#mailbox.cells, Cell.WANTED, 1) && trail.askedFor !== null) {
+    if (unanswered && trail.askedFor !== null) {
       this.#onSilence(trail, at, cpu);
     } else {
       trail.askedFor = due;
+      Atomics.store(this.#mailbox.cells, Cell.WANTED, 1);
       interrupt(this.#threadId);
     }
     if (!trail.announced && trail.seenAt - trail.since - HEARTBEAT_MS >= thresholdMs) {
       trail.announced = this.#news = true;
     }
-    trail.due = at + Math.min(Math.max((at - trail.since) / 30, FASTEST_MS), SLOWEST_MS);
+    const period = Math.min(Math.max((at - trail.since) / 30, FASTEST_MS), SLOWEST_MS);
+    trail.due = at + (++trail.checks < QUICK_SAMPLES ? QUICK_MS : period);
     return trail.due;
   }
 
@@ -169,6 +178,7 @@ class WatchedLoop {
     const trail = this.#trail;
     if (!trail || trail.askedFor === null) return; // the loop had moved on
     const late = round(Math.max(at - trail.askedFor, 0));
+    trail.askedFor = null;
     this.#sample(trail, at, cpu, { late, call, callback, drain, stack: this.#stackIfNew(trail, at, stack) });
   }
 
