@@ -18,6 +18,7 @@ BLOCKERS = {
     "wait": ("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);", "blocking-call", "waitAsync"),
     "parse": ("JSON.parse(text);", "cpu", "JSON Lines"),
     "stringify": ("JSON.stringify(Array(40).fill(numbers));", "cpu", "JSON Lines"),
+    "clone": ("structuredClone(objects);", "cpu", "copy less"),
     "crypto": ('require("crypto").pbkdf2Sync("a", "b", 1e6, 64, "sha512");', "cpu", "thread pool"),
     "zlib": ('require("zlib").gzipSync(noise);', "cpu", "zlib's async"),
     "child": ('require("child_process").execSync("sleep 0.4");', "blocking-call", "execFile"),
@@ -25,6 +26,7 @@ BLOCKERS = {
 DATA = """
 const text = "[" + "1234,".repeat(1e7) + "0]";
 const numbers = Array.from({ length: 1e5 }, Math.random);
+const objects = Array.from({ length: 4e5 }, (_, i) => ({ i }));
 const noise = require("crypto").randomBytes(1.5e7);
 """
 

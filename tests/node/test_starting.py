@@ -2,8 +2,8 @@
 
 import json
 import os
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +12,8 @@ from tests.support.processes import NOISE, assert_one_sentence, looptop, marked_
 
 
 def permission_flag(node):
-    return "--permission" if " --permission " in os.popen(f"{node} --help").read() else "--experimental-permission"
+    is_stable = subprocess.run([node, "--permission", "--version"], capture_output=True, check=False).returncode == 0
+    return "--permission" if is_stable else "--experimental-permission"
 
 
 def paused_loops(watched, script):
@@ -59,7 +60,8 @@ def test_a_worker_is_a_loop_of_its_own(node, tmp_path):
 def test_a_terminated_worker_is_not_taken_for_a_stuck_one(node, tmp_path):
     source = """
         const { Worker, isMainThread } = require("worker_threads");
-        if (isMainThread) { const worker = new Worker(__filename); later(() => worker.terminate().then(() => sleep(1200))); }
+        const worker = isMainThread && new Worker(__filename);
+        if (worker) later(() => worker.terminate().then(() => sleep(1200)));
         else setInterval(() => {}, 1000);
     """
     _, worker = watch(tmp_path, node, write_script(tmp_path, source)).report["loops"]
@@ -124,5 +126,5 @@ def test_without_node_one_sentence_says_so(command, tmp_path):
 
 def test_python_is_watched_without_node(tmp_path):
     program = "import asyncio; asyncio.run(asyncio.sleep(0.1))"
-    watched = watch(tmp_path, sys.executable, "-c", program, env=os.environ | {"PATH": str(Path(tmp_path))})
+    watched = watch(tmp_path, sys.executable, "-c", program, env=os.environ | {"PATH": str(tmp_path)})
     assert watched.loop["runtime"] == "asyncio"

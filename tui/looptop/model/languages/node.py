@@ -46,7 +46,7 @@ _BLOCKERS = (
     Blocker(
         "This is slow on purpose: use the async form, such as crypto.pbkdf2 or crypto.scrypt, "
         "which runs in the thread pool.",
-        in_call=r"crypto\.",
+        in_call=r"crypto\.\w+Sync",
         in_path=r"^node:internal/crypto/\w+:\w+Sync",
     ),
     Blocker(
@@ -61,7 +61,11 @@ _BLOCKERS = (
     ),
     Blocker(
         "Hashing this much at once holds the loop: stream the data into the hash, or await crypto.subtle.digest(…).",
-        in_call=r"hash\.",
+        in_call=r"hash\.|crypto\.hash",
+    ),
+    Blocker(
+        "This copies the whole object in one piece: copy less of it, or work through it in chunks.",
+        in_call=r"structuredClone|v8\.",
     ),
     Blocker(
         "Compression runs on the loop here: use zlib's async calls or streams, which run in the thread pool.",

@@ -6,6 +6,7 @@ const childProcess = require("node:child_process");
 const crypto = require("node:crypto");
 const fs = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");
+const v8 = require("node:v8");
 const zlib = require("node:zlib");
 
 /**
@@ -33,6 +34,10 @@ function* blockers() {
   yield [JSON, "parse", { name: "JSON.parse", outlook: bySize, traced: false }];
   yield [JSON, "stringify", { name: "JSON.stringify", outlook: quick, traced: false }];
   yield [crypto.Hash.prototype, "update", { name: "hash.update", outlook: bySize, traced: false }];
+  yield [crypto, "hash", { name: "crypto.hash", outlook: bySize, traced: false }];
+  yield [globalThis, "structuredClone", { name: "structuredClone", outlook: quick, traced: false }];
+  yield [v8, "serialize", { name: "v8.serialize", outlook: quick, traced: false }];
+  yield [v8, "deserialize", { name: "v8.deserialize", outlook: quick, traced: false }];
   for (const key of syncCalls(fs)) {
     yield [fs, key, { name: `fs.${key}`, outlook: FILE_CALLS_THAT_MAY_HANG.test(key) ? mayHang : quick, traced: true }];
   }

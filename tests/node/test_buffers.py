@@ -1,0 +1,46 @@
+"""The agent's bounded memory, driven without a loop."""
+
+import json
+import subprocess
+
+from tests.support.node import write_script
+
+
+def evaluate(node, folder, source):
+    return json.loads(subprocess.check_output([node, write_script(folder, source)]))
+
+
+def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(node, tmp_path):
+    source = """
+        const { Cell, Mailbox } = require(AGENT + "/mailbox");
+        const writer = new Mailbox(), reader = new Mailbox(writer.memory), taken = [];
+        const text = (n) => "é\\n".repeat(n % 997);
+        for (let n = 0; n < 6000; n++) {
+          if (n % 3) writer.post({ type: "note", at: n, text: text(n) });
+          else writer.postBeat(0, n, 0, null, true);
+          if (n % 37 === 36 && (n < 3000 || n > 4000) || n === 5999) taken.push(...reader.take());
+        }
+        const whole = taken.every((note) => note.type === "beat" ? note.cpu === null : note.text === text(note.at));
+        console.log(JSON.stringify([taken.map((note) => note.at), writer.cells[Cell.DROPPED], whole]));
+    """
+    numbers, dropped, whole = evaluate(node, tmp_path, source)
+    assert whole
+    assert numbers == sorted(set(numbers))
+    assert numbers[:2900] == list(range(2900))
+    assert numbers[-1900:] == list(range(4100, 6000))
+    assert dropped == 6000 - len(numbers) > 0
+
+
+def test_a_reader_who_falls_out_of_the_history_is_told_how_much_it_missed(node, tmp_path):
+    source = """
+        const outbox = new (require(AGENT + "/watcher/outbox").Outbox)();
+        let [lines, place] = outbox.startForLatecomer();
+        outbox.put({ type: "loop", loop: 1 });
+        for (let n = 0; n < 2000; n++) { outbox.put({ type: "note", n, text: "x".repeat(1000) }); outbox.seal(); }
+        for (let more; place.chunks < outbox.end.chunks; lines += more) [more, place] = outbox.readFrom(place);
+        console.log(`[${lines.trim().split("\\n")}]`);
+    """
+    dropped, loop, *notes = evaluate(node, tmp_path, source)
+    assert (dropped["type"], loop["type"]) == ("dropped", "loop")
+    assert [note["n"] for note in notes] == list(range(dropped["count"] - 1, 2000))
+    assert len(notes) < 512
