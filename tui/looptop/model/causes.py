@@ -36,7 +36,7 @@ def _suspended(seen: Evidence, own: Blame) -> str | None:
 
 def _microtasks(seen: Evidence, own: Blame) -> str | None:
     drain, duration = seen.drain, seen.duration
-    if seen.cpu is not None and seen.cpu < duration / 4:
+    if seen.cpu is not None and seen.cpu + seen.runnable < duration / 4:
         return None  # the jobs were waiting, and that is the thing to fix
     if drain.jobs >= 3 and drain.ms >= duration / 2 and drain.longest_job < drain.ms / 2:
         return f"{millis(drain.ms)} in a nextTick or promise queue that kept refilling"

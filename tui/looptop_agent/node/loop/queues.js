@@ -25,7 +25,7 @@ class Queues {
    */
   holds(stack) {
     const outermost = stack.at(-1);
-    if (!outermost) return this.#probing;
+    if (!outermost) return true; // between two jobs
     return !outermost[0].startsWith("node:") || stack.some(([file]) => file === "node:internal/process/task_queues");
   }
 
