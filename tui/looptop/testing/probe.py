@@ -7,7 +7,6 @@ import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import Any
 
 import looptop_agent
 from looptop.model.events import Connected, Finished, Heard, SourceRead, Tick
@@ -16,22 +15,22 @@ from looptop.model.settings import Settings
 from looptop.model.snapshot import Snapshot
 from looptop.sources.scheduler import LOOK_EVERY_MS, SchedulerProbe
 from looptop.sources.source_files import read_excerpt
+from looptop.testing import loop_hooks
 from looptop.wire.framing import Decoder, Malformed, encode
 from looptop.wire.messages import PROTOCOL, Hello
 from looptop_agent.gc_clock import GcClock
 from looptop_agent.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.outbox import Outbox
 from looptop_agent.protocol import now
-from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.watchdog import Watchdog
 
 _SOURCE = 1
 
 
 class Probe:
-    """To its heartbeats, it stands in for the agent."""
+    """To its heartbeats, it stands in for the agent. It watches the running loop or, without one, all that start."""
 
-    def __init__(self, threshold_ms: float) -> None:
+    def __init__(self, threshold_ms: float, running: asyncio.AbstractEventLoop | None) -> None:
         self.overdue_at = float("inf")  # the model is told everything before it is asked, so a delay is no silence
         self._finished = False
         self.outbox = Outbox()
@@ -42,7 +41,7 @@ class Probe:
         self._heartbeats: dict[int, Heartbeat] = {}  # by thread
         self._schedulers: dict[int, SchedulerProbe | None] = {}
         self._read_until = self.outbox.end
-        self._hooks: tuple[Any, Any] | None = None
+        self._only_loop = running
         roots = os.path.dirname(looptop_agent.__file__), os.path.dirname(threading.__file__)
         hello = Hello(PROTOCOL, os.getpid(), now(), "python", agent_root=roots[0], runtime_root=roots[1])
         self._decoder = Decoder()
@@ -52,37 +51,19 @@ class Probe:
         self._finishing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="looptop-watch-lag", daemon=True)
         self._thread.start()
-
-    def watch_running(self, loop: asyncio.AbstractEventLoop) -> None:
-        task = asyncio.current_task(loop)
-        outermost = getattr(task and task.get_coro(), "cr_frame", None)
-        self._watch(loop, outermost and outermost.f_back)
-
-    def watch_new_loops(self) -> None:
-        """asyncio and uvloop both set these hooks as a loop starts to run, and put the old ones back as it stops."""
-        original = sys.set_asyncgen_hooks
-
-        def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
-            original(*args, **kwargs)
-            if self._finished:
-                return
-            if (heartbeat := self._heartbeats.get(threading.get_ident())) and not heartbeat.loop.is_running():
-                self._stop_own_heartbeat()
-            loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
-            if isinstance(loop, asyncio.AbstractEventLoop):
-                self._watch(loop, sys._getframe().f_back)
-
-        self._hooks = original, set_asyncgen_hooks
-        sys.set_asyncgen_hooks = set_asyncgen_hooks
+        self._stop_listening = loop_hooks.listen(self._on_start_or_stop)
+        if running:
+            task = asyncio.current_task(running)
+            outermost = getattr(task and task.get_coro(), "cr_frame", None)
+            self._watch(running, outermost and outermost.f_back)
 
     def finish(self) -> Snapshot:
         self._stop_own_heartbeat()
+        self._stop_listening()
         self._finishing.set()
         self._thread.join()
         self._finished, self.overdue_at = True, 0
         self.gc_clock.remove()
-        if self._hooks and sys.set_asyncgen_hooks is self._hooks[1]:
-            sys.set_asyncgen_hooks = self._hooks[0]
         self._look()
         for scheduler in filter(None, self._schedulers.values()):
             scheduler.close()
@@ -98,9 +79,18 @@ class Probe:
     def flush(self, wait_s: float) -> None:
         """There is no reader to send to."""
 
+    def _on_start_or_stop(self, caller: FrameType | None) -> None:
+        """A fixture's block stays open while its loop stops and starts, and the time between is not lag."""
+        if (heartbeat := self._heartbeats.get(threading.get_ident())) and not heartbeat.loop.is_running():
+            self._stop_own_heartbeat()
+        loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
+        if isinstance(loop, asyncio.AbstractEventLoop) and self._only_loop in (None, loop):
+            self._watch(loop, caller)
+
     def _watch(self, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
         if threading.get_ident() not in self._heartbeats and keeps_real_time(loop):
-            heartbeat = begin_heartbeat(self, loop, caller)
+            # A plain timer. The agent's own kind wraps the selector, and blocks that overlap would pile wrappers up.
+            heartbeat = Heartbeat(self, loop, caller)
             self._heartbeats[heartbeat.ident] = heartbeat
 
     def _stop_own_heartbeat(self) -> None:

@@ -35,13 +35,7 @@ class watch_lag:
         self._probes: list[Probe] = []
 
     def __enter__(self) -> Self:
-        self._probes.append(probe := Probe(self.max_ms))
-        try:
-            loop = asyncio.get_running_loop()
-        except RuntimeError:
-            probe.watch_new_loops()
-        else:
-            probe.watch_running(loop)
+        self._probes.append(Probe(self.max_ms, asyncio._get_running_loop()))
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
