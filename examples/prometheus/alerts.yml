@@ -1,0 +1,52 @@
+# Example alerts for looptop's metrics. docs/monitoring.md explains each.
+groups:
+  - name: looptop
+    rules:
+      # Mean lag, counting the heartbeats that lag swallowed.
+      - record: looptop:lag_seconds:mean1m
+        expr: rate(looptop_lag_seconds_sum[1m]) / rate(looptop_lag_seconds_count[1m])
+
+      # A median, so that one stall does not move it.
+      - record: looptop:lag_seconds:level5m
+        expr: quantile_over_time(0.5, looptop:lag_seconds:mean1m[5m])
+
+      - alert: LoopLagSpike
+        expr: |
+          max_over_time(looptop_current_stall_seconds[2m]) >= 1
+          or
+          increase(looptop_lag_seconds_count[2m]) - ignoring (le) increase(looptop_lag_seconds_bucket{le=~"1|1.0"}[2m]) > 0.5
+        labels:
+          severity: critical
+        annotations:
+          summary: "The event loop of pid {{ $labels.pid }} was blocked for over 1 s."
+          action: "Fix the longest stall first: looptop report names its line."
+
+      # At least double what it was ten minutes before, and 5 ms more.
+      - alert: LoopLagStep
+        expr: |
+          looptop:lag_seconds:level5m > 2 * (looptop:lag_seconds:level5m offset 10m)
+          and
+          looptop:lag_seconds:level5m > (looptop:lag_seconds:level5m offset 10m) + 0.005
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The lag of pid {{ $labels.pid }} jumped, and has stayed there."
+          action: "Look at what changed then, such as traffic, a setting or a new task."
+
+      # Higher in each of the last three spans of 20 minutes, and 5 ms in all. A step rises in only one of them.
+      - alert: LoopLagCreep
+        expr: |
+          looptop:lag_seconds:level5m - (looptop:lag_seconds:level5m offset 20m) > 0.001
+          and
+          (looptop:lag_seconds:level5m offset 20m) - (looptop:lag_seconds:level5m offset 40m) > 0.001
+          and
+          (looptop:lag_seconds:level5m offset 40m) - (looptop:lag_seconds:level5m offset 60m) > 0.001
+          and
+          looptop:lag_seconds:level5m - (looptop:lag_seconds:level5m offset 60m) > 0.005
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The lag of pid {{ $labels.pid }} has been growing for an hour."
+          action: "Look for a backlog, a leak, or a collection that keeps growing."
