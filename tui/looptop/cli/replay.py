@@ -2,16 +2,17 @@ from pathlib import Path
 
 import click
 
-from looptop.cli.console import say, say_lines
+from looptop.cli.console import say
 from looptop.cli.options import PATH, has_terminal
 from looptop.cli.progress import reading_progress
-from looptop.outputs.text import summary
+from looptop.control.signals import Signals
+from looptop.outputs.text import render_text
 
 
 @click.command()
 @click.argument("file", type=PATH)
 def replay(file: Path) -> int:
-    """Play a recording in the dashboard. Without a terminal, print its summary."""
+    """Play a recording in the dashboard. Without a terminal, print its report."""
     from looptop.recording.player import Player
     from looptop.recording.reader import Recording
 
@@ -21,8 +22,10 @@ def replay(file: Path) -> int:
         if has_terminal():
             from looptop.ui.replay import show_replay
 
-            show_replay(player)
-    for notice in player.report.snapshot.notices:
-        say(notice)
-    say_lines(summary(player.report.snapshot))
+            with Signals() as signals:
+                show_replay(player, lambda: bool(signals.received))
+        else:
+            click.echo(render_text(player.report), nl=False)
+    if player.cut_notice:
+        say(player.cut_notice)
     return 0

@@ -6,6 +6,6 @@ from looptop.wire.messages import Ms
 
 
 class Settings(Struct, frozen=True):
-    threshold_ms: Annotated[float, Meta(gt=0, le=1e13)] = 50
-    warmup_ms: Ms = 0
+    threshold_ms: Annotated[float, Meta(gt=0, le=1e13)] = 50.0
+    warmup_ms: Ms = 0.0
     app_roots: tuple[str, ...] = ()

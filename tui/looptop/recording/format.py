@@ -32,7 +32,8 @@ class Header(msgspec.Struct, frozen=True):
 
 
 def new_header(start: float, epoch: float, settings: Settings) -> Header:
-    return Header(FORMAT, __version__, start, epoch, settings)
+    roots = tuple(root.encode(errors="replace").decode() for root in settings.app_roots)  # a path need not be text
+    return Header(FORMAT, __version__, start, epoch, msgspec.structs.replace(settings, app_roots=roots))
 
 
 def encode_lines(items: Iterable[Header | Event]) -> bytes:

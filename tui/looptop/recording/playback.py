@@ -11,6 +11,8 @@ from looptop.model.model import Model
 from looptop.recording.reader import Recording
 from looptop.words import duration
 
+_MAX_LOOPS = 2000
+
 
 class Playback:
     """A model, and the place in the recording that it has reached."""
@@ -68,6 +70,8 @@ class Playback:
                     self.ended = True
         except (ArithmeticError, LookupError, ValueError):
             raise self._cursor.damage() from None
+        if self.model.loop_count > _MAX_LOOPS:
+            raise self._recording.refusal(f"it is past the limit of {_MAX_LOOPS:,} loops at once. Record fewer")
 
     def _end_at_cut(self) -> None:
         length = duration(self.model.now - self._recording.header.start)

@@ -48,7 +48,7 @@ class Player:
         self._marked: dict[str, int] = {}
         whole = Playback(recording)
         self.report = whole.play_to_end(self._survey)
-        self.end, self.was_cut = self.report.snapshot.now, whole.cut_notice is not None
+        self.end, self.cut_notice = self.report.snapshot.now, whole.cut_notice
         self._mark(whole.model.stalls_after(self._marked))
         self._mark([loop.current_stall for loop in self.report.snapshot.loops if loop.current_stall])
         self.marks = sorted(Mark(min(max(at, self.start), self.end), length) for at, length in self.marks)

@@ -10,9 +10,9 @@ from looptop.recording.file import RecordingFile
 from looptop.recording.format import Header, Member, encode_lines, whole_member
 from looptop.recording.tape import Tape
 
-_WRITE_EVERY_S = 0.25
+WRITE_EVERY_S = 0.25
 _TICK_EVERY_MS = 500
-_MEMBER_BYTES = 256 * 1024
+MEMBER_BYTES = 256 * 1024
 _MAX_WAITING = 200_000
 _STILL_WATCHING = "Watching goes on, and what was written can be replayed."
 
@@ -57,24 +57,29 @@ class Recorder:
             parts = [*(self._tape.contents() if self._tape else ()), self._member.ending()]
         file.write(b"".join([*parts, whole_member([Finished(now)])]))
 
-    def close(self) -> None:
-        if self._thread.is_alive():
-            self._closing.set()
-            self._thread.join()
+    def flush(self) -> None:
+        with self._lock:
             self._write_waiting()
-            self._end_member()
+
+    def close(self) -> None:
+        if self._closing.is_set():
+            return
+        self._closing.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._write_waiting()
+        self._end_member()
 
     def _run(self) -> None:
-        while not self._closing.wait(_WRITE_EVERY_S):
-            with self._lock:
-                self._write_waiting()
+        while not self._closing.wait(WRITE_EVERY_S):
+            self.flush()
 
     def _write_waiting(self) -> None:
         if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
             self._write(data := self._member.add(encode_lines(events)))
             if self._tape:
                 self._tape.add(data, events)
-        if self._member.expanded >= _MEMBER_BYTES:
+        if self._member.expanded >= MEMBER_BYTES:
             self._end_member()
         if self._overrun and self._file:
             self._give_up(f"Recording to {self._file.path} stopped: the disk is too slow.")

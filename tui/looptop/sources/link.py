@@ -73,5 +73,5 @@ class Link:
             return message
         names = [name for name in ("at", "since") if hasattr(message, name)]
         # The agent's machine may have been up for longer than ours, and no time is negative.
-        times = {name: max(getattr(message, name) + self._clock_offset, 0) for name in names}
+        times = {name: max(getattr(message, name) + self._clock_offset, 0.0) for name in names}
         return replace(message, **times)

@@ -1,5 +1,6 @@
 """The dashboard over a recording: the same screens, with a playhead."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -31,7 +32,7 @@ class _Recorded(Subject):
     def ending(self) -> str | None:
         if not self._player.at_end:
             return None
-        return "The recording was cut short here." if self._player.was_cut else "The recording ends here."
+        return "The recording was cut short here." if self._player.cut_notice else "The recording ends here."
 
 
 class ReplayDashboard(Dashboard):
@@ -48,10 +49,10 @@ class ReplayDashboard(Dashboard):
         Binding("greater_than_sign,full_stop", "speed(1)"),
     ]
 
-    def __init__(self, player: Player) -> None:
+    def __init__(self, player: Player, time_to_leave: Callable[[], bool] = lambda: False) -> None:
         self._player = player
         self._scrubber = Scrubber(player)
-        super().__init__(player, _Recorded(player))
+        super().__init__(player, _Recorded(player), time_to_leave)
 
     def compose(self) -> ComposeResult:
         *above, keys = super().compose()
@@ -97,5 +98,5 @@ class ReplayDashboard(Dashboard):
         self._scrubber.show(self.view, at_once=True)
 
 
-def show_replay(player: Player) -> None:
-    run_dashboard(ReplayDashboard(player))
+def show_replay(player: Player, time_to_leave: Callable[[], bool]) -> None:
+    run_dashboard(ReplayDashboard(player, time_to_leave))

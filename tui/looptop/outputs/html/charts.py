@@ -105,7 +105,8 @@ class Timeline:
             for kind in ("good", "warn", "bad")
         }
         ticks = [Tick(100 * power / decades, _round_duration(_FLOOR_MS * 10**power)) for power in range(1, decades + 1)]
-        return Lane("lag", "Lag", f"max {duration(peak)}" if lags else "", areas, ticks, height(self._threshold))
+        about = f"the worst of each {duration(self._step)}" if lags else ""
+        return Lane("lag", "Lag", about, areas, ticks, height(self._threshold))
 
     def _lane(
         self,
