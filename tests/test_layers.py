@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "recording": {"wire", "model"},
     "monitor": {"wire", "model", "sources", "recording"},
     "testing": {"wire", "model", "sources", "outputs", "looptop_agent"},
-    "control": {"subject", "sources", "monitor", "looptop_agent"},
+    "control": {"subject", "model", "sources", "monitor", "looptop_agent"},
     "lab": {"subject", "model", "monitor", "control", "looptop_agent"},
     "outputs": {"model", "monitor", "recording"},
     "ui": {"subject", "wire", "model", "monitor", "outputs", "recording"},

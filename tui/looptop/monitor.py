@@ -29,6 +29,7 @@ class Feed(Protocol):
     """What the dashboard shows: a live monitor, or a recording that is being played."""
 
     def snapshot(self) -> Snapshot: ...
+    def glance(self, loop_id: str | None) -> Snapshot: ...
     def has_stall(self) -> bool: ...
     def reset(self) -> None: ...
     def run_scenario(self, loop: LoopSnapshot, name: str) -> None: ...
@@ -99,8 +100,22 @@ class Monitor:
             ) from None
         return path
 
-    def add(self, connection: socket.socket, name: str) -> Link:
-        return self._collector.add(connection, name)
+    def new_source(self) -> int:
+        return self._collector.new_source()
+
+    def add(self, connection: socket.socket, name: str, source: int | None = None) -> Link:
+        return self._collector.add(connection, name, source)
+
+    def apply(self, event: Event) -> None:
+        """For what is seen of a process before its agent can speak."""
+        self._shared.apply(event)
+
+    def unread_lines(self, source: int) -> list[tuple[str, int]]:
+        return self._shared.unread_lines(source)
+
+    def glance(self, loop_id: str | None) -> Snapshot:
+        with self._shared.lock:
+            return self._shared.model.glance(loop_id)
 
     def snapshot(self) -> Snapshot:
         with self._shared.lock:

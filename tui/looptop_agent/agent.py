@@ -34,8 +34,13 @@ _REST_S = 0.005
 
 
 class Agent:
-    def __init__(self, on_orphan: Callable[[AbstractEventLoop], None]) -> None:
-        settings = Settings.from_environment(os.environ)
+    def __init__(
+        self, on_orphan: Callable[[AbstractEventLoop], None], on_demand: Callable[[bool], None] | None
+    ) -> None:
+        """With `on_demand`, the agent is dormant while it has no reader, and calls that as it wakes and sleeps."""
+        settings = Settings() if on_demand else Settings.from_environment(os.environ)
+        self._on_demand = on_demand
+        self._dormant = on_demand is not None
         self.on_orphan = on_orphan
         self.outbox = Outbox()
         self.fork_warning = ForkWarning()
@@ -51,12 +56,13 @@ class Agent:
         self._sync_io = SyncIoTracer(self._heartbeats) if settings.trace_sync_io else None
         self.gc_clock = GcClock(lambda message: self._announce(message, wait_s=0))
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
-        self._start_thread()
+        sockets_open = self._start_thread()
         self._open_sockets(settings)
+        sockets_open.release()
 
     def watch(self, loop: AbstractEventLoop, caller: FrameType | None) -> None:
         """On the loop's thread, as it starts to run."""
-        if threading.get_ident() in self._heartbeats or not keeps_real_time(loop):
+        if self._dormant or self._closed or threading.get_ident() in self._heartbeats or not keeps_real_time(loop):
             return
         self._scenarios.prepare()
         heartbeat = begin_heartbeat(self, loop, caller)
@@ -66,7 +72,7 @@ class Agent:
     def end_stopped_loop(self) -> None:
         heartbeat = self._heartbeats.get(threading.get_ident())
         if heartbeat is not None and not heartbeat.loop.is_running():
-            del self._heartbeats[heartbeat.ident]
+            self._heartbeats.pop(heartbeat.ident, None)
             heartbeat.stop()
             self._flush_from_app()
 
@@ -98,13 +104,16 @@ class Agent:
         self.gc_clock.remove()
         self._server.close(remove_socket=False)
 
-    def _start_thread(self) -> None:
+    def _start_thread(self) -> _thread.LockType:
+        """The thread tells its id, which readers are greeted with, and then waits for the lock that is returned."""
         # Not a threading.Thread: apps count those, and wait for them.
-        ready = _thread.allocate_lock()
+        ready, go = _thread.allocate_lock(), _thread.allocate_lock()
         ready.acquire()
+        go.acquire()
         with suppress(RuntimeError):  # with no thread to be had, the heartbeats still report
-            _thread.start_new_thread(self._serve, (ready,))
+            _thread.start_new_thread(self._serve, (ready, go))
             ready.acquire(timeout=0.1)
+        return go
 
     def _open_sockets(self, settings: Settings) -> None:
         with self._lock:
@@ -154,15 +163,38 @@ class Agent:
             finally:
                 self._lock.release()
 
-    def _serve(self, ready: _thread.LockType) -> None:
+    def _serve(self, ready: _thread.LockType, go: _thread.LockType) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the app's threads
         self._thread_id = threading.get_native_id()
         ready.release()
+        go.acquire()
         while not self._closed:
             try:
+                if self._on_demand and not self._server.readers:
+                    self._sleep_until_read(self._on_demand)
                 self._turn()
             except Exception:
                 sleep(BATCH_MS / 1000)
+
+    def _sleep_until_read(self, follow_loops: Callable[[bool], None]) -> None:
+        self._dormant, self.overdue_at = True, float("inf")
+        follow_loops(False)
+        self.gc_clock.remove()
+        self._counters.clear()
+        while self._heartbeats:
+            _, heartbeat = self._heartbeats.popitem()
+            with suppress(RuntimeError):  # its loop has closed
+                heartbeat.loop.call_soon_threadsafe(heartbeat.remove)
+            del heartbeat
+        while not self._server.readers and not self._closed:
+            ready = self._server.poller.poll()
+            with self._lock:
+                self.outbox.forget()
+                for fd, _ in ready:
+                    self._server.handle(fd)
+        self._dormant, self._count_due = False, 0
+        self.gc_clock.install()
+        follow_loops(True)
 
     def _turn(self) -> None:
         at = now()

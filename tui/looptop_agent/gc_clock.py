@@ -16,6 +16,10 @@ class GcClock:
         self._longest_ms = 0.0
         self._began: float | None = None
         self._announce = announce
+        self.install()
+
+    def install(self) -> None:
+        self._began = None
         gc.callbacks.append(self._on_collection)
 
     def read_ms(self) -> float:

@@ -82,14 +82,14 @@ class Heartbeat:
 
     def stop(self) -> None:
         """Take a last beat, so that a stall at the very end is not lost."""
-        self._remove()
+        self.remove()
         if not self.loop.is_closed():
             self._beat(running=False)
 
     def _measure_idle(self) -> Callable[[], float | None]:
         return idle_ns_reader(self.loop) if is_uvloop(self.loop) else lambda: None
 
-    def _remove(self) -> None:
+    def remove(self) -> None:
         self.removed = True
         if self._timer is not None:
             self._timer.cancel()
@@ -119,5 +119,5 @@ class Heartbeat:
         if self._agent.watches(self):
             self._agent.flush(wait_s=0)  # or readers would take the silence for a stall
         else:
-            self._remove()
+            self.remove()
             self._agent.on_orphan(self.loop)

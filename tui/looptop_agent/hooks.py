@@ -22,23 +22,46 @@ if TYPE_CHECKING:
 _agent: Agent | None = None
 _creating = _thread.RLock()
 _started = False
+_on_demand = False
 _exited = False
+_hooks: tuple[Any, Any] | None = None  # the function that we replaced, and ours
 
 
 def start() -> None:
     """Watch every asyncio and uvloop loop of this process, present and future. A second call does nothing."""
+    if _begin():
+        _follow_loops(True)
+
+
+def start_on_demand() -> None:
+    """For an agent that was put into a running process: it only listens, except while it has a reader."""
+    global _on_demand
+    with _creating:
+        _on_demand = _begin() or _on_demand
+        _ensure_agent()
+
+
+def _begin() -> bool:
     global _started
     if _started or sys.platform == "win32":
-        return
+        return False
     _started = True
-    _wrap_asyncgen_hooks()
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
     atexit.register(_at_exit)
-    if "asyncio" in sys.modules:
-        _adopt_running_loops()
+    return True
 
 
-def _wrap_asyncgen_hooks() -> None:
+def _follow_loops(follow: bool) -> None:
+    global _hooks
+    if follow:
+        _hooks = _hooks or _wrap_asyncgen_hooks()
+        if "asyncio" in sys.modules:
+            _adopt_running_loops()
+    elif _hooks and sys.set_asyncgen_hooks is _hooks[1]:
+        sys.set_asyncgen_hooks, _hooks = _hooks[0], None
+
+
+def _wrap_asyncgen_hooks() -> tuple[Any, Any]:
     """asyncio and uvloop both set these hooks as run_forever starts, and put the old ones back as it ends."""
     original = sys.set_asyncgen_hooks
 
@@ -54,18 +77,23 @@ def _wrap_asyncgen_hooks() -> None:
             pass
 
     sys.set_asyncgen_hooks = set_asyncgen_hooks
+    return original, set_asyncgen_hooks
+
+
+def _ensure_agent() -> Agent | None:
+    global _agent
+    with _creating:
+        if _agent is None and not _exited:
+            from looptop_agent.agent import Agent
+
+            # A forked child may go on with its parent's loop, whose heartbeat is then an orphan.
+            _agent = Agent(on_orphan=_adopt, on_demand=_follow_loops if _on_demand else None)
+        return _agent
 
 
 def _watch(loop: AbstractEventLoop, caller: FrameType | None) -> None:
-    global _agent
-    with _creating:
-        if _exited:
-            return
-        if _agent is None:
-            from looptop_agent.agent import Agent
-
-            _agent = Agent(on_orphan=_adopt)  # a forked child may go on with its parent's loop
-    _agent.watch(loop, caller)
+    if agent := _ensure_agent():
+        agent.watch(loop, caller)
 
 
 def _adopt(loop: AbstractEventLoop) -> None:

@@ -55,6 +55,12 @@ class Outbox:
         while self._bytes > _HISTORY_BYTES and len(self._chunks) > 1:
             self._bytes -= len(self._chunks.popleft().data) + _CHUNK_OVERHEAD_BYTES
 
+    def forget(self) -> None:
+        self._pending.clear()
+        self._chunks.clear()
+        self._loops.clear()
+        self._bytes = 0
+
     def start_for_latecomer(self) -> tuple[bytes, Place]:
         oldest = now() - _LATECOMER_MS
         recent = [chunk for chunk in self._chunks if chunk.at >= oldest]

@@ -71,8 +71,8 @@ class SelectorHeartbeat(Heartbeat):
             began = clock()
         return events
 
-    def _remove(self) -> None:
-        super()._remove()
+    def remove(self) -> None:
+        super().remove()
         if vars(self._selector).get("select") is self._wrapper:
             del self._selector.select
             if self._shadowed is not None:

@@ -5,10 +5,14 @@ import signal
 import click
 
 from looptop import __version__
+from looptop.cli.agent import agent
 from looptop.cli.attach import attach
 from looptop.cli.compare import compare
 from looptop.cli.console import say
 from looptop.cli.demo import demo
+from looptop.cli.options import has_terminal
+from looptop.cli.pick import pick
+from looptop.cli.ps import ps
 from looptop.cli.replay import replay
 from looptop.cli.report import report
 from looptop.cli.run import run
@@ -16,16 +20,20 @@ from looptop.errors import LooptopError
 
 
 @click.group(
-    commands=[demo, run, attach, compare, replay, report],
+    commands=[demo, run, attach, ps, compare, replay, report, agent],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="looptop %(version)s")
 @click.pass_context
-def looptop(context: click.Context) -> None:
+def looptop(context: click.Context) -> int:
     """top for event loops: is the loop blocked, by which line, and why?"""
     if context.invoked_subcommand is None:
-        click.echo(context.get_help())
+        if not has_terminal():
+            click.echo(context.get_help())
+        elif arguments := pick():
+            return run_app(arguments)
+    return 0
 
 
 def run_app(arguments: list[str]) -> int:

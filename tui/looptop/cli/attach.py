@@ -4,19 +4,31 @@ import click
 
 from looptop.cli.options import PATH, WatchOptions, watch_options
 from looptop.cli.session import Session
-from looptop.control.attached import Attached, find_socket
-from looptop.errors import UsageError
+from looptop.errors import LooptopError, UsageError
+from looptop.model.candidate import Access
 
 
 @click.command()
 @click.argument("pid", type=click.IntRange(1, 2**31 - 1), required=False)
-@click.option("--socket", type=PATH, metavar="PATH", help="The agent's socket, instead of a PID.")
+@click.option("--inject", is_flag=True, help="Put an agent into the process and its children, where they have none.")
+@click.option("--socket", type=PATH, metavar="PATH", help="An agent's socket, instead of a PID.")
 @watch_options
-def attach(options: WatchOptions, pid: int | None, socket: Path | None) -> int:
-    """Watch a running process that has the agent. Leaving never ends it."""
-    if pid is not None and socket is None:
-        socket = find_socket(pid)
-    elif socket is None or pid is not None:
+def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | None) -> int:
+    """Watch a running process and its children. Leaving never ends them."""
+    from looptop.control.attached import AttachedFamily, AttachedSocket, choose_way_in, find_process
+
+    if socket is not None and pid is None:
+        with Session(options, options.settings()) as session:
+            return session.watch(AttachedSocket(session.monitor, socket))
+    if pid is None or socket is not None:
         raise UsageError("Say what to attach to: give either a PID or --socket PATH.")
+    root = find_process(pid)
+    easiest = choose_way_in(root)
+    if easiest.access is Access.INJECTABLE and not inject:
+        inject = options.has_dashboard and click.confirm(easiest.consent_question, err=True)
+        if not inject:
+            raise LooptopError(
+                f"Cannot attach to {pid}: it has no agent. Add --inject to put one in, with a brief pause."
+            )
     with Session(options, options.settings()) as session:
-        return session.watch(Attached(session.monitor, socket))
+        return session.watch(AttachedFamily(session.monitor, root, inject))

@@ -49,12 +49,6 @@ def has_terminal() -> bool:
     return terminal and os.environ.get("TERM") != "dumb"
 
 
-runtime_option = click.option(
-    "--runtime",
-    type=click.Choice(["asyncio", "uvloop"], case_sensitive=False),
-    default="asyncio",
-    help="The kind of event loop.",
-)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 trace_sync_io_option = click.option(
     "--trace-sync-io", is_flag=True, help="List synchronous I/O on the loop, however short. It slows the app."

@@ -2,6 +2,7 @@ import os
 import subprocess
 
 import click
+import psutil
 
 from looptop.cli.console import say
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
@@ -25,7 +26,7 @@ def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) ->
         settings = Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io)
         environment = with_agent(settings, command)
         if not options.has_dashboard:
-            return session.watch(Command(command, environment, close_fds=False))
+            return _watch(session, Command(command, environment, close_fds=False))
         output = OutputFile(keep=True)
         try:
             started = _start_behind_dashboard(command, environment, output)
@@ -33,10 +34,23 @@ def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) ->
             os.unlink(output.path)
             raise
         try:
-            return session.watch(started)
+            return _watch(session, started)
         finally:
             output.close()
             say(f"The command's output is in {output.path}")
+
+
+def _watch(session: Session, command: Command) -> int:
+    if os.geteuid() != 0:
+        return session.watch(command)
+    from looptop.control.family import Family
+
+    # Workers that give up root, or get a /tmp of their own, cannot dial in.
+    family = Family(session.monitor, psutil.Process(command.process.pid), may_inject=False, dials_in=True)
+    try:
+        return session.watch(command)
+    finally:
+        family.stop()
 
 
 def _start_behind_dashboard(command: tuple[str, ...], environment: dict[str, str], output: OutputFile) -> Command:

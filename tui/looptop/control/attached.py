@@ -1,62 +1,103 @@
-"""A process that was already running. looptop never ends it."""
+"""Processes that were already running. looptop never ends them."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
+from looptop.control.family import Family, survey
 from looptop.errors import LooptopError
+from looptop.model.candidate import Access, Candidate
 from looptop.monitor import Monitor
 from looptop.sources import sockets
+from looptop.sources.discovery import NO_LOOP, denied
 from looptop.subject import Subject
 
-_HELLO_WAIT_S = 1
+_FIRST_ANSWER_S = 1
 
 
-class Attached(Subject):
-    waiting_hint = "Its agent has not answered yet: the process may be stopped, or one call may be holding the GIL."
+class _Attached(Subject):
+    label = "attached"
+    waiting_hint = "Its agent has not answered yet: the process may be stopped, stuck, or between two loops."
 
-    def __init__(self, monitor: Monitor, path: Path) -> None:
-        self.label = "attached"
+    def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
-        try:
-            self._link = monitor.add(sockets.connect(path), str(path))
-        finally:
-            sockets.sweep()
-        deadline = time.monotonic() + _HELLO_WAIT_S
-        while self._link.hello is None and monitor.links and time.monotonic() < deadline:
+
+    def exit_status(self) -> int:
+        return 1 if self._monitor.failure else 0
+
+    def _wait_a_moment(self, until: Callable[[], object]) -> None:
+        """So that a quick refusal comes as a sentence, before the dashboard opens."""
+        deadline = time.monotonic() + _FIRST_ANSWER_S
+        while not until() and time.monotonic() < deadline:
             time.sleep(0.005)
-        if self._link.hello is None and not monitor.links:
+
+
+class AttachedSocket(_Attached):
+    def __init__(self, monitor: Monitor, path: Path) -> None:
+        super().__init__(monitor)
+        link = monitor.add(sockets.connect(path), str(path))
+        self._wait_a_moment(lambda: link.hello or not monitor.links)
+        if link.hello is None and not monitor.links:
             hung_up = f"{path} hung up without a word. Check that it is a looptop agent, and has room for a reader."
             raise LooptopError(monitor.failure or hung_up)
 
     def ending(self) -> str | None:
         if self._monitor.links:
             return None
-        if self._monitor.failure:
-            return "Its agent could not be understood."
-        return "Its agent hung up: the process ended, and only its parent knows the status."
+        return "Its agent could not be understood." if self._monitor.failure else "Its agent hung up."
+
+
+class AttachedFamily(_Attached):
+    def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool) -> None:
+        super().__init__(monitor)
+        self._root = root
+        self._family = family = Family(monitor, root, may_inject)
+        self._wait_a_moment(lambda: monitor.failure or any(link.hello for link in monitor.links) or not family.is_busy)
+        if family.is_hopeless or monitor.failure:
+            family.stop()
+            raise LooptopError(family.failure or monitor.failure)
+
+    def ending(self) -> str | None:
+        if self._monitor.links:
+            return None
+        if self._family.is_hopeless or self._monitor.failure:
+            return "It could not be attached to."
+        if self._root.is_running() and sockets.is_alive(self._root.pid):
+            return None
+        return f"Process {self._root.pid} has ended; only its parent knows the status."
+
+    def stop(self, grace_s: float) -> None:
+        self._family.stop()
 
     def exit_status(self) -> int:
-        return 1 if self._monitor.failure else 0
+        return 1 if self._family.is_hopeless else super().exit_status()
 
 
-def find_socket(pid: int) -> Path:
+def find_process(pid: int) -> psutil.Process:
     try:
-        if not sockets.is_alive(pid):
-            raise psutil.NoSuchProcess(pid)
-        path = sockets.socket_of(process := psutil.Process(pid))
-    except psutil.NoSuchProcess:
-        sockets.sweep()
-        raise LooptopError(f"Cannot attach to {pid}: there is no such process. Check the PID.") from None
-    except (psutil.AccessDenied, PermissionError):
-        owner = process.username()
-        raise LooptopError(
-            f"Cannot attach to {pid}: it belongs to {owner}. Run looptop as that user, or with sudo."
-        ) from None
-    if path is None:
-        raise LooptopError(
-            f"Cannot attach to {pid}: it has no agent, or has run no event loop yet. "
-            "Start it with looptop run, or call looptop_agent.start() in it."
-        )
-    return path
+        if sockets.is_alive(pid):
+            return psutil.Process(pid)
+    except psutil.Error:
+        pass
+    sockets.sweep()
+    raise LooptopError(f"Cannot attach to {pid}: there is no such process. Find its PID with looptop ps.")
+
+
+def choose_way_in(root: psutil.Process) -> Candidate:
+    """The easiest of a process and its children to watch. If none can be, the error says why."""
+    found = sorted(survey(root), key=lambda each: (list(Access).index(each.access), each.obstacle == NO_LOOP.what))
+    if found and found[0].access is not Access.NONE:
+        return found[0]
+    if found and found[0].obstacle != NO_LOOP.what:
+        raise LooptopError(found[0].refusal)
+    what = "neither it nor any child of it " + ("runs an event loop" if found else "is Python or Node.js")
+    next_step = NO_LOOP.next_step
+    try:
+        root.environ()
+    except psutil.AccessDenied:
+        what, next_step = denied(root)
+    except psutil.Error:
+        pass
+    raise LooptopError(f"Cannot attach to {root.pid}: {what}. {next_step}")

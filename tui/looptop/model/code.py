@@ -27,11 +27,14 @@ def above_base(stack: tuple[Frame, ...], loop: Loop) -> tuple[Frame, ...]:
 class Code:
     def __init__(self, hello: Hello, app_roots: tuple[str, ...]) -> None:
         self.language = language_named(hello.language)
-        self._agent_root = _as_prefix(hello.agent_root)
-        self._runtime_root = _as_prefix(hello.runtime_root)
+        self.learn_roots(hello)
         self._app_roots = [_as_prefix(root) for root in app_roots]
         self._excerpts: dict[tuple[str, int], Excerpt] = {}
         self.unread: set[tuple[str, int]] = set()
+
+    def learn_roots(self, hello: Hello) -> None:
+        self._agent_root = _as_prefix(hello.agent_root)
+        self._runtime_root = _as_prefix(hello.runtime_root)
 
     def places(self, stack: Iterable[Frame]) -> tuple[Place, ...]:
         """A stack without the agent's frames, nor anything that the agent called."""

@@ -50,6 +50,7 @@ class LoopModel:
         self._unsettled: deque[_Unsettled] = deque()
         self._stalls_ever = 0
         self._counters: Counters | None = None
+        self._glanced: tuple[object, tuple[LoopSnapshot, tuple[Run, ...]]] | None = None
 
     @property
     def max_lag(self) -> float:
@@ -57,6 +58,8 @@ class LoopModel:
 
     def add_beats(self, message: Beats) -> None:
         since = message.since
+        if self.trail.glimpses and since - self.last_beat > self._threshold and self.running:
+            self._add_beat(self.last_beat, since, 0)  # it was stuck from before its heartbeat could start
         for batch in batches(message.beats):
             plain = since >= self.ledger.counts_from and not self.runs.is_open
             if plain and (whole := as_one(since, batch, self._interval, self._threshold)):
@@ -112,6 +115,18 @@ class LoopModel:
 
     def is_overdue(self, now: float) -> bool:
         return self._overdue(now) is not None
+
+    def glance(self, now: float, stale_ms: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
+        """A recent snapshot, unless something that matters has happened since."""
+        if not stale_ms or self.runs.is_open or self.is_overdue(now):
+            self._glanced = None
+            return self.snapshot(now)
+        # Each loop at its own moment, so that no frame has to work out all of them.
+        period = (now + self.description.loop * 97) // stale_ms if self.running else self.last_beat
+        news = period, self.ledger, self.ledger.stalls.count, self._process.ended
+        if self._glanced is None or self._glanced[0] != news:
+            self._glanced = news, self.snapshot(now)
+        return self._glanced[1]
 
     def snapshot(self, now: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
         ledger, process = self.ledger, self._process

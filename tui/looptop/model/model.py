@@ -7,12 +7,14 @@ from looptop.model.account import Report, Totals
 from looptop.model.loop import LoopModel
 from looptop.model.process import Process
 from looptop.model.settings import Settings
-from looptop.model.snapshot import Snapshot, Stall
+from looptop.model.snapshot import LoopSnapshot, Run, Snapshot, Stall
 from looptop.wire.messages import Beats, Counters, Loop, Sample
 
 MAX_RESTING_LOOPS = 128
 _KEEP_LATEST_RESTING = 32
 _MAX_NOTICES = 20
+_GLANCE_MS_A_LOOP = 30
+_STALEST_MS = 2000
 
 
 class Model:
@@ -44,6 +46,8 @@ class Model:
             case events.Finished():
                 self.advance(event.at)
                 self.end()
+            case events.Connected() if process := self._processes.get(event.source):
+                process.greet(event.hello)
             case events.Connected():
                 self._processes[event.source] = Process(event, self._settings, self._name_loop)
             case events.Notice():
@@ -77,7 +81,14 @@ class Model:
         return any(loop.is_overdue(self._now) for _, loop in self._loops())
 
     def snapshot(self) -> Snapshot:
-        views = [loop.snapshot(self._now) for _, loop in self._loops()]
+        return self._assemble([loop.snapshot(self._now) for _, loop in self._loops()])
+
+    def glance(self, loop_id: str | None) -> Snapshot:
+        """For a screen that shows one loop. Among many others, those that are calm may be a second or two old."""
+        stale_ms = min(self.loop_count * _GLANCE_MS_A_LOOP, _STALEST_MS)
+        return self._assemble([loop.glance(self._now, stale_ms * (loop.id != loop_id)) for _, loop in self._loops()])
+
+    def _assemble(self, views: list[tuple[LoopSnapshot, tuple[Run, ...]]]) -> Snapshot:
         loops = tuple(loop for loop, _ in views)
         lags = [loop.overall.lag.max if loop.overall.lag else 0 for loop in loops]
         return Snapshot(

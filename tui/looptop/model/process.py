@@ -27,6 +27,11 @@ class Process:
         self._name_loop = name_loop
         self._forgotten: dict[int, wire.Loop] = {}
 
+    def greet(self, hello: wire.Hello) -> None:
+        """The agent takes over from what looptop saw of it from outside."""
+        self.hello = hello
+        self.code.learn_roots(hello)
+
     def hear(self, message: wire.Message, at: float) -> None:
         self.heard_at = at
         match message:

@@ -89,6 +89,9 @@ class Player:
             self.playing = False
         return mark is not None
 
+    def glance(self, loop_id: str | None) -> Snapshot:
+        return self.snapshot()
+
     def has_stall(self) -> bool:
         """A replay moves on only when a snapshot is taken, so every frame is worth drawing."""
         return True

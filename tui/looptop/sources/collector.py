@@ -4,6 +4,7 @@ import itertools
 import selectors
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,15 +13,17 @@ from typing import Protocol
 
 import psutil
 
-from looptop.model.events import Connected, Disconnected, Event, Excerpt, Notice, SourceRead, Tick
+from looptop.model.events import Connected, Disconnected, Event, Excerpt, Heard, Notice, SourceRead, Tick
 from looptop.sources.clock import now
 from looptop.sources.link import Link
-from looptop.sources.observer import Observer
+from looptop.sources.observer import SILENT_MS, Observer
 from looptop.sources.scheduler import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
 from looptop.wire.framing import ProtocolError
-from looptop.wire.messages import Command, SetThreshold
+from looptop.wire.messages import Command, Sample, SetThreshold
 
 _LAST_READS = 50
+_CLOSELY_WATCHED = 8
+_SLOWEST_LOOKS_MS = 400
 _ELSEWHERE = "The source is not shown: the process is out of looptop's sight."
 
 
@@ -42,7 +45,7 @@ class Collector:
         self._new_links: SimpleQueue[Link] = SimpleQueue()
         self._observers: dict[int, Observer] = {}
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
-        self._look_due = now()
+        self._tick_due = now()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
 
@@ -60,9 +63,15 @@ class Collector:
         listener.setblocking(False)
         self._selector.register(listener, selectors.EVENT_READ)
 
-    def add(self, connection: socket.socket, name: str) -> Link:
+    def new_source(self) -> int:
+        return next(self._sources)
+
+    def add(self, connection: socket.socket, name: str, source: int | None = None) -> Link:
         """From any thread."""
-        link = Link(next(self._sources), connection, name)
+        link = Link(source or self.new_source(), connection, name)
+        if self._stopping:
+            connection.close()
+            return link
         link.send(SetThreshold(self._threshold_ms))
         self._links[link.source] = link
         self._new_links.put(link)
@@ -95,7 +104,10 @@ class Collector:
 
     def _run(self) -> None:
         while not self._stopping:
-            self._selector.select(max(self._look_due - now(), 0) / 1000)
+            if len(self._observers) > _CLOSELY_WATCHED:  # waking for every batch of every agent would cost more
+                time.sleep(max(self._tick_due - now(), 0) / 1000)
+            else:
+                self._selector.select(max(self._tick_due - now(), 0) / 1000)
             self._turn()
 
     def _turn(self) -> bool:
@@ -104,23 +116,29 @@ class Collector:
         while not self._new_links.empty():
             link = self._new_links.get()
             self._selector.register(link.connection, selectors.EVENT_READ, link)
-        looking = at >= self._look_due
-        for source, observer in self._observers.items():
-            seen = observer.look(at, self._look_due, at - self._links[source].heard_at) if looking else ()
-            for event in itertools.chain(observer.results(), seen):
-                self._sink.apply(event)
+        ticking = at >= self._tick_due
+        # Many loops share the same effort, for as long as they are calm.
+        calm_ms = min(CALM_LOOK_EVERY_MS * max(len(self._observers) / _CLOSELY_WATCHED, 1), _SLOWEST_LOOKS_MS)
+        looked = []
+        for source, observer in self._observers.items() if ticking else ():
+            link = self._links[source]
+            if observer.wants_look(at, at - link.heard_at):
+                looked.append(link)
+                for event in observer.look(at, self._tick_due, at - link.heard_at, calm_ms):
+                    self._sink.apply(event)
         ready = self._selector.select(0)
         for key, _ in ready:
             if key.data is None:
                 self._accept()
             else:
                 self._read(key.data)
-        if looking:
-            calm = all(each.is_calm(at - self._links[source].heard_at) for source, each in self._observers.items())
-            self._look_due = at + (CALM_LOOK_EVERY_MS if calm else LOOK_EVERY_MS)
-            for link in self.links:
-                self._follow_up(link, at)
-        if looking or self._stopping:
+        for link in looked:
+            if link.source in self._observers:
+                self._observers[link.source].dump_if_silent(at, at - link.heard_at)
+        if ticking:
+            quiet_ms = max((at - link.heard_at for link in self.links if link.source in self._observers), default=0)
+            self._tick_due = at + (CALM_LOOK_EVERY_MS if quiet_ms < SILENT_MS - LOOK_EVERY_MS else LOOK_EVERY_MS)
+        if ticking or self._stopping:
             self._sink.apply(Tick(at))
         return bool(ready)
 
@@ -131,7 +149,10 @@ class Collector:
 
     def _read(self, link: Link) -> None:
         try:
-            for event in link.read():
+            observer = self._observers.get(link.source)
+            for event in itertools.chain(observer.results() if observer else (), link.read()):
+                if observer and isinstance(event, Heard) and isinstance(event.message, Sample):
+                    observer.look_closely(event.at)
                 self._sink.apply(event)
                 if isinstance(event, Connected) and link.local_pid:
                     with suppress(psutil.Error):
@@ -154,7 +175,6 @@ class Collector:
             self._sink.apply(observer.read_source(file, line) if observer else unseen)
         if observer:
             observer.follow(self._sink.running_loops(link.source), at)
-            observer.dump_if_silent(at, at - link.heard_at)
 
     def _hang_up(self, link: Link) -> None:
         with suppress(KeyError):

@@ -11,7 +11,7 @@ from looptop.model.events import Connected, Event, Heard, Notice
 from looptop.sources.clock import now
 from looptop.sources.procfs import own_pid, peer_pid
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import Command, Hello, Message
+from looptop.wire.messages import Beats, Command, Hello, Message
 
 _READ_BYTES = 256 * 1024
 _SAME_CLOCK_MS = 60_000
@@ -26,8 +26,9 @@ class Link:
         self.hello: Hello | None = None
         self.local_pid: int | None = None  # None where the agent's process is out of our sight
         self.heard_at = now()
-        self._peer = peer_pid(connection)
-        self._peer_own_pid = own_pid(self._peer) if self._peer else None
+        self.has_beats = False
+        self.peer = peer_pid(connection)
+        self._peer_own_pid = own_pid(self.peer) if self.peer else None
         self._decoder = Decoder()
         self._clock_offset = 0.0
         self._told_of_malformed = False
@@ -51,6 +52,7 @@ class Link:
             if isinstance(message, Hello):
                 yield self._greet(message, at)
             elif not isinstance(message, Malformed):
+                self.has_beats |= isinstance(message, Beats)
                 yield Heard(self.source, at, self._on_our_clock(message))
             elif not self._told_of_malformed:
                 self._told_of_malformed = True
@@ -61,7 +63,7 @@ class Link:
         self.hello = hello
         # Through a forwarded socket the peer is the forwarder, whose CPU and stacks say nothing of the agent's.
         if sys.platform != "linux" or self._peer_own_pid == hello.pid:
-            self.local_pid = self._peer or hello.pid
+            self.local_pid = self.peer = self.peer or hello.pid
         if not -1 <= at - hello.at <= (_SAME_CLOCK_MS if self.local_pid else 100):
             self._clock_offset = at - hello.at
         pid = self.local_pid or hello.pid

@@ -9,13 +9,15 @@ import psutil
 
 from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading, SourceRead
 from looptop.sources.process_stats import ProcessStats
+from looptop.sources.procfs import root_of
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
-from looptop.sources.scheduler import LOOK_EVERY_MS, SchedulerProbe
+from looptop.sources.scheduler import SchedulerProbe
 from looptop.sources.source_files import read_excerpt
 from looptop.wire.messages import Hello
 
 _STATS_EVERY_MS = 500
 SILENT_MS = 120
+_CLOSE_LOOK_MS = 150
 _DUMP_AFTER_MS = 150
 _SLOWEST_DUMPS_MS = 2000
 _FAILED_DUMPS = 6
@@ -28,10 +30,12 @@ class Observer:
         process = psutil.Process(pid)
         self._source, self._pid, self._hello, self._helpers = source, pid, hello, helpers
         self._started = _start_time(process)
+        self._root = str(root_of(pid))
         self._stats = ProcessStats(source, process)
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
         self._probes: dict[int, SchedulerProbe | None] = {}
+        self._calm_look_due = self._closely_until = 0.0
         self._stopped = False
         self._can_dump = hello.language == "python"
         self._dump_due = 0.0
@@ -47,18 +51,24 @@ class Observer:
             with suppress(OSError):
                 self._probes[loop] = SchedulerProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
 
-    def look(self, at: float, due: float, silence: float) -> Iterator[Event]:
+    def look_closely(self, at: float) -> None:
+        """A heartbeat is late, and the model will soon want to know why."""
+        self._closely_until = at + _CLOSE_LOOK_MS
+
+    def wants_look(self, at: float, silence: float) -> bool:
+        return at >= self._calm_look_due or at < self._closely_until or (silence >= SILENT_MS and bool(self._probes))
+
+    def look(self, at: float, due: float, silence: float, calm_every_ms: float) -> Iterator[Event]:
+        self._calm_look_due = at + calm_every_ms - 1
+        yield from self.results()
         for probe in filter(None, self._probes.values()):
             with suppress(OSError, ValueError):
                 readings = probe.read(at, due, silent=silence >= SILENT_MS)
                 self._stopped = any(reading.stopped for reading in readings[-1:])
                 yield from readings
         if self._reading is None and at >= self._stats_due:
-            self._stats_due = at + _STATS_EVERY_MS
+            self._stats_due = at + max(_STATS_EVERY_MS, 5 * calm_every_ms)
             self._reading = self._helpers.submit(self._stats.read)
-
-    def is_calm(self, silence: float) -> bool:
-        return silence < SILENT_MS - LOOK_EVERY_MS or not self._probes
 
     def dump_if_silent(self, at: float, silence: float) -> None:
         wanted = self._can_dump and self._probes and not self._stopped and silence >= _DUMP_AFTER_MS
@@ -81,7 +91,7 @@ class Observer:
                 yield Notice(f"While the GIL is held, the line to blame is only a guess, because {error}.")
 
     def read_source(self, file: str, line: int) -> SourceRead:
-        return SourceRead(self._source, read_excerpt(file, line, self._started))
+        return SourceRead(self._source, read_excerpt(file, line, self._started, self._root))
 
     def close(self) -> None:
         self.follow([], 0)

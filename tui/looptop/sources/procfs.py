@@ -1,9 +1,16 @@
-"""What only Linux's /proc and socket options tell. Elsewhere these answer None."""
+"""What only Linux's /proc and socket options tell. Elsewhere these find nothing."""
 
+import ipaddress
+import os
+import re
 import socket
 import struct
 import sys
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+_TCP_LISTEN = "0A"
 
 
 def peer_pid(connection: socket.socket) -> int | None:
@@ -35,3 +42,90 @@ def thread_folder(pid: int, own_tid: int) -> Path | None:
     except OSError:
         return None
     return next((task for task in candidates if (status_field(task, "NSpid") or [])[-1:] == [str(own_tid)]), None)
+
+
+def root_of(pid: int) -> Path:
+    """Where the process's own / is to be found: elsewhere under PrivateTmp, or in a container."""
+    try:
+        same = all(os.path.samefile(f"/proc/{pid}/{name}", f"/proc/self/{name}") for name in ("root", "ns/mnt"))
+    except OSError:
+        same = True
+    return Path("/" if same else f"/proc/{pid}/root")
+
+
+def own_uid(pid: int, uid: int) -> int:
+    """The number by which the process knows its user, which differs in a rootless container."""
+    with suppress(OSError):
+        if not os.path.samefile(f"/proc/{pid}/ns/user", "/proc/self/ns/user"):
+            for line in Path(f"/proc/{pid}/uid_map").read_text().splitlines():
+                inside, outside, length = map(int, line.split())
+                if outside <= uid < outside + length:
+                    return inside + uid - outside
+    return uid
+
+
+def descriptors(pid: int) -> dict[str, str]:
+    """What each open descriptor refers to, such as socket:[1234]."""
+    found = {}
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found[name] = os.readlink(f"/proc/{pid}/fd/{name}")
+    return found
+
+
+def listens_on(pid: int, socket_name: str) -> bool:
+    """True where that cannot be told."""
+    try:
+        rows = [line.split(maxsplit=7) for line in Path(f"/proc/{pid}/net/unix").read_bytes().splitlines()]
+    except OSError:
+        return True
+    named = {f"socket:[{row[6].decode()}]" for row in rows if row[-1].endswith(f"/{socket_name}".encode())}
+    return not named.isdisjoint(descriptors(pid).values())
+
+
+def has_own_epoll(pid: int, parent: int) -> bool:
+    """Every asyncio and uvloop loop has one. A forked child also holds its parent's, and that is no loop of its own."""
+    for name, target in descriptors(pid).items():
+        if target == "anon_inode:[eventpoll]":
+            own, parents = _epoll_targets(pid, name), _epoll_targets(parent, name)
+            if len(own & parents) * 2 < len(own):
+                return True
+    return False
+
+
+def _epoll_targets(pid: int, descriptor: str) -> set[tuple[str, str]]:
+    try:
+        return set(re.findall(r"tfd: +(\d+) .* ino:(\w+)", Path(f"/proc/{pid}/fdinfo/{descriptor}").read_text()))
+    except OSError:
+        return set()
+
+
+def waits_for_events(pid: int, thread: int | str = "*") -> bool:
+    """Whether a thread is asleep in epoll at this moment."""
+    for path in Path(f"/proc/{pid}/task").glob(f"{thread}/wchan"):
+        with suppress(OSError):
+            if re.search("ep_poll|epoll", path.read_text()):
+                return True
+    return False
+
+
+class Listener(NamedTuple):
+    host: str
+    port: int
+    is_its_own: bool
+
+
+def tcp_listeners(pid: int) -> list[Listener]:
+    """Everything that listens in the process's network namespace. psutil sees only our own."""
+    own, found = set(descriptors(pid).values()), []
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            for line in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
+                fields = line.split()
+                if fields[3] == _TCP_LISTEN:
+                    address, port = fields[1].split(":")
+                    words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
+                    host = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
+                    found.append(Listener(str(host), int(port, 16), f"socket:[{fields[9]}]" in own))
+    return found

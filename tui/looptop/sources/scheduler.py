@@ -80,7 +80,7 @@ class SchedulerProbe:
             run_delay=own.run_delay,
             agent_runnable=span if agent.state == "R" else 0,
             agent_run_delay=agent.run_delay,
-            unseen=min(at - due + (due - since) / 2, span) if at - due > _HELD_UP_MS else 0,
+            unseen=min(at - due + LOOK_EVERY_MS, span) if at - due > _HELD_UP_MS else 0,
         )
         if silent:
             readings = [*self._held_back, reading]

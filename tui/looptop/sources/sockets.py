@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from looptop.errors import LooptopError, reason
+from looptop.sources import procfs
 from looptop_agent.folder import UnsafeFolderError, check_folder, default_folder, prepare_folder, socket_folder
 
 _SOCKET_NAME = re.compile(r"(?:run-)?(\d{1,9})\.sock")
@@ -82,14 +83,16 @@ def connect(path: Path) -> socket.socket:
 
 
 def socket_of(process: psutil.Process) -> Path | None:
-    """Where this process's agent listens, by the process's own user and environment."""
-    uid, named = process.uids().effective, process.environ().get("LOOPTOP_DIR")
-    folder = Path(process.cwd(), named) if named else Path(default_folder(uid))
+    """Where this process's agent listens: by the process's own root, user, environment and PID."""
+    pid, uid, named = process.pid, process.uids().effective, process.environ().get("LOOPTOP_DIR")
+    own_folder = Path(process.cwd(), named) if named else Path(default_folder(procfs.own_uid(pid, uid)))
+    folder = procfs.root_of(pid) / own_folder.relative_to("/")
     try:
         check_folder(os.fspath(folder), uid)
     except FileNotFoundError:
         return None
     except UnsafeFolderError as error:
         raise LooptopError(f"Cannot trust the sockets in {folder}: {error}. {_NEXT_STEP}") from None
-    path = folder / f"{process.pid}.sock"
-    return path if path.exists() else None
+    name = f"{procfs.own_pid(pid)}.sock"
+    # A socket that an earlier process with this PID left behind is not this one's.
+    return folder / name if (folder / name).exists() and procfs.listens_on(pid, name) else None

@@ -14,15 +14,15 @@ _MAX_IMPORTS = 100
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., ]+))", re.MULTILINE)
 
 
-def read_excerpt(file: str, line: int, process_started: float) -> Excerpt:
-    """`process_started` is in seconds since the epoch."""
+def read_excerpt(file: str, line: int, process_started: float, root: str = "/") -> Excerpt:
+    """`process_started` is in seconds since the epoch, and `root` is where the process's own / is."""
     if not file.startswith("/") or "\0" in file:
         return Excerpt(file, line, problem="This code has no source file.")
     try:
-        found = os.stat(file)
+        found = os.stat(path := root.rstrip("/") + file)
         if not stat.S_ISREG(found.st_mode) or not 0 < found.st_size <= _MAX_BYTES:
             return Excerpt(file, line, problem="The source is not shown: it is empty, over 2 MB or not a plain file.")
-        with open(file, encoding="utf-8-sig", errors="replace") as source:
+        with open(path, encoding="utf-8-sig", errors="replace") as source:
             text = source.read(_MAX_BYTES)
     except OSError as error:
         return Excerpt(file, line, problem=f"The source cannot be read: {reason(error)}.")

@@ -20,6 +20,7 @@ from looptop.ui.screens.confirm import ConfirmScreen
 from looptop.ui.screens.help import HelpScreen
 from looptop.ui.screens.live import LiveTab
 from looptop.ui.screens.output import OutputTab
+from looptop.ui.screens.processes import ProcessesTab
 from looptop.ui.screens.stalls import StallsTab
 from looptop.ui.screens.tab import Tab
 from looptop.ui.terminal import surviving_hang_up
@@ -61,7 +62,7 @@ class Dashboard(App[None]):
         super().__init__()
         self._monitor, self._subject, self._time_to_leave = monitor, subject, time_to_leave
         self._live = LiveTab(has_scenarios=bool(subject.scenarios))
-        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab()}
+        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab(), "Processes": ProcessesTab()}
         if subject.output:
             self._tabs["Output"] = OutputTab(subject.output)
         self._tab = "Live"
@@ -168,6 +169,10 @@ class Dashboard(App[None]):
         self._live.go_back()
         self._show()
 
+    async def action_open_loop(self, loop_id: str) -> None:
+        self._loop_id, self._loop_was_chosen = loop_id, True
+        await self.action_tab(1)
+
     def action_step(self, step: int) -> None:
         names = [loop.id for loop in self.view.snapshot.loops]
         if self._loop_id in names:
@@ -216,7 +221,7 @@ class Dashboard(App[None]):
             self.notify(printable(notice), severity="warning", markup=False, timeout=10)
 
     def _make_view(self) -> View:
-        snapshot, ending = self._frozen or (self._monitor.snapshot(), self._subject.ending())
+        snapshot, ending = self._frozen or (self._monitor.glance(self._loop_id), self._subject.ending())
         return View(
             snapshot=snapshot,
             loop=self._choose_loop(snapshot),

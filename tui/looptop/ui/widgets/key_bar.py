@@ -8,6 +8,7 @@ _Key = tuple[str, str, str]
 
 _BY_TAB: dict[str, list[_Key]] = {
     "Live": [("z", "Zoom", "app.zoom"), ("h", "Histogram", "app.whole_run")],
+    "Processes": [("Enter", "Open", "app.press('enter')")],
     "Stalls": [
         ("g", "Group", "app.press('g')"),
         ("o", "Order", "app.press('o')"),

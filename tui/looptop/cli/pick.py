@@ -1,0 +1,14 @@
+"""What bare `looptop` does."""
+
+from looptop.model.candidate import Access, Candidate
+
+
+def pick() -> list[str] | None:
+    """The command line for what the user chose."""
+    from looptop.sources.discovery import list_candidates
+    from looptop.ui.picker import Picker
+
+    choice = Picker(list_candidates).run()
+    if isinstance(choice, Candidate):
+        return ["attach", str(choice.pid), *(["--inject"] if choice.access is not Access.AGENT else [])]
+    return ["demo"] if choice else None

@@ -1,0 +1,87 @@
+"""Speaks for a Python loop that is too stuck to let its agent start, from what py-spy sees of it.
+
+The stall counts from the moment the loop was asked to start its heartbeat, so it is at least as long as shown.
+"""
+
+import re
+from collections.abc import Iterator
+
+import psutil
+
+from looptop.model.events import Connected, Event, Heard, Notice, OutsideThread, SourceRead
+from looptop.sources import procfs
+from looptop.sources.clock import now
+from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
+from looptop.sources.source_files import read_excerpt
+from looptop.wire.messages import PROTOCOL, Beats, Frame, Hello, Loop, Sample
+
+_RUNNER = re.compile(r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run)$")
+_STDLIB = re.compile(r".*/python3\.\d+t?/(?!site-packages/|dist-packages/)")
+_INTERVAL_MS = 10
+_MAX_FRAMES = 256
+
+
+class StandIn:
+    def __init__(self, source: int, process: psutil.Process, asked_at: float) -> None:
+        self._source, self._process, self._since = source, process, asked_at
+        self._tid = procfs.own_pid(process.pid)
+        self.speaks = False
+        self._cpu_s: float | None = None
+        self._cpu_at = 0.0
+
+    def look(self, greeted: bool) -> Iterator[Event]:
+        try:
+            stacks = dump_stacks(self._source, self._process.pid)
+        except StacksUnavailableError as error:
+            yield Notice(f"Process {self._process.pid} has not answered, and its stack is unknown because {error}.")
+            return
+        threads = stacks.threads if stacks else ()
+        main = next((thread for thread in threads if thread.name == "MainThread"), None)
+        if main and (inside := _callback(main)):
+            yield from self._tell_stall(main, inside, greeted)
+        elif main and self.speaks:  # it has moved on, and its agent will tell the rest
+            since, self._since, self.speaks = self._since, now(), False
+            yield Heard(self._source, self._since, Beats(self._tid, since, ((self._since - since, 0),), running=False))
+        elif not self.speaks and (other := next((t for t in threads if t.owns_gil or _callback(t)), None)):
+            yield self._waiting_for(f"{other.name} is busy", other.stack)
+
+    def read_source(self, file: str, line: int) -> SourceRead:
+        root = str(procfs.root_of(self._process.pid))
+        return SourceRead(self._source, read_excerpt(file, line, self._process.create_time() + 1, root))
+
+    def _tell_stall(self, thread: OutsideThread, inside: tuple[Frame, ...], greeted: bool) -> Iterator[Event]:
+        at, pid = now(), self._process.pid
+        if not self.speaks:
+            self.speaks = True
+            files = [frame.file for frame in thread.stack]
+            stdlib = next((found[0] for found in map(_STDLIB.match, files) if found), "")
+            if not greeted:
+                yield Connected(self._source, at, pid, Hello(PROTOCOL, self._tid, at, "python", runtime_root=stdlib))
+            runtime = "asyncio" if any(file.endswith("/base_events.py") for file in files) else "uvloop"
+            yield Heard(self._source, at, Loop(self._tid, self._since, thread.name, runtime, thread.ident))
+            yield self._waiting_for("its loop was already stuck", inside)
+        lag = at - self._since - _INTERVAL_MS
+        share = self._cpu_share(at)
+        cpu = None if share is None else share * lag
+        yield Heard(self._source, at, Sample(self._tid, self._since, at, cpu=cpu, stack=inside, callback=1))
+
+    def _cpu_share(self, at: float) -> float | None:
+        main = next(thread for thread in self._process.threads() if thread.id == self._process.pid)
+        cpu_s = main.user_time + main.system_time
+        if self._cpu_s is None:
+            self._cpu_s, self._cpu_at = cpu_s, at
+            return None
+        return min((cpu_s - self._cpu_s) * 1000 / (at - self._cpu_at), 1)
+
+    def _waiting_for(self, what: str, stack: tuple[Frame, ...]) -> Notice:
+        calls = " ← ".join(f"{frame.file.rpartition('/')[2]}:{frame.line} in {frame.function}" for frame in stack[:6])
+        return Notice(f"Process {self._process.pid}: {what}, at {calls}. Attaching finishes when that returns.")
+
+
+def _callback(thread: OutsideThread) -> tuple[Frame, ...]:
+    """What a loop on this thread is running. Nothing if it waits for events, or if no loop shows in the stack."""
+    runner = next((at for at, f in enumerate(thread.stack) if _RUNNER.search(f"{f.file}:{f.function}")), 0)
+    inside = thread.stack[:runner]
+    if inside and inside[-1].function == "_run_once" and [frame.function for frame in inside[-2:-1]] != ["_run"]:
+        return ()
+    return inside[:_MAX_FRAMES]

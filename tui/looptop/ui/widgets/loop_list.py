@@ -1,0 +1,92 @@
+import math
+from collections.abc import Hashable, Sequence
+
+from rich.segment import Segment
+
+from looptop.model.health import severity
+from looptop.model.snapshot import LoopSnapshot, LoopState
+from looptop.outputs.bars import columns
+from looptop.ui.rows import Row, clip, fit, runs_of
+from looptop.ui.view import View
+from looptop.ui.widgets.banner import MARKS
+from looptop.ui.widgets.row_list import RowList
+from looptop.words import UNKNOWN, count, duration, percent, printable
+
+_ENDED_STAY_MS = 10 * 60_000
+_SLOTS_A_CELL = 10
+_DECADES = 3.5  # from 1 ms up
+
+
+class LoopList(RowList[LoopSnapshot]):
+    """A row for each loop, the worst first."""
+
+    EVERY_MS = 1000
+    EVERY_STALLED_MS = 500
+
+    def items(self, view: View) -> Sequence[LoopSnapshot]:
+        recent = view.snapshot.now - _ENDED_STAY_MS
+        loops = [loop for loop in view.snapshot.loops if view.ending or loop.timeline.last * 100 >= recent]
+        running = sum(loop.state is not LoopState.ENDED for loop in loops)
+        self.caption(
+            "Loops, the worst first",
+            f"{count(running, 'loop')}" + f", {len(loops) - running} ended" * (running < len(loops)),
+        )
+        return sorted(loops, key=_badness, reverse=True)
+
+    def key(self, item: LoopSnapshot) -> Hashable:
+        return item.id
+
+    def when_empty(self, view: View) -> str:
+        return "No event loop seen yet."
+
+    def header(self, view: View, width: int) -> str:
+        name, spark = _widths(width)
+        figures = f"{'p99':>8}{'ELU':>6}{'CPU':>6}{'RSS':>9}{'stalls':>7}"
+        return f"{'health':<11}{'pid':>8} {'loop':<{name}}{f'lag, {spark} s':<{spark}}{figures}"
+
+    def row(self, item: LoopSnapshot, view: View, width: int) -> Row:
+        palette, lag, process = view.palette, item.recent.lag, item.process
+        name_width, spark = _widths(width)
+        running = item.state is LoopState.RUNNING
+        health = f"{MARKS[item.health]} {item.health}" if running else f"○ {item.state}"
+        name = item.runtime + ("" if item.thread == "MainThread" else f" {item.thread}")
+        memory = f"{process.rss_bytes / 2**20:,.0f} MB" if process and process.rss_bytes else UNKNOWN
+        usage = f"{percent(item.elu_now):>6}{percent(process.cpu if process else None):>6}{memory:>9}"
+        latest = item.stalls[-1] if item.stalls and width > 100 else None
+        row = [
+            Segment(f"{health:<11}", palette.for_health(item.health) + palette.strong if running else palette.muted),
+            Segment(f"{item.pid:>8} ", palette.strong),
+            Segment(fit(printable(name), name_width - 1) + " "),
+            *_sparkline(item, spark, view),
+            Segment(
+                f"{duration(lag.p99) if lag else UNKNOWN:>8}",
+                palette.for_lag(lag.p99 if lag else 0, view.snapshot.threshold),
+            ),
+            Segment(f"{usage}{item.stall_count:>7,}", None if running else palette.muted),
+            Segment(f"  {latest.where or latest.cause}" if latest else "", palette.accent),
+        ]
+        return clip(row, width)
+
+
+def _badness(loop: LoopSnapshot) -> tuple[bool, int, int]:
+    """Coarse, so that healthy rows do not change places on noise."""
+    lag = loop.recent.lag
+    return loop.state is not LoopState.ENDED, severity(loop.health), int(lag.p99 // 10) if lag else 0
+
+
+def _widths(width: int) -> tuple[int, int]:
+    return (8, max(width - 64, 1)) if width <= 100 else (14, min((width - 70) // 2, 60))
+
+
+def _sparkline(loop: LoopSnapshot, width: int, view: View) -> Row:
+    slots = loop.timeline.slots
+    # Cells stand for whole seconds, so that the line scrolls without shimmering.
+    end = len(slots) + _SLOTS_A_CELL - 1 - loop.timeline.last % _SLOTS_A_CELL
+    cells = (
+        slots[max(at - _SLOTS_A_CELL, 0) : max(at, 0)]
+        for at in range(end - (width - 1) * _SLOTS_A_CELL, end + 1, _SLOTS_A_CELL)
+    )
+    lags = [max((slot.lag for slot in cell if slot), default=None) for cell in cells]
+    shares = [0 if lag is None else min(max(math.log10(max(lag, 1)) / _DECADES, 0.01), 0.87) for lag in lags]
+    styles = (view.palette.for_lag(lag or 0, view.snapshot.threshold) for lag in lags)
+    return runs_of(zip(columns(shares, 1)[0], styles, strict=True))
