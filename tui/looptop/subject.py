@@ -34,6 +34,10 @@ class Subject:
         """How it ended, in a sentence, or None while it runs."""
         raise NotImplementedError
 
+    def has_failed(self) -> bool:
+        """Whether it could not be watched, and a notice has said why."""
+        return False
+
     def stop(self, grace_s: float) -> None:
         """End it, if it is looptop's to end."""
 

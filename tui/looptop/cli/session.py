@@ -156,7 +156,7 @@ class Session:
             self._tell_news(snapshot)
         if snapshot.loops:
             say_lines(summary(snapshot))
-        elif not self.monitor.failure:
+        elif not subject.has_failed():
             say(f"No event loop was seen. {subject.waiting_hint}")
 
     def _judge(self, snapshot: Snapshot) -> int:

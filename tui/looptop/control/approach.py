@@ -63,6 +63,9 @@ class Approach:
             return self._visit is None
         if not sockets.is_alive(self._process.pid) or not self._process.is_running():
             raise psutil.NoSuchProcess(self._process.pid)
+        if self._candidate.runtime == "node":
+            self._tell_of_native_call()
+            return False
         waited = now() - self._asked_at
         if waited >= (_VISIT_MS if self._visit else _ANSWER_MS) and now() >= self._look_due:
             self._look_due = now() + min(max(_LOOK_EVERY_MS, waited / 8), _SLOWEST_LOOKS_MS)
@@ -77,16 +80,17 @@ class Approach:
         self._gdb_visits += 1
         self._visit, self._asked_at = Gdb(self._process), now()
 
+    def _tell_of_native_call(self) -> None:
+        if isinstance(self._visit, InspectorVisit) and self._visit.is_held_up and now() >= self._look_due:
+            self._look_due = float("inf")
+            doing = "computing" if self._process.status() == psutil.STATUS_RUNNING else "waiting"
+            self._monitor.tell(
+                f"Process {self._process.pid} has not opened its inspector. It seems to be {doing} in a native call, "
+                "such as execSync or JSON.parse, where Node shows no stack. Attaching finishes when that returns."
+            )
+
     def _see_why(self) -> None:
         pid = self._process.pid
-        if self._candidate.runtime == "node":
-            if self._visit:
-                doing = "computing" if self._process.status() == psutil.STATUS_RUNNING else "waiting"
-                self._monitor.tell(
-                    f"Process {pid} is {doing} in a native call, such as execSync or JSON.parse, where Node shows "
-                    "no stack. Attaching finishes when that returns."
-                )
-            return
         idle = self.link is None and self._visit is None and procfs.waits_for_events(pid)
         if idle and not (self._stand_in and self._stand_in.speaks) and self._gdb_visits < _GDB_VISITS:
             # The note for the main thread is read only when that runs Python, which may be never.

@@ -24,8 +24,11 @@ class _Attached(Subject):
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
 
+    def has_failed(self) -> bool:
+        return self._monitor.failure is not None
+
     def exit_status(self) -> int:
-        return 1 if self._monitor.failure else 0
+        return int(self.has_failed())
 
     def _wait_a_moment(self, until: Callable[[], object]) -> None:
         """So that a quick refusal comes as a sentence, before the dashboard opens."""
@@ -55,14 +58,14 @@ class AttachedFamily(_Attached):
         self._root = root
         self._family = family = Family(monitor, root, may_inject)
         self._wait_a_moment(lambda: monitor.failure or any(link.hello for link in monitor.links) or not family.is_busy)
-        if family.is_hopeless or monitor.failure:
+        if self.has_failed():
             family.stop()
             raise LooptopError(family.failure or monitor.failure)
 
     def ending(self) -> str | None:
         if self._monitor.links:
             return None
-        if self._family.is_hopeless or self._monitor.failure:
+        if self.has_failed():
             return "It could not be attached to."
         if self._root.is_running() and sockets.is_alive(self._root.pid):
             return None
@@ -71,8 +74,8 @@ class AttachedFamily(_Attached):
     def stop(self, grace_s: float) -> None:
         self._family.stop()
 
-    def exit_status(self) -> int:
-        return 1 if self._family.is_hopeless else super().exit_status()
+    def has_failed(self) -> bool:
+        return self._family.is_hopeless or super().has_failed()
 
 
 def find_process(pid: int) -> psutil.Process:

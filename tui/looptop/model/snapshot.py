@@ -176,6 +176,10 @@ class LoopSnapshot(Struct, frozen=True):
     events_dropped: int
     scenarios: tuple[str, ...]
 
+    @property
+    def on_main_thread(self) -> bool:
+        return self.thread in ("MainThread", "main")
+
 
 class Snapshot(Struct, frozen=True):
     start: float

@@ -13,7 +13,7 @@ _MAX_SITES = 10
 
 
 def loop_name(loop: LoopSnapshot) -> str:
-    thread = "" if loop.thread == "MainThread" else f" · {loop.thread}"
+    thread = "" if loop.on_main_thread else f" · {loop.thread}"
     return printable(f"pid {loop.pid} · {loop.runtime}{thread}")
 
 

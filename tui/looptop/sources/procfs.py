@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _TCP_LISTEN = "0A"
+_UNIX_LISTEN = b"00010000"
 
 
 def peer_pid(connection: socket.socket) -> int | None:
@@ -80,7 +81,8 @@ def listens_on(pid: int, socket_name: str) -> bool:
         rows = [line.split(maxsplit=7) for line in Path(f"/proc/{pid}/net/unix").read_bytes().splitlines()]
     except OSError:
         return True
-    named = {f"socket:[{row[6].decode()}]" for row in rows if row[-1].endswith(f"/{socket_name}".encode())}
+    ending = f"/{socket_name}".encode()
+    named = {f"socket:[{row[6].decode()}]" for row in rows if row[-1].endswith(ending) and row[3] == _UNIX_LISTEN}
     return not named.isdisjoint(descriptors(pid).values())
 
 
@@ -108,6 +110,14 @@ def waits_for_events(pid: int, thread: int | str = "*") -> bool:
             if re.search("ep_poll|epoll", path.read_text()):
                 return True
     return False
+
+
+def has_children(pid: int) -> bool:
+    """Of its main thread. True where the kernel does not tell."""
+    try:
+        return bool(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    except OSError:
+        return True
 
 
 class Listener(NamedTuple):

@@ -14,14 +14,22 @@ const { readSettings } = require("./settings");
 const { ThreadClock } = require("./thread_clock");
 const { joinWatcher, startWatcher } = require("./watcher_link");
 
+/** @typedef {{stop: () => void, sample?: () => void, follow?: (wanted: boolean) => void}} Handle for the watcher */
+
 const KEY = Symbol.for(AGENT_KEY);
 
-function start() {
-  if (KEY in process) return;
+/** Each part's last step, to be run in reverse order. */
+class Undo {
   /** @type {(() => void)[]} */
-  const undo = [];
-  const stop = () => {
-    for (const step of undo.splice(0).reverse()) {
+  #steps = [];
+
+  /** @param {() => void} step */
+  push(step) {
+    this.#steps.push(step);
+  }
+
+  run = () => {
+    for (const step of this.#steps.splice(0).reverse()) {
       try {
         step();
       } catch {
@@ -29,24 +37,58 @@ function start() {
       }
     }
   };
-  try {
-    startParts(undo, stop);
-  } catch (error) {
-    stop();
-    throw error;
+
+  /** @param {() => void} work */
+  ifItFails(work) {
+    try {
+      work();
+    } catch (error) {
+      this.run();
+      throw error;
+    }
   }
 }
 
+/** @param {boolean} onDemand whether to stay dormant while there is no reader */
+function start(onDemand = false) {
+  if (KEY in process) return;
+  const undo = new Undo();
+  undo.ifItFails(() => startAgent(undo, onDemand));
+}
+
 /**
- * @param {(() => void)[]} undo takes each part's last step, to be run in reverse order
- * @param {() => void} stop
+ * @param {Undo} undo
+ * @param {boolean} onDemand
  */
-function startParts(undo, stop) {
+function startAgent(undo, onDemand) {
   const mailbox = new Mailbox();
-  const link = isMainThread ? startWatcher(mailbox, readSettings(process.env), stop) : joinWatcher(mailbox);
+  const stop = undo.run;
+  const link = isMainThread ? startWatcher(mailbox, readSettings(process.env, onDemand), stop) : joinWatcher(mailbox);
   if (!link) return;
   undo.push(link.close);
 
+  const watching = new Undo();
+  undo.push(watching.run);
+  /** @type {Handle} */
+  const handle = { stop };
+  const wake = () => watching.ifItFails(() => watchLoop(watching, mailbox, link, handle));
+  if (onDemand) handle.follow = require("./on_demand").follower(wake, watching.run);
+  else wake();
+
+  Object.defineProperty(process, KEY, { value: handle, configurable: true });
+  undo.push(() => Reflect.deleteProperty(process, KEY));
+
+  process.on("exit", stop);
+  undo.push(() => process.off("exit", stop));
+}
+
+/**
+ * @param {Undo} undo
+ * @param {Mailbox} mailbox
+ * @param {import("./watcher_link").Link} link
+ * @param {Handle} handle
+ */
+function watchLoop(undo, mailbox, link, handle) {
   const clock = ThreadClock.ofThisThread();
   undo.push(() => clock.close());
 
@@ -62,21 +104,18 @@ function startParts(undo, stop) {
   const sampler = new Sampler(mailbox, clock, syncIo);
   undo.push(() => sampler.stop());
   undo.push(wrapBlockers(sampler));
+  handle.sample = () => sampler.answer();
+  undo.push(() => delete handle.sample);
 
   const heartbeat = new Heartbeat(mailbox, clock, (at) => {
-    if (!link.keepInTouch()) return stop();
+    if (!link.keepInTouch()) return handle.stop();
     sampler.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);
     scenarios.onBeat();
   });
   undo.push(() => heartbeat.stop());
-
-  Object.defineProperty(process, KEY, { value: { sample: () => sampler.answer(), stop }, configurable: true });
-  undo.push(() => Reflect.deleteProperty(process, KEY));
-
-  process.on("exit", stop);
-  undo.push(() => process.off("exit", stop));
+  if (handle.follow) heartbeat.beginNow();
 }
 
 module.exports = { start };

@@ -17,6 +17,11 @@ exports.start = function start() {
   }
 };
 
+/** For an agent that is put into a running process: it only listens, except while it has a reader. */
+exports.startOnDemand = function startOnDemand() {
+  require("./on_demand").soon(require("./agent").start.bind(null, true));
+};
+
 /** Undo start(): no timer, Worker, socket or wrapper is left. */
 exports.stop = function stop() {
   var agent = /** @type {any} */ (process)[Symbol.for("looptop.agent")];

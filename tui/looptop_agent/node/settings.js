@@ -8,10 +8,15 @@ const { DEFAULT_THRESHOLD_MS } = require("./protocol");
 /** @typedef {ReturnType<typeof readSettings>} Settings */
 /** @typedef {{name: string, file: string}} Scenario */
 
-/** @param {NodeJS.ProcessEnv} environment */
-function readSettings(environment) {
+/**
+ * @param {NodeJS.ProcessEnv} given
+ * @param {boolean} onDemand no launcher started this agent, so it heeds none
+ */
+function readSettings(given, onDemand = false) {
+  const environment = onDemand ? { LOOPTOP_DIR: given.LOOPTOP_DIR } : given;
   const scenarioFolders = (environment.LOOPTOP_SCENARIOS ?? "").split(path.delimiter).filter(Boolean);
   return {
+    onDemand,
     folder: path.resolve(environment.LOOPTOP_DIR || `/tmp/looptop-${process.geteuid?.()}`),
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,

@@ -38,7 +38,7 @@ function startWatcher(mailbox, settings, onLost) {
   });
   watcher.on("error", () => {}).on("exit", onLost);
   watcher.unref();
-  threads.setEnvironmentData(AGENT_KEY, settings);
+  if (!settings.onDemand) threads.setEnvironmentData(AGENT_KEY, settings);
 
   function close() {
     threads.setEnvironmentData(AGENT_KEY, /** @type {any} */ (undefined));

@@ -15,16 +15,22 @@ from urllib.parse import urlsplit
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from looptop.control.inject.node import has_own_sigusr1_handler
 from looptop.sources import procfs
+from looptop.sources.node_signals import has_own_sigusr1_handler
 
 _POLL_S = 0.01
+_SLOW_POLL_S = 0.1
+_HELD_UP_S = 0.3
 _IDLE_LOOKS = 150  # a Node that was idle this often, and still has no inspector, is not going to open one
 _CLONE_NEWNET = 0x40000000
 _RUN_INSTEAD = "Start it with looptop run."
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _START = "require('module').createRequire({0})({0}).startOnDemand()"
-_CLOSE = "process._debugEnd()"
+# A signal that finds the loop stuck opens the inspector a second time, at the loop's next turn.
+_CLOSE = """(({ setImmediate }, close) => {
+  setImmediate(() => { close(); setImmediate(close); });
+  close();
+})(require("timers"), () => process._debugEnd())"""
 
 
 class RefusedError(Exception):
@@ -65,12 +71,17 @@ def _enter_network_of(pid: int) -> None:
 
 def _wait_for_inspector(pid: int, before: set[procfs.Listener]) -> tuple[procfs.Listener, str]:
     """For as long as it takes: in a native call, Node opens it only when the call returns."""
-    idle_looks = 0
+    idle_looks, held_up_at = 0, time.monotonic() + _HELD_UP_S
     while idle_looks < _IDLE_LOOKS and procfs.descriptors(pid):
         if found := _find_inspector({each for each in procfs.tcp_listeners(pid) if each.is_its_own} - before):
             return found
-        idle_looks += procfs.waits_for_events(pid, pid)
-        time.sleep(_POLL_S)
+        # execSync waits in an epoll too, for its child.
+        idle_looks += procfs.waits_for_events(pid, pid) and not procfs.has_children(pid)
+        if not idle_looks and time.monotonic() >= held_up_at:
+            held_up_at = float("inf")
+            with suppress(OSError):  # looptop may have gone
+                os.write(1, b"held up\n")
+        time.sleep(_POLL_S if held_up_at < float("inf") else _SLOW_POLL_S)
     raise RefusedError(f"its inspector did not open on SIGUSR1. {_RUN_INSTEAD}")
 
 

@@ -49,7 +49,7 @@ class LoopList(RowList[LoopSnapshot]):
         name_width, spark = _widths(width)
         running = item.state is LoopState.RUNNING
         health = f"{MARKS[item.health]} {item.health}" if running else f"○ {item.state}"
-        name = item.runtime + ("" if item.thread == "MainThread" else f" {item.thread}")
+        name = item.runtime + ("" if item.on_main_thread else f" {item.thread}")
         memory = f"{process.rss_bytes / 2**20:,.0f} MB" if process and process.rss_bytes else UNKNOWN
         usage = f"{percent(item.elu_now):>6}{percent(process.cpu if process else None):>6}{memory:>9}"
         latest = item.stalls[-1] if item.stalls and width > 100 else None

@@ -36,6 +36,13 @@ class Heartbeat {
     this.#timer = this.#every(1);
   }
 
+  /** Without waiting for a first turn, for a loop that is known to run. It may be stuck already. */
+  beginNow() {
+    clearInterval(this.#timer);
+    this.#timer = this.#every(HEARTBEAT_MS);
+    this.#onBeat(this.#begin());
+  }
+
   /** Takes a last beat, so that a stall at the very end is not lost. */
   stop() {
     clearInterval(this.#timer);
@@ -57,9 +64,7 @@ class Heartbeat {
     if (this.#at !== null) {
       this.#onBeat(this.#beat(this.#at, true));
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
-      clearInterval(this.#timer);
-      this.#timer = this.#every(HEARTBEAT_MS);
-      this.#onBeat(this.#begin());
+      this.beginNow();
     }
   }
 

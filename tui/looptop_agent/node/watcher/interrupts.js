@@ -7,7 +7,7 @@
 
 const { AGENT_KEY } = require("../protocol");
 
-const SAMPLE = { expression: `process[Symbol.for("${AGENT_KEY}")]?.sample()` };
+const SAMPLE = { expression: `process[Symbol.for("${AGENT_KEY}")]?.sample?.()` };
 
 /** @type {import("node:inspector").Session | null} open while Workers are being looked up */
 let relay = null;
@@ -18,13 +18,23 @@ const wantedWorkers = new Set();
 function interrupt(threadId) {
   if (!process.features.inspector) return;
   if (threadId === 0) {
-    const session = connect();
-    session.post("Runtime.evaluate", SAMPLE);
-    session.disconnect();
+    evaluate(SAMPLE);
   } else {
     wantedWorkers.add(threadId);
     relay ??= relayToWorkers();
   }
+}
+
+/** @param {boolean} wanted whether the main thread's dormant agent is to watch */
+function follow(wanted) {
+  evaluate({ expression: `process[Symbol.for("${AGENT_KEY}")]?.follow(${wanted})` });
+}
+
+/** @param {{expression: string}} request */
+function evaluate(request) {
+  const session = connect();
+  session.post("Runtime.evaluate", request);
+  session.disconnect();
 }
 
 function hangUp() {
@@ -63,4 +73,4 @@ function relayToWorkers() {
   return session;
 }
 
-module.exports = { hangUp, interrupt };
+module.exports = { follow, hangUp, interrupt };

@@ -6,7 +6,7 @@ const { BroadcastChannel, parentPort, workerData } = require("node:worker_thread
 const { Cell, Mailbox } = require("../mailbox");
 const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, now, round } = require("../protocol");
 const { nativeThreadId } = require("../thread_clock");
-const { hangUp } = require("./interrupts");
+const { follow, hangUp } = require("./interrupts");
 const { Outbox } = require("./outbox");
 const { Server } = require("./server");
 const { ThreadPool } = require("./thread_pool");
@@ -43,12 +43,23 @@ class Watcher {
     this.#lobby.onmessage = (/** @type {any} */ { data }) => this.#adopt(data.threadId, new Mailbox(data.memory));
     this.#mainMailbox = new Mailbox(memory);
     this.#adopt(0, this.#mainMailbox);
-    this.#turn();
+    if (settings.onDemand) this.#server.onAudience = (hasReaders) => this.#wakeOrSleep(hasReaders);
+    else this.#turn();
+  }
+
+  /** @param {boolean} wanted */
+  #wakeOrSleep(wanted) {
+    clearTimeout(this.#timer);
+    for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
+    this.#outbox.forget();
+    follow(wanted);
+    if (wanted) this.#timer = setTimeout(() => this.#turn(), 1);
   }
 
   /** The main thread waits for this, as it exits or stops the agent. */
   async close() {
     clearTimeout(this.#timer);
+    this.#server.onAudience = () => {};
     this.#lobby.close();
     hangUp();
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());

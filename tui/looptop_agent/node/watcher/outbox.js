@@ -69,6 +69,13 @@ class Outbox {
     }
   }
 
+  forget() {
+    this.seal();
+    this.#chunks = [];
+    this.#bytes = 0;
+    this.#loops.clear();
+  }
+
   /** @returns {[string, Place]} */
   startForLatecomer() {
     const oldest = now() - LATECOMER_MS;

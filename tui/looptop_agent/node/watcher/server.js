@@ -22,6 +22,8 @@ class Server {
   #outbox;
   #hello;
   #onCommand;
+  /** @type {(hasReaders: boolean) => void} told before the first reader is greeted, and after the last has gone */
+  onAudience = () => {};
 
   /**
    * @param {import("./outbox").Outbox} outbox
@@ -80,9 +82,12 @@ class Server {
 
   /** @param {net.Socket} socket */
   #admit(socket) {
+    if (!this.#readers.size) this.onAudience(true);
     const reader = new Reader(socket, this.#hello(), this.#outbox, this.#onCommand);
     this.#readers.add(reader);
-    socket.on("close", () => this.#readers.delete(reader));
+    socket.on("close", () => {
+      if (this.#readers.delete(reader) && !this.#readers.size) this.onAudience(false);
+    });
     return reader;
   }
 }

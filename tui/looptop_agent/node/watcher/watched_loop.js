@@ -151,6 +151,7 @@ class WatchedLoop {
   /** @param {Message} note */
   #onBegan({ at, cpu, loop, thread }) {
     this.#id = loop;
+    this.#clock?.close();
     this.#clock = new ThreadClock(loop);
     this.#trail = new Trail(at, cpu);
     this.#outbox.put({ type: "loop", loop, since: round(at), thread, runtime: "node" });

@@ -1,0 +1,1 @@
+need gdb gdb

@@ -1,0 +1,116 @@
+"""Putting the agent into a Node.js that nobody prepared."""
+
+import socket
+
+import psutil
+import pytest
+
+from tests.support.processes import assert_one_sentence, free_port, looptop, marked_line, wait_until
+
+OBEDIENT = """\
+const fs = require("node:fs");
+const original = JSON.parse;
+if (process.argv[2]) process.on(process.argv[2], () => process.exit(9));
+require("node:readline").createInterface({ input: process.stdin }).on("line", function obey(order) {
+  fs.writeSync(1, `${order === "traces" ? JSON.parse !== original : order}\\n`);
+  if (order === "stall") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300); // blame
+  if (order === "spin") while (!fs.existsSync(`${__filename}.go`)); // spin
+  if (order === "native") require("node:child_process").execSync(`until [ -e ${__filename}.go ]; do sleep 0.1; done`);
+});
+console.log("ready");
+"""
+
+
+@pytest.fixture
+def obedient(needs_node, spawn, tmp_path):
+    def start(*options, handles=()):
+        (tmp_path / "app.js").write_text(OBEDIENT)
+        app = spawn(["node", *(options or ["--inspect-port=0"]), tmp_path / "app.js", *handles])
+        assert app.stdout.readline() == "ready\n"
+        return app
+
+    return start
+
+
+def order(app, what):
+    app.stdin.write(what + "\n")
+    app.stdin.flush()
+    return app.stdout.readline().strip()
+
+
+def ports(app):
+    return [each.laddr.port for each in psutil.Process(app.pid).net_connections("tcp") if each.status == "LISTEN"]
+
+
+def stall_once_watched(app, attachment):
+    wait_until(lambda: order(app, "traces") == "true")
+    order(app, "stall")
+    return attachment.until_it_says("blocking-call")
+
+
+def test_it_is_watched_left_dormant_and_reused(obedient, attach, tmp_path):
+    app = obedient(f"--inspect-port={free_port()}")
+    first = attach(app.pid, "--inject")
+    assert f"app.js:{marked_line(tmp_path / 'app.js')} in obey" in stall_once_watched(app, first)
+    wait_until(lambda: not ports(app))
+    assert [loop["runtime"] for loop in first.leave()] == ["node"]
+    wait_until(lambda: order(app, "traces") == "false")
+    again = attach(app.pid)
+    stall_once_watched(app, again)
+    assert len(again.leave()) == 1
+    assert app.communicate()[1].count("Debugger attached") == 1
+    assert app.returncode == 0
+
+
+def test_stuck_in_javascript_it_shows_the_line_and_the_inspector_stays_closed(obedient, attach, tmp_path):
+    app = obedient()
+    order(app, "spin")
+    attachment = attach(app.pid, "--inject")
+    assert f"app.js:{marked_line(tmp_path / 'app.js', 'spin')}" in attachment.until_it_says("so far")
+    (tmp_path / "app.js.go").touch()
+    for _ in range(3):
+        order(app, "turn")
+    wait_until(lambda: not ports(app))
+
+
+def test_stuck_in_native_code_the_inspector_is_closed_even_after_looptop_is_killed(
+    obedient, attach, tmp_path, socket_folder
+):
+    app = obedient()
+    order(app, "native")
+    attachment = attach(app.pid, "--inject")
+    attachment.until_it_says("waiting in a native call")
+    attachment.process.kill()
+    (tmp_path / "app.js.go").touch()
+    wait_until(lambda: list(socket_folder.iterdir()) and not ports(app))
+    assert order(app, "traces") == "false"
+
+
+def test_an_inspector_that_the_app_opened_stays_open(obedient, attach):
+    app = obedient(f"--inspect=127.0.0.1:{(port := free_port())}")
+    stall_once_watched(app, attach(app.pid, "--inject"))
+    assert ports(app) == [port]
+
+
+def test_a_taken_port_is_never_connected_to(obedient):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        app = obedient(f"--inspect-port={other.getsockname()[1]}")
+        assert_one_sentence(looptop("attach", app.pid, "--inject"), 1, "is taken by another process")
+        other.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            other.accept()
+    assert app.communicate() == ("", "")
+
+
+def test_an_app_that_exits_on_sigusr1_is_not_sent_it(ptrace, obedient):
+    app = obedient(handles=["SIGUSR1"])
+    assert_one_sentence(looptop("attach", app.pid, "--inject"), 1, "SIGUSR1 handler of its own")
+    assert order(app, "alive") == "alive"
+
+
+def test_a_program_that_is_only_named_node_is_not_signalled(spawn, tmp_path):
+    (impostor := tmp_path / "node").write_bytes(open("/bin/sleep", "rb").read())  # noqa: SIM115
+    impostor.chmod(0o755)
+    process = spawn([impostor, "60"])
+    assert_one_sentence(looptop("attach", process.pid, "--inject"), 1, "does not catch SIGUSR1")
+    assert process.poll() is None
