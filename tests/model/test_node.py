@@ -2,7 +2,6 @@
 
 import pytest
 
-from looptop.model import events
 from looptop.model.snapshot import Cause, Origin
 from looptop.wire import messages as wire
 from tests.support.story import Story, frame
@@ -15,9 +14,7 @@ TICKS = frame("node:internal/process/task_queues", 77, "processTicksAndRejection
 
 @pytest.fixture
 def story():
-    story = Story()
-    hello = wire.Hello(1, story.tid, story.now, "node", agent_root="/opt/looptop_agent/node")
-    story.model.apply(events.Connected(story.source, story.now, story.tid, hello))
+    story = Story(language="node")
     story.say(wire.Loop(story.tid, story.now, "main", "node"))
     story.steady(0.1)
     return story

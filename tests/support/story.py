@@ -17,11 +17,11 @@ def frame(file="/srv/app/views.py", line=10, function="handler"):
 class Story:
     """One process with one loop. Each method moves the clock on."""
 
-    def __init__(self, model=None, source=1, pid=42, now=START, **settings):
+    def __init__(self, model=None, source=1, pid=42, now=START, language="python", **settings):
         self.model = model or Model(Settings(**settings), now)
         self.source, self.tid = source, pid
         self.now = self.last_beat = now
-        hello = wire.Hello(1, pid, now, "python", agent_root=AGENT, runtime_root=STDLIB)
+        hello = wire.Hello(1, pid, now, language, agent_root=AGENT, runtime_root=STDLIB)
         self.model.apply(events.Connected(source, now, pid, hello))
         self.say(wire.Loop(pid, now, "MainThread", "asyncio", ident=7))
         self.say(wire.Beats(pid, now, ()))
