@@ -73,6 +73,17 @@ def test_a_closed_terminal_still_gives_the_report(tmp_path):
         wait_until(lambda: all(map(is_gone, family)))
 
 
+def test_the_picker_takes_keys_typed_in_one_burst_and_starts_the_demo():
+    with Terminal(LOOPTOP) as terminal:
+        terminal.expect("Which process")
+        terminal.type("/q/d no such process")
+        terminal.expect("q/d no such process")
+        terminal.type("\x1b")
+        terminal.expect("the demo")
+        terminal.type("d")
+        terminal.expect("♥")
+
+
 def test_no_color_and_resizing():
     with Terminal([*LOOPTOP, "demo"], 80, 24, env={"NO_COLOR": "1"}) as terminal:
         terminal.expect("♥")

@@ -1,3 +1,4 @@
+import importlib
 from pathlib import Path
 
 import click
@@ -31,4 +32,8 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | 
                 f"Cannot attach to {pid}: it has no agent. Add --inject to put one in, with a brief pause."
             )
     with Session(options, options.settings()) as session:
-        return session.watch(AttachedFamily(session.monitor, root, inject))
+        family = AttachedFamily(session.monitor, root, inject)
+        if options.has_dashboard:
+            importlib.import_module("looptop.ui.app")  # it takes about as long as an injection, so do both at once
+        family.wait_for_answer()
+        return session.watch(family)

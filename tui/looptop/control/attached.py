@@ -56,7 +56,10 @@ class AttachedFamily(_Attached):
     def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool) -> None:
         super().__init__(monitor)
         self._root = root
-        self._family = family = Family(monitor, root, may_inject)
+        self._family = Family(monitor, root, may_inject)
+
+    def wait_for_answer(self) -> None:
+        monitor, family = self._monitor, self._family
         self._wait_a_moment(lambda: monitor.failure or any(link.hello for link in monitor.links) or not family.is_busy)
         if self.has_failed():
             family.stop()

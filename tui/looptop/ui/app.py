@@ -252,7 +252,8 @@ class Dashboard(App[None]):
 def _mood(view: View) -> object:
     """When any of this changes, every panel is redrawn together."""
     loop = view.loop
-    return view.ending, view.starting, plot.is_loaded(), loop and (loop.id, loop.state, loop.health)
+    stalled = any(each.current_stall for each in view.snapshot.loops)
+    return view.ending, view.starting, plot.is_loaded(), stalled, loop and (loop.id, loop.state, loop.health)
 
 
 def show_dashboard(monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool]) -> None:

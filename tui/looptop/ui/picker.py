@@ -29,7 +29,7 @@ class Picker(App[Candidate | Literal["demo"]]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),
-        Binding("slash", "filter"),
+        Binding("slash", "filter", priority=True),  # or a quick typist's next keys would miss the field
         Binding("escape", "unfilter"),
         Binding("d", "demo"),
         Binding("j,down", "move(1)"),
@@ -61,6 +61,9 @@ class Picker(App[Candidate | Literal["demo"]]):
         self._fill()
         self._look_again()
         self.set_interval(_REFRESH_S, self._look_again)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.screen.focused is not self._filter
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -118,6 +121,8 @@ class Picker(App[Candidate | Literal["demo"]]):
         texts = {key: " ".join(cell.plain for cell in row).casefold() for key, row in rows.items()}
         self._keys = [key for key in rows if all(word in texts[key] for word in words)]
         self._table.clear()
+        if not self._keys:
+            self._hint.update("Nothing matches the filter. Esc clears it.")
         for key in self._keys:
             self._table.add_row(*rows[key], key=key)
         self._table.move_cursor(row=self._keys.index(chosen) if chosen in self._keys else 0)

@@ -17,7 +17,7 @@ class StallsTab(Tab):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("g", "group"),
         Binding("o", "order"),
-        Binding("slash", "filter"),
+        Binding("slash", "filter", priority=True),  # or a quick typist's next keys would miss the field
         Binding("y", "copy"),
         Binding("enter", "open"),
     ]
@@ -53,6 +53,9 @@ class StallsTab(Tab):
     def action_order(self) -> None:
         self._list.order += 1
         self._relist()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.screen.focused is not self._filter
 
     def action_filter(self) -> None:
         self._filter.display = True
