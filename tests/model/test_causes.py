@@ -110,6 +110,13 @@ def test_the_thread_that_held_the_gil_is_blamed():
     assert (*verdict(stall), stall.holder) == (Cause.GIL, "after", 20, "ranker")
 
 
+def test_a_busy_host_does_not_hide_a_thread_that_holds_the_gil():
+    story = Story()
+    story.silence(900, others_cpu=0.3, run_delay=0.6)
+    story.dump(OutsideThread(7, "MainThread", False, POLL), OutsideThread(8, "ranker", True, (OTHER,)))
+    assert verdict(story.loop.current_stall) == (Cause.GIL, "live", 20)
+
+
 def test_a_sleep_beside_a_computing_thread_is_not_the_gil():
     assert verdict(Story().stall(300, others_share=1)) == (Cause.BLOCKING_CALL, "live", 10)
 

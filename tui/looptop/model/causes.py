@@ -56,6 +56,8 @@ def _starved(seen: Evidence, own: Blame) -> str | None:
     # A wait for the GIL often looks runnable too.
     if seen.others_cpu >= duration / 2 and seen.runnable < duration * 0.9:
         return None
+    if seen.gil_elsewhere >= duration / 2 and seen.others_cpu >= _OWN_WORK_MS:
+        return None  # the host is busy too, but that hold would have been a stall on an empty one
     waited = seen.runnable
     if seen.watchdog_on_time < duration / 2 and seen.parked < duration / 2:
         # The agent's thread may have lost the CPU while it held the GIL.
