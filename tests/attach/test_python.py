@@ -5,11 +5,12 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 
 import psutil
 import pytest
 
-from tests.support.processes import assert_one_sentence, looptop, marked_line, wait_until, write_program
+from tests.support.processes import assert_one_sentence, looptop, marked_line, wait_until, watch, write_program
 from tests.support.services import Load, get, service_command
 
 # Idle, with no timer at all, until a line on stdin tells it what to do.
@@ -106,6 +107,35 @@ def test_a_stuck_loop_shows_its_line_before_the_agent_can_start(ptrace, obedient
     assert loop["stalls"][0]["ended"] == (how == "wait")
 
 
+def test_a_loop_that_is_only_busy_is_not_called_stuck(ptrace, spawn, attach, tmp_path):
+    source = """
+        steps = [compile("\\n" * line + "sum(range(50_000))", "steps", "exec") for line in range(200)]
+        async def main():
+            print(flush=True)
+            for step in steps * 10_000:
+                exec(step)
+                await asyncio.sleep(0)
+        run(main())
+    """
+    app = spawn([sys.executable, write_program(tmp_path, source)])
+    app.stdout.readline()
+    attachment = attach(app.pid, "--inject", "--threshold", "1")
+    attachment.until_it_says("stall ")
+    assert "stuck" not in attachment.said
+
+
+def test_workers_that_give_up_root_under_run_are_found(root, tmp_path):
+    source = """
+        import looptop_agent.agent
+        os.setuid(65534)
+        run(asyncio.sleep(6))
+    """
+    with tempfile.TemporaryDirectory(dir="/tmp") as own:
+        os.chown(own, 65534, 65534)
+        command = "env", f"LOOPTOP_DIR={own}", sys.executable, write_program(tmp_path, source)
+        assert watch(tmp_path, *command).loop["heartbeats"]["seen"] > 100
+
+
 def test_a_looptop_killed_in_the_middle_leaves_the_process_running(ptrace, obedient, attach):
     app = obedient()
     looptop_process = psutil.Process(attach(app.pid, "--inject").process.pid)
@@ -137,6 +167,7 @@ def test_another_users_process_with_its_own_tmp_pids_and_network(ptrace, root, o
         pytest.skip("there is no system Python for another user to run")
     monkeypatch.delenv("LOOPTOP_DIR")
     inside = 'source=$(cat "$2"); mount -t tmpfs none /tmp; echo "$source" >/tmp/program.py; cd /; '
+    inside += "touch -d yesterday /tmp/program.py; "
     inside += 'exec setpriv --reuid 65534 --regid 65534 --clear-groups "$1" /tmp/program.py'
     app = obedient(
         "/usr/bin/python3", prefix=["unshare", "-mpnf", "--kill-child", "--mount-proc", "sh", "-c", inside, "sh"]

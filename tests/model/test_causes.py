@@ -188,6 +188,7 @@ def test_silence_alone_is_no_suspension():
         ((), "rows = db.execute(query).fetchall()", "sqlite3", 1, "aiosqlite"),
         ((), "rows = db.execute(query).fetchall()", "psycopg", 0, "async form"),
         ((frame(f"{STDLIB}/socket.py", 9, "getaddrinfo"),), "", "", 0, "loop.getaddrinfo"),
+        ((frame("<frozen importlib._bootstrap>", 1, "_find_and_load"),), "", "", 1, "at start-up"),
         ((), "data = file.read()", "", 0, "File I/O"),
         ((), "bcrypt.checkpw(word, hashed)", "", 1, "Password hashing"),
         ((frame(f"{STDLIB}/json/decoder.py"),), "", "", 1, "Big JSON"),

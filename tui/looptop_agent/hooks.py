@@ -36,6 +36,8 @@ def start() -> None:
 def start_on_demand() -> None:
     """For an agent that was put into a running process: it only listens, except while it has a reader."""
     global _on_demand
+    import looptop_agent.running  # noqa: F401 - now, so that waking needs no file
+
     with _creating:
         _on_demand = _begin() or _on_demand
         _ensure_agent()

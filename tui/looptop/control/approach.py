@@ -19,8 +19,8 @@ from looptop.sources.stand_in import StandIn
 
 _ANSWER_MS = 250  # after this, a loop that has been asked and has not answered is stuck
 _VISIT_MS = 1000
-_TURN_MS = 5000
-_LOOK_EVERY_MS = 200
+_LOOK_EVERY_MS = 100
+_PATIENCE_MS = 5000
 _SLOWEST_LOOKS_MS = 2000
 _GDB_VISITS = 3
 
@@ -50,7 +50,11 @@ class Approach:
     @property
     def holds_turn(self) -> bool:
         """Whether the next injection should wait. One that is stuck must not keep the others waiting for ever."""
-        return self._visit is not None and now() - self._asked_at < _TURN_MS
+        return self._visit is not None and not self.is_slow
+
+    @property
+    def is_slow(self) -> bool:
+        return now() - self._asked_at > _PATIENCE_MS
 
     def step(self) -> bool:
         """True once it is over."""
@@ -61,6 +65,8 @@ class Approach:
             self._asked_at = now()
         if self.link and (self.link.has_beats or self.link not in self._monitor.links):
             return self._visit is None
+        if self.link and self.link.hello and self.is_slow and not (self._stand_in and self._stand_in.speaks):
+            return True  # it has an agent, and no loop just now
         if not sockets.is_alive(self._process.pid) or not self._process.is_running():
             raise psutil.NoSuchProcess(self._process.pid)
         if self._candidate.runtime == "node":
@@ -99,8 +105,8 @@ class Approach:
             else:
                 self._monitor.tell(f"Process {pid} is idle. Attaching finishes when it wakes: send it a request.")
             return
-        self._stand_in = self._stand_in or StandIn(self._source, self._process, self._asked_at)
-        for event in list(self._stand_in.look(greeted=bool(self.link and self.link.hello))):
+        self._stand_in = self._stand_in or StandIn(self._source, self._process)
+        for event in list(self._stand_in.look(self._asked_at, greeted=bool(self.link and self.link.hello))):
             if not (self.link and self.link.has_beats):
                 self._monitor.apply(event)
         for file, line in self._monitor.unread_lines(self._source):

@@ -10,6 +10,7 @@ from looptop.control.approach import Approach
 from looptop.errors import LooptopError
 from looptop.model.candidate import Access, Candidate
 from looptop.monitor import Monitor
+from looptop.sources import sockets
 from looptop.sources.discovery import NO_LOOP, examine
 
 _STEP_S = 0.02
@@ -17,6 +18,7 @@ _SCAN_S = 0.5
 _SCAN_COST_SHARE = 0.02
 _YOUNG_S = 30  # an older process that has no loop is looked at less often
 _OLD_EVERY = 10
+_DIAL_S = 2
 
 
 def members(root: psutil.Process) -> list[psutil.Process]:
@@ -65,7 +67,8 @@ class Family:
                 self._scan()
                 scan_due = began + max(_SCAN_S, (time.monotonic() - began) / _SCAN_COST_SHARE * (self._scans > 1))
             self._step()
-            pause_s = _STEP_S if self._approaches or self._waiting else scan_due - time.monotonic()
+            hurried = self._waiting or not all(each.is_slow for each in self._approaches.values())
+            pause_s = _STEP_S if hurried else min(scan_due - time.monotonic(), _SCAN_S)
             if self._stopping.wait(max(pause_s, 0)):
                 return
 
@@ -77,9 +80,7 @@ class Family:
             if process.pid not in linked and process not in self._refused and process not in self._approaches:
                 with suppress(psutil.Error):
                     age_s = time.time() - process.create_time()
-                    # Under `run`, only an agent that could not dial in is ours to find.
-                    settled = age_s > 2 or not self._dials_in
-                    if settled and (age_s < _YOUNG_S or self._scans % _OLD_EVERY == 0):
+                    if age_s < _YOUNG_S or self._scans % _OLD_EVERY == 0:
                         self._waiting[process] = None
         self._scans += 1
 
@@ -102,14 +103,18 @@ class Family:
             self.has_connected |= approach.link is not None
             if over:
                 del self._approaches[process]
+                if approach.link and not approach.link.hello:  # it would only hang up again
+                    self._refused.add(process)
         except (LooptopError, psutil.Error, OSError) as error:
             self._refused.add(process)
-            if isinstance(error, LooptopError):
+            if isinstance(error, LooptopError) and not self._dials_in:
                 self._fail(str(error))
             if failed := self._approaches.pop(process, None):
                 failed.give_up()
 
     def _begin(self, process: psutil.Process) -> bool:
+        if not self._may_inject and not self._has_socket(process):
+            return False
         candidate = examine(process)
         if candidate is None or self._stopping.is_set() or process.pid in {link.peer for link in self._monitor.links}:
             return False
@@ -118,6 +123,13 @@ class Family:
             return True
         if self._may_inject and candidate.obstacle != NO_LOOP.what and time.time() - process.create_time() > 2:
             self._fail(candidate.refusal)
+        return False
+
+    def _has_socket(self, process: psutil.Process) -> bool:
+        with suppress(LooptopError, psutil.Error, OSError):  # it may be about to change user
+            path = sockets.socket_of(process)
+            # Under `run`, an agent that has only just started may be about to dial in.
+            return path is not None and not (self._dials_in and time.time() - path.stat().st_mtime < _DIAL_S)
         return False
 
     def _fail(self, sentence: str) -> None:

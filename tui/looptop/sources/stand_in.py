@@ -18,18 +18,23 @@ from looptop.wire.messages import PROTOCOL, Beats, Frame, Hello, Loop, Sample
 _RUNNER = re.compile(r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run)$")
 _STDLIB = re.compile(r".*/python3\.\d+t?/(?!site-packages/|dist-packages/)")
 _INTERVAL_MS = 10
+_SAME_LOOKS = 3
 _MAX_FRAMES = 256
 
 
 class StandIn:
-    def __init__(self, source: int, process: psutil.Process, asked_at: float) -> None:
-        self._source, self._process, self._since = source, process, asked_at
+    def __init__(self, source: int, process: psutil.Process) -> None:
+        self._source, self._process = source, process
+        self._since = 0.0
+        self._seen: list[tuple[Frame, ...]] = []
+        self._has_told = False
         self._tid = procfs.own_pid(process.pid)
         self.speaks = False
         self._cpu_s: float | None = None
         self._cpu_at = 0.0
 
-    def look(self, greeted: bool) -> Iterator[Event]:
+    def look(self, asked_at: float, greeted: bool) -> Iterator[Event]:
+        """`greeted` says that the agent is up, so that only the loop itself can be holding things up."""
         try:
             stacks = dump_stacks(self._source, self._process.pid)
         except StacksUnavailableError as error:
@@ -37,13 +42,20 @@ class StandIn:
             return
         threads = stacks.threads if stacks else ()
         main = next((thread for thread in threads if thread.name == "MainThread"), None)
-        if main and (inside := _callback(main)):
+        busy = next((thread for thread in threads if _callback(thread)), None)
+        busy = busy or next((thread for thread in threads if thread.owns_gil), None)
+        self._seen = [*self._seen[1 - _SAME_LOOKS :], busy.stack if busy else ()]
+        # On a loop that is merely busy, the agent is slow to load too. Then the stack keeps changing.
+        is_stuck = greeted or self.speaks or self._seen == self._seen[-1:] * _SAME_LOOKS
+        if main and is_stuck and (inside := _callback(main)):
+            self._since = self._since if self.speaks else max(asked_at, self._since)
             yield from self._tell_stall(main, inside, greeted)
         elif main and self.speaks:  # it has moved on, and its agent will tell the rest
             since, self._since, self.speaks = self._since, now(), False
             yield Heard(self._source, self._since, Beats(self._tid, since, ((self._since - since, 0),), running=False))
-        elif not self.speaks and (other := next((t for t in threads if t.owns_gil or _callback(t)), None)):
-            yield self._waiting_for(f"{other.name} is busy", other.stack)
+        elif busy and is_stuck and not self._has_told:
+            self._has_told = True
+            yield self._waiting_for(f"{busy.name} is stuck", busy.stack)
 
     def read_source(self, file: str, line: int) -> SourceRead:
         root = str(procfs.root_of(self._process.pid))

@@ -28,6 +28,10 @@ _ADVICE = {
 
 _BLOCKERS = (
     Blocker(
+        "An import reads and runs files on the loop: import it at start-up instead.",
+        in_path=r"^<frozen importlib\._bootstrap>:_find_and_load",
+    ),
+    Blocker(
         "requests is synchronous: use httpx.AsyncClient or aiohttp, or await asyncio.to_thread(…).",
         in_path=r"/requests/",
     ),
