@@ -70,14 +70,19 @@ def soak(name, server, slice_s, folder):
         terminal.expect("♥")
         terminal.watch_for(1)
         with socket.create_connection(("127.0.0.1", port), timeout=60) as client, client.makefile("rwb", 0) as link:
-            parts = {"app and agent": psutil.Process(request(link, 1)), "dashboard": psutil.Process(terminal.process.pid)}
+            parts = {
+                "app and agent": psutil.Process(request(link, 1)),
+                "dashboard": psutil.Process(terminal.process.pid),
+            }
             for index in range(SLICES):
                 began, used = time.monotonic(), {part: cpu_seconds(process.pid) for part, process in parts.items()}
                 play(terminal, link, range(index * per_slice, (index + 1) * per_slice))
                 row = f"{name:<7}to minute {(index + 1) * slice_s / 60:4.1f}"
                 for part, process in parts.items():
                     share = (cpu_seconds(process.pid) - used[part]) / (time.monotonic() - began)
-                    row += f"   {part}: {process.memory_info().rss / 2**20:5.1f} MB {share:5.1%} {process.num_fds()} fds"
+                    row += (
+                        f"   {part}: {process.memory_info().rss / 2**20:5.1f} MB {share:5.1%} {process.num_fds()} fds"
+                    )
                 print(row, flush=True)
         terminal.type("2")
         terminal.expect("blocking-call")  # it was still watching

@@ -1,6 +1,5 @@
 """The agent of one process: its heartbeats, and the thread that watches them and serves the readers."""
 
-import _thread
 import os
 import signal
 import sys
@@ -8,7 +7,6 @@ import threading
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import suppress
-from time import sleep
 from types import FrameType
 
 from looptop_agent.counters import Counters
@@ -22,12 +20,15 @@ from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.server import Server
 from looptop_agent.settings import Settings
 from looptop_agent.sync_io import SyncIoTracer
+from looptop_agent.threads import app_threads
+from looptop_agent.unpatched import _thread, time
 from looptop_agent.watchdog import Watchdog
 
 _OVERDUE_MS = BATCH_MS + 15
 _EARLIEST_BATCH_MS = BATCH_MS - 15  # so that a batch can share a wake-up with the watchdog
 _COUNT_POOLS_MS = 200
 _COUNT_MS = 500
+_MEND_MS = 2000
 _EXIT_FLUSH_MS = 250
 _LOCK_WAIT_S = 0.02
 _REST_S = 0.005
@@ -50,6 +51,7 @@ class Agent:
         self._server = Server(self.outbox, self._hello, self._on_command)
         self._flushed_at = self._count_due = now()
         self.overdue_at = self._flushed_at + _OVERDUE_MS
+        self._mend_due = now() + _MEND_MS
         self._closed = False
         self._thread_id: int | None = None
         self._scenarios = Scenarios(settings.scenario_folders, self._announce)
@@ -62,7 +64,7 @@ class Agent:
 
     def watch(self, loop: AbstractEventLoop, caller: FrameType | None) -> None:
         """On the loop's thread, as it starts to run."""
-        if self._dormant or self._closed or threading.get_ident() in self._heartbeats or not keeps_real_time(loop):
+        if self._dormant or self._closed or _thread.get_ident() in self._heartbeats or not keeps_real_time(loop):
             return
         self._scenarios.prepare()
         heartbeat = begin_heartbeat(self, loop, caller)
@@ -70,7 +72,7 @@ class Agent:
         self._flush_from_app()
 
     def end_stopped_loop(self) -> None:
-        heartbeat = self._heartbeats.get(threading.get_ident())
+        heartbeat = self._heartbeats.get(_thread.get_ident())
         if heartbeat is not None and not heartbeat.loop.is_running():
             self._heartbeats.pop(heartbeat.ident, None)
             heartbeat.stop()
@@ -78,6 +80,12 @@ class Agent:
 
     def watches(self, heartbeat: Heartbeat) -> bool:
         return self._heartbeats.get(heartbeat.ident) is heartbeat
+
+    def mend(self) -> None:
+        self._mend_due = now() + _MEND_MS
+        with self._lock:
+            if not self._closed:
+                self._server.mend()
 
     def close(self) -> None:
         self._closed = True
@@ -90,7 +98,7 @@ class Agent:
             self.outbox.seal()
             self._server.send()
             while now() < deadline and (full := [fd for fd, reader in self._server.readers.items() if reader.full]):
-                sleep(_REST_S)
+                time.sleep(_REST_S)
                 for fd in full:
                     self._server.handle(fd)
         self._server.close(remove_socket=True)
@@ -117,8 +125,7 @@ class Agent:
 
     def _open_sockets(self, settings: Settings) -> None:
         with self._lock:
-            with suppress(OSError):
-                self._server.listen()
+            self._server.mend()
             if settings.launcher:
                 with suppress(OSError):
                     self._server.dial(settings.launcher, settings.threshold_ms)
@@ -165,7 +172,7 @@ class Agent:
 
     def _serve(self, ready: _thread.LockType, go: _thread.LockType) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the app's threads
-        self._thread_id = threading.get_native_id()
+        self._thread_id = _thread.get_native_id()
         ready.release()
         go.acquire()
         while not self._closed:
@@ -174,7 +181,7 @@ class Agent:
                     self._sleep_until_read(self._on_demand)
                 self._turn()
             except Exception:
-                sleep(BATCH_MS / 1000)
+                time.sleep(BATCH_MS / 1000)
 
     def _sleep_until_read(self, follow_loops: Callable[[bool], None]) -> None:
         self._dormant, self.overdue_at = True, float("inf")
@@ -187,7 +194,9 @@ class Agent:
                 heartbeat.loop.call_soon_threadsafe(heartbeat.remove)
             del heartbeat
         while not self._server.readers and not self._closed:
-            ready = self._server.poller.poll()
+            ready = self._server.poller.poll(_MEND_MS if self._server.listener.fd is None else None)
+            if not ready:
+                self.mend()
             with self._lock:
                 self.outbox.forget()
                 for fd, _ in ready:
@@ -209,12 +218,14 @@ class Agent:
                 for fd, _ in ready:
                     self._server.handle(fd)
                 self.watchdog.set_threshold(self._server.lowest_threshold_ms())
-            sleep(_REST_S)  # however eager the readers, the app gets its GIL
+            time.sleep(_REST_S)  # however eager the readers, the app gets its GIL
 
     def _count(self, at: float) -> None:
-        has_threads = threading.active_count() > 1
+        has_threads = len(app_threads()) > 1
         self._count_due = at + (_COUNT_POOLS_MS if has_threads or self._sync_io else _COUNT_MS)
         self.fork_warning.restore()
+        if at >= self._mend_due:
+            self.mend()
         if has_threads:
             self.watchdog.busiest.refresh()
         self._put_sync_io()

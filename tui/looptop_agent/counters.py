@@ -3,13 +3,13 @@
 import asyncio
 import gc
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from looptop_agent.protocol import Message
 from looptop_agent.stacks import current_frames
+from looptop_agent.unpatched import time
 
 _REPORT_MS = 1000
 _TASK_COST_SHARE = 0.002  # counting walks every task, so many tasks are counted less often

@@ -28,8 +28,7 @@ def check_folder(path: str, uid: int) -> None:
         raise UnsafeFolderError("other users can write to it")
 
 
-def prepare_folder() -> str:
-    path = socket_folder()
+def prepare_folder(path: str) -> str:
     if not os.path.lexists(path):
         os.makedirs(path, 0o700, exist_ok=True)
     check_folder(path, os.geteuid())

@@ -40,7 +40,8 @@ def start_on_demand() -> None:
 
     with _creating:
         _on_demand = _begin() or _on_demand
-        _ensure_agent()
+        if agent := _ensure_agent():
+            agent.mend()  # a dormant agent does not notice that its socket was deleted
 
 
 def _begin() -> bool:

@@ -1,9 +1,9 @@
 """The agent's side of the wire format. Times are milliseconds on the monotonic clock."""
 
 import json
-import time
-from functools import partial
 from typing import Any, NamedTuple
+
+from looptop_agent.unpatched import time
 
 VERSION = 1
 HEARTBEAT_MS = 10
@@ -15,9 +15,7 @@ Message = dict[str, Any]
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
-
-# Wrapped, so that libraries which freeze time do not recognise it and swap it.
-monotonic = partial(time.monotonic)
+monotonic = time.monotonic
 
 
 class Mark(NamedTuple):

@@ -1,26 +1,24 @@
 """One connection to a reader. Nothing here waits, and a reader who misbehaves is shown the door."""
 
-import _socket
 import json
 
 from looptop_agent.outbox import Outbox
+from looptop_agent.own_socket import OwnSocket
 from looptop_agent.protocol import Message, now
 
 _SEND_BYTES = 64 * 1024
 _INPUT_BYTES_A_SECOND = 8 * 1024
-_NO_SIGPIPE = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have made SIGPIPE fatal again
 
 
 class Reader:
     """Its methods raise OSError or ValueError when the connection is of no more use."""
 
-    def __init__(self, connection: _socket.socket, hello: bytes, outbox: Outbox, threshold_ms: float | None) -> None:
-        connection.setblocking(False)
+    def __init__(self, connection: OwnSocket, hello: bytes, outbox: Outbox, threshold_ms: float | None) -> None:
         self.connection = connection
         self.threshold_ms = threshold_ms
         self.full = False
         self._outbox = outbox
-        introductions, self._place = outbox.start_for_latecomer()
+        introductions, self.place = outbox.start_for_latecomer()
         self._unsent = hello + introductions
         self._received = b""
         self._allowance = _INPUT_BYTES_A_SECOND
@@ -28,18 +26,18 @@ class Reader:
 
     def send(self) -> None:
         self.full = False
-        while self._unsent or self._place != self._outbox.end:
+        while self._unsent or self.place != self._outbox.end:
             if not self._unsent:
-                self._unsent, self._place = self._outbox.read_from(self._place, _SEND_BYTES)
+                self._unsent, self.place = self._outbox.read_from(self.place, _SEND_BYTES)
             try:
-                self._unsent = self._unsent[self.connection.send(self._unsent, _NO_SIGPIPE) :]
+                self._unsent = self._unsent[self.connection.send(self._unsent) :]
             except BlockingIOError:
                 self.full = True
                 return
 
     def receive(self) -> list[Message]:
         try:
-            data = self.connection.recv(_INPUT_BYTES_A_SECOND)
+            data = self.connection.checked().recv(_INPUT_BYTES_A_SECOND)
         except BlockingIOError:
             return []
         if now() >= self._allowance_ends:

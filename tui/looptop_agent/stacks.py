@@ -5,10 +5,10 @@ import operator
 import os
 import sys
 from collections.abc import Iterator
-from threading import get_ident
 from types import FrameType
 
 from looptop_agent.protocol import MAX_TEXT
+from looptop_agent.unpatched import _thread
 
 Frame = tuple[str, int, str]
 
@@ -26,7 +26,7 @@ def current_frames() -> dict[int, FrameType]:
         frames: dict[int, FrameType] = list(map(operator.methodcaller("__call__"), steps))[1]
     else:
         frames = sys._current_frames()
-    del frames[get_ident()]  # this very frame: a cycle that would keep all the others until a collection
+    del frames[_thread.get_ident()]  # this very frame: a cycle that would keep all the others until a collection
     return frames
 
 

@@ -1,7 +1,6 @@
 """Counts synchronous I/O on a loop. An audit hook cannot be removed and slows the app, so this is opt-in."""
 
 import sys
-import threading
 from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from looptop_agent.heartbeat import Heartbeat
 from looptop_agent.protocol import Message
 from looptop_agent.stacks import Frame, describe_stack, outwards
+from looptop_agent.unpatched import _thread
 
 _CALLS = {
     "open": "open",
@@ -31,7 +31,7 @@ class SyncIoTracer:
         self._counts: dict[tuple[int, str, tuple[Frame, ...]], int] = {}
 
         def audit(event: str, args: tuple[Any, ...]) -> None:
-            if event in _CALLS and (heartbeat := heartbeats.get(threading.get_ident())):
+            if event in _CALLS and (heartbeat := heartbeats.get(_thread.get_ident())):
                 try:  # noqa: SIM105 - suppress() would cost a call on each of the app's
                     self._count(heartbeat, event, args, sys._getframe(1))
                 except Exception:

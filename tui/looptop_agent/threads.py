@@ -2,10 +2,15 @@
 
 import sys
 import threading
-import time
 
 from looptop_agent.protocol import MAX_TEXT, Message
 from looptop_agent.stacks import current_frames, describe_stack, outwards
+from looptop_agent.unpatched import time
+
+
+def app_threads() -> list[threading.Thread]:
+    """As threading.enumerate, but without its lock, which gevent and eventlet make unfit for a real thread."""
+    return list(threading._active.values())  # type: ignore[attr-defined]
 
 
 def thread_cpu_s(native_id: int) -> float | None:
@@ -25,7 +30,7 @@ class BusiestThread:
     def refresh(self) -> dict[threading.Thread, float]:
         """The CPU time that each thread has used since the last call."""
         before = self._cpu_s
-        self._cpu_s = {t: thread_cpu_s(t.native_id) or 0.0 for t in threading.enumerate() if t.native_id}
+        self._cpu_s = {t: thread_cpu_s(t.native_id) or 0.0 for t in app_threads() if t.native_id}
         return {thread: cpu_s - before.get(thread, 0.0) for thread, cpu_s in self._cpu_s.items()}
 
     def describe(self, besides: int, at_least_ms: float) -> Message | None:

@@ -22,7 +22,7 @@ def own_folder() -> Path:
     if len(os.fsencode(folder)) > _LONGEST_FOLDER:
         raise LooptopError(f"Cannot keep sockets in {folder}: the path is too long. Set LOOPTOP_DIR to a shorter one.")
     try:
-        return Path(prepare_folder())
+        return Path(prepare_folder(folder))
     except UnsafeFolderError as error:
         raise LooptopError(f"Cannot keep sockets in {folder}: {error}. {_NEXT_STEP}") from None
     except OSError as error:
