@@ -38,6 +38,16 @@ PROGRAMS = {
             await asyncio.sleep(0.2)
         run(main())
     """,
+    "a thread is freed as it ends": """
+        import weakref
+        async def main():
+            (thread := threading.Thread(target=time.sleep, args=[0.8])).start()
+            while thread.is_alive(): await asyncio.sleep(0.01)
+            return weakref.ref(thread)
+        kept = run(main())
+        time.sleep(0.1)
+        print(kept())
+    """,
     "async generators": """
         async def numbers():
             try: yield 1

@@ -75,6 +75,7 @@ class Agent:
         heartbeat = self._heartbeats.get(_thread.get_ident())
         if heartbeat is not None and not heartbeat.loop.is_running():
             self._heartbeats.pop(heartbeat.ident, None)
+            self._counters.pop(heartbeat, None)
             heartbeat.stop()
             self._flush_from_app()
 
@@ -230,7 +231,7 @@ class Agent:
             self.watchdog.busiest.refresh()
         self._put_sync_io()
         self._counters = {h: self._counters.get(h) or Counters(h.loop) for h in self._heartbeats.copy().values()}
-        for heartbeat, counters in self._counters.items():
+        for heartbeat, counters in self._counters.copy().items():
             with suppress(Exception):  # they read private fields of other people's classes
                 if counted := counters.read(at):
                     about = {"type": "counters", "loop": heartbeat.id, "at": round(at, 2)}

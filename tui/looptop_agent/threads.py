@@ -25,13 +25,14 @@ def thread_cpu_s(native_id: int) -> float | None:
 
 class BusiestThread:
     def __init__(self) -> None:
-        self._cpu_s: dict[threading.Thread, float] = {}
+        self._cpu_s: dict[int, float] = {}  # by id, since a Thread would keep the app's objects alive
 
     def refresh(self) -> dict[threading.Thread, float]:
         """The CPU time that each thread has used since the last call."""
         before = self._cpu_s
-        self._cpu_s = {t: thread_cpu_s(t.native_id) or 0.0 for t in app_threads() if t.native_id}
-        return {thread: cpu_s - before.get(thread, 0.0) for thread, cpu_s in self._cpu_s.items()}
+        threads = {thread.native_id: thread for thread in app_threads() if thread.native_id}
+        self._cpu_s = cpu_s = {number: thread_cpu_s(number) or 0.0 for number in threads}
+        return {thread: cpu_s[number] - before.get(number, 0.0) for number, thread in threads.items()}
 
     def describe(self, besides: int, at_least_ms: float) -> Message | None:
         used = {thread: cpu_s for thread, cpu_s in self.refresh().items() if thread.ident != besides}

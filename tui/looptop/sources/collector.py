@@ -56,8 +56,13 @@ class Collector:
     def listen(self, path: Path) -> None:
         """For agents that dial in."""
         path.unlink(missing_ok=True)
-        self._listener = listener = socket.socket(socket.AF_UNIX)
-        listener.bind(str(path))
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            listener.bind(str(path))
+        except OSError:
+            listener.close()
+            raise
+        self._listener = listener
         path.chmod(0o600)
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
@@ -143,9 +148,13 @@ class Collector:
         return bool(ready)
 
     def _accept(self) -> None:
-        with suppress(OSError):
+        try:
             while self._listener is not None:
                 self.add(self._listener.accept()[0], "A process")
+        except BlockingIOError:
+            pass
+        except OSError:  # such as for want of descriptors: the caller still waits, so trying at once would spin
+            time.sleep(LOOK_EVERY_MS / 1000)
 
     def _read(self, link: Link) -> None:
         try:
