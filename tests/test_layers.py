@@ -7,11 +7,12 @@ import pytest
 
 from tests.support.processes import ROOT
 
-EVERYWHERE = {"errors", "words"}
+EVERYWHERE = {"errors", "scenario", "words"}
 MAY_IMPORT = {
     "errors": set(),
     "words": set(),
-    "subject": set(),
+    "scenario": set(),
+    "subject": {"model"},
     "wire": set(),
     "model": {"wire"},
     "sources": {"wire", "model", "looptop_agent"},
@@ -28,7 +29,7 @@ MAY_IMPORT = {
 }
 # No clock, no I/O and no terminal.
 PURE = {"bisect", "collections", "enum", "functools", "hdrh", "heapq", "itertools", "math", "msgspec", "re"}
-PURE |= {"statistics", "typing", "looptop"}
+PURE |= {"copy", "statistics", "typing", "looptop"}
 
 
 def imports(path):

@@ -12,5 +12,8 @@ server.listen({ fd: Number(process.argv[2]) }, () => {
   console.log(`Serving on http://${address}:${port}/`);
 });
 
+// A scenario may throw in a callback of its own.
+process.on("uncaughtException", (error) => console.error(error));
+
 // looptop holds our stdin open for as long as it lives.
 process.stdin.on("end", () => process.exit()).resume();

@@ -5,15 +5,18 @@ from looptop_agent.lab import Lab
 
 TITLE = "The same computation, in chunks"
 WATCH = "The loop is as busy as before, but it breathes: lag is about one chunk."
+ROLE = "fix"
 PARTNER = "blocking"
 KEY = "c"
+PARAMETERS = {"work_ms": (100, 1400, 10000), "chunk_ms": (1, 10, 500)}
 
 
-async def run(lab: Lab) -> int:
-    total = 0
-    chunk = 10 * lab.steps_per_ms  # about 10 ms of work
-    for start in range(0, lab.steps, chunk):
-        for n in range(start, min(start + chunk, lab.steps)):
+async def run(lab: Lab, work_ms: int, chunk_ms: int) -> int:
+    total, steps = 0, range(lab.steps(work_ms))
+    size = lab.steps(chunk_ms)
+    for start in steps[::size]:
+        for n in steps[start : start + size]:
             total += math.isqrt(n)
-        await asyncio.sleep(0.001)  # sleep(0) gives one turn only, and a request needs several
+        # sleep(0) is one turn; requests need more.
+        await asyncio.sleep(0.001)
     return total

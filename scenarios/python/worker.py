@@ -1,21 +1,19 @@
 import asyncio
-import math
 
 from looptop_agent.lab import Lab
 
-TITLE = "The same computation, in another process"
+from ._work import add_roots
+
+TITLE = "The same computation, in a worker"
 WATCH = "The loop stays free: every heartbeat fires, and ELU stays near zero."
+ROLE = "fix"
 PARTNER = "blocking"
 KEY = "w"
+PARAMETERS = {"work_ms": (100, 1400, 10000)}
 
 
-def add_roots(steps: int) -> int:
-    total = 0
-    for n in range(steps):
-        total += math.isqrt(n)
-    return total
-
-
-async def run(lab: Lab) -> int:
+async def run(lab: Lab, work_ms: int) -> int:
     loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(lab.pool, add_roots, lab.steps)
+    steps = lab.steps(work_ms)
+    # Another process, which is already warm.
+    return await loop.run_in_executor(lab.pool, add_roots, steps)

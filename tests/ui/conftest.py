@@ -12,7 +12,7 @@ from looptop.control.output_file import OutputFile
 from looptop.lab.demo import Demo
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
-from looptop.ui.app import Dashboard
+from looptop.ui.show import dashboard_for
 from looptop_agent.settings import Settings as AgentSettings
 from tests.support.processes import write_program
 
@@ -47,18 +47,19 @@ def dashboard(tmp_path):
     """Opens on the demo, or on the program whose source is given."""
 
     @asynccontextmanager
-    async def open_dashboard(source=None, size=(120, 40), **demo):
+    async def open_dashboard(source=None, size=(120, 40), tour=False, **demo):
         with Monitor(Settings()) as monitor:
             output = OutputFile(keep=False)
             if source is None:
                 subject = Demo(monitor, **{"runtime": "asyncio"} | demo)
+                subject.opens_with_tour = tour
             else:
                 environment = with_agent(AgentSettings(str(monitor.listen()), os.getpid()))
                 command = [sys.executable, "-u", str(write_program(tmp_path, source))]
                 subject = Command(command, environment, stdout=output.fd, stderr=output.fd)
                 subject.output = output
             try:
-                async with Dashboard(monitor, subject).run_test(size=size, notifications=True) as pilot:
+                async with dashboard_for(monitor, subject).run_test(size=size, notifications=True) as pilot:
                     yield User(pilot, subject)
             finally:
                 subject.stop(1)

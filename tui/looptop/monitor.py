@@ -32,7 +32,6 @@ class Feed(Protocol):
     def glance(self, loop_id: str | None) -> Snapshot: ...
     def has_stall(self) -> bool: ...
     def reset(self) -> None: ...
-    def run_scenario(self, loop: LoopSnapshot, name: str) -> None: ...
     def save(self, path: Path) -> None: ...
 
 
@@ -107,7 +106,7 @@ class Monitor:
         return self._collector.add(connection, name, source)
 
     def apply(self, event: Event) -> None:
-        """For what is seen of a process before its agent can speak."""
+        """For what no agent tells: a process before its agent can speak, and the lab's doings."""
         self._shared.apply(event)
 
     def unread_lines(self, source: int) -> list[tuple[str, int]]:
@@ -156,5 +155,5 @@ class Monitor:
     def reset(self) -> None:
         self._shared.apply(Reset(now()))
 
-    def run_scenario(self, loop: LoopSnapshot, name: str) -> None:
-        self._collector.send(loop.source, RunScenario(name))
+    def run_scenario(self, loop: LoopSnapshot, name: str, parameters: dict[str, float]) -> None:
+        self._collector.send(loop.source, RunScenario(name, parameters))

@@ -1,6 +1,10 @@
 """What is being watched, as the commands and the screens see it. `control` and `lab` provide the kinds."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Protocol
+
+from looptop.model.snapshot import Snapshot
+from looptop.scenario import Ask, Catalogue
 
 NO_LOOP_REASONS = (
     "It must be Python 3.10+ running asyncio or uvloop, without -I, -E or -S, or Node.js 20+ without its permission "
@@ -14,19 +18,32 @@ class Output(Protocol):
         """What the command has written since the last call."""
 
 
-class Scenario(NamedTuple):
-    name: str
-    title: str
-    watch: str
-    partner: str | None
-    key: str | None
+class Load(Protocol):
+    rate: int
+
+    def set_rate(self, rate: int) -> None: ...
+
+
+class Lab(Protocol):
+    """Where scenarios are allowed. None of this waits for the server."""
+
+    is_demo: bool
+    load: Load | None
+
+    def catalogue(self, runtime: str | None, /) -> Catalogue: ...
+    def start(self, loop_id: str | None, asks: Sequence[Ask]) -> object: ...
+    def restart(self) -> None: ...
+    def busy_with(self, snapshot: Snapshot) -> str | None: ...
+    def starting(self, snapshot: Snapshot) -> str | None:
+        """The scenario that was asked for and has not been heard of yet."""
 
 
 class Subject:
     label = ""
     url: str | None = None
     output: Output | None = None
-    scenarios: tuple[Scenario, ...] = ()
+    lab: Lab | None = None
+    opens_with_tour = False
     quit_question: str | None = None  # set where leaving would end something of the user's
     waiting_hint = "It has not run an event loop yet."
 

@@ -54,7 +54,7 @@ class Agent:
         self._mend_due = now() + _MEND_MS
         self._closed = False
         self._thread_id: int | None = None
-        self._scenarios = Scenarios(settings.scenario_folders, self._announce)
+        self._scenarios = Scenarios(settings, self._announce)
         self._sync_io = SyncIoTracer(self._heartbeats) if settings.trace_sync_io else None
         self.gc_clock = GcClock(lambda message: self._announce(message, wait_s=0))
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
@@ -150,7 +150,7 @@ class Agent:
 
     def _on_command(self, command: Message) -> None:
         if command.get("type") == "run" and (heartbeat := next(iter(self._heartbeats.copy().values()), None)):
-            self._scenarios.request(command.get("scenario"), heartbeat.loop, heartbeat.id)
+            self._scenarios.request(command, heartbeat.loop, heartbeat.id)
 
     def _announce(self, message: Message, wait_s: float = _LOCK_WAIT_S) -> None:
         self.outbox.put(message)

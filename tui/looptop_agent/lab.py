@@ -1,102 +1,134 @@
 """What a scenario is given to work with."""
 
 import asyncio
+import hashlib
+import importlib
 import math
-import multiprocessing
-import os
-import sys
+import shutil
+import statistics
+import tempfile
 import threading
 import time
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
+from pathlib import Path
 
-from looptop_agent.protocol import MAX_TEXT
+from looptop_agent.protocol import MAX_TEXT, now
+from looptop_agent.worker import Worker
 
-_WORK_MS = 1400
-_TRIAL_STEPS = 100_000
 _MAX_LINES = 100
+_TRIALS = 9
 
 
 class Lab:
-    PACKAGE = "looptop_scenarios"
-
-    pool: ProcessPoolExecutor
+    pool: Executor
     """One worker process, already started."""
 
-    steps_per_ms: int = 0
-    """How many turns of a loop over math.isqrt this machine does in a millisecond. Measured once."""
-
     def __init__(self, folders: tuple[str, ...]) -> None:
-        _make_importable(folders)
         self._folders = folders
+        self._measuring: Future[tuple[float, float]] | None = None
+        self._speeds: tuple[float, float] | None = None
+        self._deadline = 0.0
         self._output: list[str] = []
-        self._warm_up()
+        self._folder: Path | None = None
+        self._own_pools: list[Executor] = []
+
+    def steps(self, ms: float) -> int:
+        """How many turns of a loop over math.isqrt take this long here. The machine is measured once."""
+        assert self._speeds
+        return max(round(self._speeds[0] * ms), 1)
+
+    def hash_rounds(self, ms: float) -> int:
+        """The same, for rounds of PBKDF2 with SHA-256."""
+        assert self._speeds
+        return max(round(self._speeds[1] * ms), 1)
 
     @property
-    def steps(self) -> int:
-        """About 1.4 s of work."""
-        return self.steps_per_ms * _WORK_MS
+    def time_left(self) -> float:
+        """Seconds until the run's time cap."""
+        return max(self._deadline - now(), 0) / 1000
+
+    @property
+    def folder(self) -> Path:
+        """A temporary folder, removed after the run."""
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="looptop-scenario-"))
+        return self._folder
+
+    def new_pool(self) -> Executor:
+        """Another worker process, which starts cold. It is ended after the run, if not before."""
+        self._own_pools.append(Worker(self._folders))
+        return self._own_pools[-1]
 
     def emit(self, line: object) -> None:
         """Add a line of text to the run's output."""
         if len(self._output) < _MAX_LINES:
             self._output.append(str(line)[:MAX_TEXT])
 
-    def take_output(self) -> list[str]:
-        output, self._output = self._output, []
+    @contextmanager
+    def stopwatch(self, label: str) -> Iterator[None]:
+        """Emit how long the block took."""
+        began = now()
+        yield
+        self.emit(f"{label}: {now() - began:,.1f} ms")
+
+    # The rest is for the agent.
+
+    def warm_up(self) -> None:
+        if self._measuring is None:
+            self.pool = Worker(self._folders)
+            self._measuring = self.pool.submit(_measure_speeds)
+
+    async def ready(self, module: str) -> None:
+        try:
+            await self._load_in_worker(module)
+        except BrokenExecutor:  # it was ended with a run that failed, or somebody killed it
+            self.pool.shutdown()
+            self._measuring = None
+            await self._load_in_worker(module)
+
+    def set_time_cap(self, seconds: float) -> None:
+        self._deadline = now() + seconds * 1000
+
+    def end_run(self, failed: bool) -> list[str]:
+        """Clear up, and give what was emitted."""
+        if failed and self._measuring:  # its job may be the runaway
+            self._own_pools.append(self.pool)
+            self._measuring = None
+        while self._own_pools:
+            self._own_pools.pop().shutdown()
+        if self._folder:
+            threading.Thread(target=shutil.rmtree, args=(self._folder, True), name="looptop-tidy").start()
+        output, self._output, self._folder, self._deadline = self._output, [], None, 0
         return output
 
-    async def ready(self) -> None:
-        try:
-            await asyncio.wrap_future(self._warm)
-            await asyncio.wrap_future(self.pool.submit(int))
-        except BrokenProcessPool:  # somebody killed the worker
-            self._warm_up()
-            await asyncio.wrap_future(self._warm)
-
-    def _warm_up(self) -> None:
-        """In a thread, so that getting ready is not itself a stall."""
-        warm: Future[None] = Future()
-        self._warm = warm
-
-        def start_pool() -> None:
-            try:
-                self.pool = ProcessPoolExecutor(
-                    1, multiprocessing.get_context("spawn"), _start_worker, (self._folders,)
-                )
-                measured = self.pool.submit(_measure_steps_per_ms).result()
-                self.steps_per_ms = self.steps_per_ms or measured
-                warm.set_result(None)
-            except Exception as error:
-                warm.set_exception(error)
-
-        threading.Thread(target=start_pool, name="looptop-lab", daemon=True).start()
+    async def _load_in_worker(self, module: str) -> None:
+        self.warm_up()
+        assert self._measuring
+        measured = await asyncio.wrap_future(self._measuring)
+        self._speeds = self._speeds or measured
+        await asyncio.wrap_future(self.pool.submit(_import, module))
 
 
-def _make_importable(folders: tuple[str, ...]) -> None:
-    """As a package, so that a scenario's functions can be sent to the worker by name."""
-    package = sys.modules[Lab.PACKAGE] = ModuleType(Lab.PACKAGE)
-    package.__path__ = list(folders)
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
-def _start_worker(folders: tuple[str, ...]) -> None:
-    _make_importable(folders)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def _measure_speeds() -> tuple[float, float]:
+    return _per_ms(_add_roots, 100_000), _per_ms(lambda rounds: hashlib.pbkdf2_hmac("sha256", b"", b"", rounds), 10_000)
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(0)
+def _add_roots(steps: int) -> None:
+    total = 0
+    for n in range(10_000_000, 10_000_000 + steps):
+        total += math.isqrt(n)
 
 
-def _measure_steps_per_ms() -> int:
-    """By CPU time and the best of several trials, since the machine is busy starting the dashboard."""
-    best_s = math.inf
-    for _ in range(12):
-        began_s, total = time.process_time(), 0
-        for n in range(10_000_000, 10_000_000 + _TRIAL_STEPS):
-            total += math.isqrt(n)
-        best_s = min(best_s, time.process_time() - began_s)
-    return round(_TRIAL_STEPS / best_s / 1000)
+def _per_ms(work: Callable[[int], object], size: int) -> float:
+    """By CPU time and the better trials, since the machine is busy starting the dashboard."""
+    times = []
+    for _ in range(_TRIALS):
+        began_s = time.process_time()
+        work(size)
+        times.append(time.process_time() - began_s)
+    return size / statistics.quantiles(times)[0] / 1000

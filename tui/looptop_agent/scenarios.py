@@ -1,18 +1,20 @@
 """Runs scenarios on the loop: one at a time, and only from the folders that the agent was started with."""
 
 import asyncio
-import importlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context
 from typing import TYPE_CHECKING
 
-from looptop_agent.protocol import MAX_TEXT, Message, now
+from looptop_agent.protocol import Message
+from looptop_agent.settings import Settings
 
 if TYPE_CHECKING:
-    from looptop_agent.lab import Lab
+    from looptop_agent.scenario_run import Runner
 
 TIME_CAP_S = 30
+OVERTIME_S = 1  # for a scenario that watches its own cap to finish in
 
 
 def scenario_files(folder: str, suffix: str = ".py") -> dict[str, str]:
@@ -22,41 +24,37 @@ def scenario_files(folder: str, suffix: str = ".py") -> dict[str, str]:
 
 
 class Scenarios:
-    def __init__(self, folders: tuple[str, ...], announce: Callable[[Message], None]) -> None:
-        self._folders = folders
-        self._modules = {name: stem for folder in folders for name, stem in scenario_files(folder).items()}
+    def __init__(self, settings: Settings, announce: Callable[[Message], None]) -> None:
+        self._settings = settings
+        self._modules: dict[str, str] = {}
+        for folder in settings.scenario_folders:
+            with suppress(OSError):  # a child that runs as another user may not be able to read it
+                self._modules |= scenario_files(folder)
         self.names = list(self._modules)
         self._announce = announce
-        self._lab: Lab | None = None
+        self._runner: Runner | None = None
         self._task: asyncio.Task[None] | None = None
 
     def prepare(self) -> None:
-        if self._modules and self._lab is None:
-            from looptop_agent.lab import Lab
+        """Only the demo gets ready in advance. Anywhere else, nothing is started until a scenario is asked for."""
+        if self._settings.warm_lab:
+            self._load().lab.warm_up()
 
-            self._lab = Lab(self._folders)
-
-    def request(self, name: object, loop: asyncio.AbstractEventLoop, loop_id: int) -> None:
+    def request(self, command: Message, loop: asyncio.AbstractEventLoop, loop_id: int) -> None:
         """From the agent's thread. Anything but a name from the catalogue is ignored."""
+        name = command.get("scenario")
         if isinstance(name, str) and name in self._modules:
-            loop.call_soon_threadsafe(self._begin, name, loop_id, context=Context())
+            asked = self._load(), name, command.get("parameters"), loop_id
+            loop.call_soon_threadsafe(self._begin, *asked, context=Context())
 
-    def _begin(self, name: str, loop_id: int) -> None:
-        if self._lab is not None and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._run(name, loop_id, self._lab), name=f"scenario {name}")
+    def _load(self) -> "Runner":
+        if self._runner is None:
+            from looptop_agent.scenario_run import Runner
 
-    async def _run(self, name: str, loop_id: int, lab: "Lab") -> None:
-        about: Message = {"loop": loop_id, "scenario": name}
-        outcome: Message
-        since = now()
-        try:
-            await lab.ready()
-            module = importlib.import_module(f"{lab.PACKAGE}.{self._modules[name]}")
-            since = now()
-            self._announce({"type": "run_started", "at": round(since, 2)} | about)
-            task = asyncio.create_task(module.run(lab), name=name)
-            outcome = {"result": str(await asyncio.wait_for(task, TIME_CAP_S))[:MAX_TEXT]}
-        except Exception as error:
-            outcome = {"error": f"{type(error).__name__}: {error}"[:MAX_TEXT]}
-        times = {"since": round(since, 2), "at": round(now(), 2)}
-        self._announce({"type": "run_ended", "output": lab.take_output()} | about | times | outcome)
+            self._runner = Runner(self._settings.scenario_folders, self._announce)
+        return self._runner
+
+    def _begin(self, runner: "Runner", name: str, asked: object, loop_id: int) -> None:
+        if self._task is None or self._task.done() or self._task.get_loop().is_closed():
+            run = runner.run(name, self._modules[name], asked, loop_id)
+            self._task = asyncio.create_task(run, name=f"scenario {name}")

@@ -13,6 +13,7 @@ class Settings(NamedTuple):
     threshold_ms: float = DEFAULT_THRESHOLD_MS
     trace_sync_io: bool = False
     scenario_folders: tuple[str, ...] = ()
+    warm_lab: bool = False  # start the scenarios' worker with the loop
 
     def to_environment(self) -> dict[str, str]:
         return {
@@ -21,6 +22,7 @@ class Settings(NamedTuple):
             "LOOPTOP_THRESHOLD_MS": str(self.threshold_ms),
             "LOOPTOP_TRACE_SYNC_IO": "1" if self.trace_sync_io else "",
             "LOOPTOP_SCENARIOS": os.pathsep.join(self.scenario_folders),
+            "LOOPTOP_WARM_LAB": "1" if self.warm_lab else "",
         }
 
     @classmethod
@@ -31,4 +33,5 @@ class Settings(NamedTuple):
             threshold_ms=float(environment.get("LOOPTOP_THRESHOLD_MS") or DEFAULT_THRESHOLD_MS),
             trace_sync_io=bool(environment.get("LOOPTOP_TRACE_SYNC_IO")),
             scenario_folders=tuple(filter(None, environment.get("LOOPTOP_SCENARIOS", "").split(os.pathsep))),
+            warm_lab=bool(environment.get("LOOPTOP_WARM_LAB")),
         )

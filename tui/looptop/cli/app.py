@@ -16,11 +16,12 @@ from looptop.cli.ps import ps
 from looptop.cli.replay import replay
 from looptop.cli.report import report
 from looptop.cli.run import run
+from looptop.cli.scenarios import scenarios
 from looptop.errors import LooptopError
 
 
 @click.group(
-    commands=[demo, run, attach, ps, compare, replay, report, agent],
+    commands=[demo, run, attach, ps, scenarios, compare, replay, report, agent],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

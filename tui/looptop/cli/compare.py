@@ -2,44 +2,67 @@ import sys
 
 import click
 
+from looptop.cli.lab_options import load_option, scenarios_option, workers_option
 from looptop.cli.options import json_option
 from looptop.cli.runtime import runtime_option
 from looptop.control.signals import Signals
-from looptop.lab.catalogue import check_names, read_catalogue
+from looptop.lab.catalogue import choose, read_catalogue
 from looptop.lab.compare import run_in_turn
 from looptop.lab.demo import Demo
+from looptop.lab.runtimes import RUNTIMES
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.outputs.json_report import render_runs
 from looptop.sources import sockets
 
-_DEFAULT = ["blocking", "chunked", "worker"]
+_DEFAULT = "blocking", "chunked", "worker"
+
+
+def _parse_value(given: str) -> tuple[str, float]:
+    name, _, value = given.partition("=")
+    try:
+        return name.strip().replace("-", "_"), float(value)
+    except ValueError:
+        raise ValueError(f"{given!r} is not NAME=NUMBER, such as work_ms=500.") from None
 
 
 @click.command()
-@click.argument("scenarios", nargs=-1, metavar="[SCENARIO]...")
+@click.argument("names", nargs=-1, metavar="[SCENARIO]...")
 @runtime_option
+@click.option("--set", "values", type=_parse_value, multiple=True, metavar="NAME=NUMBER", help="Set a parameter.")
+@load_option
+@workers_option
+@scenarios_option
 @json_option
-def compare(scenarios: tuple[str, ...], runtime: str, as_json: bool) -> int:
-    """Run scenarios in turn and compare them. By default: blocking, chunked and worker."""
+def compare(
+    names: tuple[str, ...],
+    runtime: str,
+    values: tuple[tuple[str, float], ...],
+    load: int,
+    workers: int,
+    folders: tuple[str, ...],
+    as_json: bool,
+) -> int:
+    """Run scenarios in turn and compare them. One name brings its partner. By default: blocking, chunked, worker."""
     from rich.console import Console
     from rich.progress import Progress
 
-    from looptop.outputs.runs_table import runs_table
+    from looptop.outputs.runs_table import comparison
 
-    names = list(scenarios) or _DEFAULT
-    check_names(names, read_catalogue(runtime))
+    asks = choose(names or _DEFAULT, dict(values), read_catalogue(runtime, folders))
     progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-    with Signals() as signals, Monitor(Settings()) as monitor, progress:
-        server = Demo(monitor, runtime)
+    settings = Settings(app_roots=(str(RUNTIMES[runtime].folder), *folders))
+    with Signals() as signals, Monitor(settings) as monitor, progress:
+        server = Demo(monitor, runtime, folders=folders, workers=workers)
         try:
-            finished = run_in_turn(monitor, server, names, lambda: bool(signals.received))
-            runs = list(progress.track(finished, len(names), description="Running scenarios"))
+            finished = run_in_turn(monitor, server, asks, lambda: bool(signals.received), load)
+            runs = list(progress.track(finished, len(asks), description="Running scenarios"))
+            snapshot = monitor.snapshot()
         finally:
             server.stop(grace_s=2)
             sockets.sweep()
     if as_json:
-        click.echo(render_runs(runtime, runs), nl=False)
+        click.echo(render_runs(runtime, runs, snapshot), nl=False)
     else:
-        Console().print(runs_table(runs, monitor.settings.threshold_ms))
+        Console().print(comparison(runs, [ask.scenario for ask in asks], snapshot))
     return int(any(run.error for run in runs))

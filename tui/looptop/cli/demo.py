@@ -1,21 +1,44 @@
+from pathlib import Path
+
 import click
 
 from looptop.cli.console import say
+from looptop.cli.lab_options import load_option, scenarios_option, workers_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.runtime import runtime_option
 from looptop.cli.session import Session
+from looptop.errors import UsageError
 from looptop.lab.demo import Demo
 from looptop.lab.runtimes import RUNTIMES
 
 
 @click.command()
 @runtime_option
+@click.option("--tour", is_flag=True, help="Walk through how an event loop behaves, a step at a time.")
+@workers_option
+@load_option
+@scenarios_option
 @watch_options
 @trace_sync_io_option
-def demo(options: WatchOptions, runtime: str, trace_sync_io: bool) -> int:
+def demo(
+    options: WatchOptions,
+    runtime: str,
+    tour: bool,
+    workers: int,
+    load: int,
+    folders: tuple[str, ...],
+    trace_sync_io: bool,
+) -> int:
     """Watch a small HTTP server, and block its loop at the press of a key."""
-    with Session(options, options.settings(RUNTIMES[runtime].folder)) as session:
-        server = Demo(session.monitor, runtime, trace_sync_io)
+    if tour and not options.has_dashboard:
+        raise UsageError("The tour needs the dashboard. Run it in a terminal and without --headless.")
+    with Session(options, options.settings(RUNTIMES[runtime].folder, *map(Path, folders))) as session:
+        server = Demo(session.monitor, runtime, trace_sync_io, folders, workers)
+        server.opens_with_tour = tour
+        if server.lab.load:
+            server.lab.load.set_rate(load)
         if not options.has_dashboard:
-            say(f"The demo server is at {server.url} (pid {server.process.pid}).")
+            say(f"The demo server is at {server.url} (pid {', '.join(map(str, server.pids))}).")
+            for broken in server.lab.catalogue(runtime).broken:
+                say(f"Skipped {broken.sentence}")
         return session.watch(server)

@@ -1,16 +1,19 @@
 import os
 import subprocess
+from pathlib import Path
 
 import click
 import psutil
 
 from looptop.cli.console import say
+from looptop.cli.lab_options import scenarios_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.session import Session
 from looptop.control.command import Command
 from looptop.control.environment import with_agent
 from looptop.control.output_file import OutputFile
 from looptop.errors import LooptopError, UsageError
+from looptop.lab.service import all_folders, service_lab
 from looptop_agent.settings import Settings
 
 
@@ -18,12 +21,25 @@ from looptop_agent.settings import Settings
 @click.argument("command", nargs=-1, metavar="-- COMMAND...")
 @watch_options
 @trace_sync_io_option
-def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) -> int:
+@click.option("--allow-scenarios", is_flag=True, help="Let scenarios run in the command, each after a yes on screen.")
+@scenarios_option
+def run(
+    options: WatchOptions,
+    command: tuple[str, ...],
+    trace_sync_io: bool,
+    allow_scenarios: bool,
+    folders: tuple[str, ...],
+) -> int:
     """Start a command with the agent in it and in its children, and watch it."""
     if not command:
         raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
-    with Session(options, options.settings(), relays=not options.has_dashboard) as session:
-        settings = Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io)
+    if folders and not allow_scenarios:
+        raise UsageError("--scenarios would run code inside your command. Add --allow-scenarios to permit that.")
+    allowed = all_folders(folders) if allow_scenarios else ()
+    # Naming any root says that the rest is not the user's, so these are added only to roots of theirs.
+    roots = map(Path, allowed if options.app_root else ())
+    with Session(options, options.settings(*roots), relays=not options.has_dashboard) as session:
+        settings = Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io, allowed)
         environment = with_agent(settings, command)
         if not options.has_dashboard:
             return _watch(session, Command(command, environment, close_fds=False))
@@ -33,9 +49,12 @@ def run(options: WatchOptions, command: tuple[str, ...], trace_sync_io: bool) ->
         except LooptopError:
             os.unlink(output.path)
             raise
+        started.lab = lab = service_lab(session.monitor, folders) if allow_scenarios else None
         try:
             return _watch(session, started)
         finally:
+            if lab:
+                lab.close()
             output.close()
             say(f"The command's output is in {output.path}")
 

@@ -63,7 +63,7 @@ class Session:
             self._deadline = time.monotonic() + self._options.duration
         try:
             if self._options.has_dashboard:
-                from looptop.ui.app import show_dashboard
+                from looptop.ui.show import show_dashboard
 
                 show_dashboard(self.monitor, subject, self._time_to_leave)
             else:

@@ -1,38 +1,44 @@
 """Runs scenarios one after another, without the dashboard."""
 
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
 
 from looptop.errors import LooptopError
+from looptop.lab.demo import Demo
 from looptop.model.snapshot import Run, Snapshot
 from looptop.monitor import Monitor
-from looptop.subject import Subject
-from looptop_agent.scenarios import TIME_CAP_S
+from looptop.scenario import Ask
 
-_POLL_S = 0.1
-_Found = TypeVar("_Found")
+_POLL_S = 0.05
+_JUDGED_AFTER_MS = 150  # a run's last stall, and its last requests
 
 
-def run_in_turn(monitor: Monitor, demo: Subject, names: list[str], interrupted: Callable[[], bool]) -> Iterator[Run]:
-    def wait_for(find: Callable[[Snapshot], _Found | None]) -> _Found:
-        deadline = time.monotonic() + 2 * TIME_CAP_S
-        while (found := find(monitor.snapshot())) is None:
+def run_in_turn(
+    monitor: Monitor, demo: Demo, asks: Sequence[Ask], interrupted: Callable[[], bool] = lambda: False, load: int = 0
+) -> Iterator[Run]:
+    def wait_until(condition: Callable[[], object]) -> None:
+        while not condition():
             if interrupted():
                 raise KeyboardInterrupt
-            if ending := demo.ending():
-                raise LooptopError(f"The demo server ended too soon. {ending} Run looptop demo to see its output.")
-            if time.monotonic() > deadline:
-                raise LooptopError("The demo server stopped answering. Run looptop demo to see what it is doing.")
             time.sleep(_POLL_S)
-        return found
 
-    loop = wait_for(lambda snapshot: next(iter(snapshot.loops), None))
-    for number, name in enumerate(names, 1):
-        monitor.run_scenario(loop, name)
-        yield wait_for(partial(_finished_run, number))
+    wait_until(lambda: demo.ending() or len(monitor.snapshot().loops) >= len(demo.pids))
+    if load and demo.lab.load:
+        demo.lab.load.set_rate(load)
+        wait_until(lambda: (seen := monitor.snapshot().load) and seen.recent)
+    for ask in asks:
+        if ending := demo.ending():
+            raise LooptopError(f"The demo server ended too soon. {ending} Run looptop demo to see its output.")
+        finished = demo.lab.start(None, [ask])
+        wait_until(finished.done)
+        if not finished.result():
+            problem = f"The demo server ended before {ask.scenario.name} began."
+            raise LooptopError(f"{problem} Run it in looptop demo, to see the server's output.")
+        (run,) = finished.result()
+        wait_until(lambda: _is_settled(run, monitor.snapshot()))  # noqa: B023
+        yield next(each for each in monitor.snapshot().runs if (each.loop_id, each.number) == (run.loop_id, run.number))
 
 
-def _finished_run(number: int, snapshot: Snapshot) -> Run | None:
-    return next((run for run in snapshot.runs if run.number == number and run.ended), None)
+def _is_settled(run: Run, snapshot: Snapshot) -> bool:
+    load = snapshot.load
+    return (load.at - load.longest_wait if load else snapshot.now) > run.start + run.total + _JUDGED_AFTER_MS

@@ -1,7 +1,5 @@
 """What the demo needs to know of each runtime: where its scenarios are, how to read them, and how to serve."""
 
-import ast
-import json
 import re
 import shutil
 import subprocess
@@ -12,32 +10,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from looptop.errors import LooptopError
+from looptop.lab.scenario_file import BrokenFileError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has them inside the package, and a checkout at its top.
 _ROOT = _PACKAGE / "scenarios" if (_PACKAGE / "scenarios").is_dir() else _PACKAGE.parents[1] / "scenarios"
 _OLDEST_NODE = 20
-_JS_TEXT = re.compile(r'^const (\w+) =\s+("(?:[^"\\\n]|\\.)*")', re.MULTILINE)
 
 
 class Runtime(NamedTuple):
     folder: Path
     suffix: str
-    read_texts: Callable[[Path], dict[str, str]]  # a scenario's constants, without running it
+    check_syntax: Callable[[Path], None] | None  # of a user's file, where reading it does not
     server: Callable[[], list[str]]  # the command, to be followed by a listening socket's descriptor
 
 
-def _python_texts(path: Path) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for statement in ast.parse(path.read_bytes()).body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=constant)], value=ast.Constant(value=str(text))):
-                texts[constant] = text
-    return texts
-
-
-def _node_texts(path: Path) -> dict[str, str]:
-    return {constant: json.loads(literal) for constant, literal in _JS_TEXT.findall(path.read_text("utf-8-sig"))}
+def _check_node_syntax(path: Path) -> None:
+    if node := shutil.which("node"):
+        command, source = [node, "--check", "--input-type=commonjs"], path.read_text("utf-8-sig")
+        said = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", check=False).stderr
+        if found := re.search(r"^\[stdin\]:(\d+)$.*?^SyntaxError: ([^\n]*)", said, re.MULTILINE | re.DOTALL):
+            raise BrokenFileError(int(found[1]), found[2])
 
 
 def _python_server(loop: str) -> list[str]:
@@ -56,7 +49,7 @@ def _node_server() -> list[str]:
 
 
 RUNTIMES = {
-    "asyncio": Runtime(_ROOT / "python", ".py", _python_texts, partial(_python_server, "asyncio")),
-    "uvloop": Runtime(_ROOT / "python", ".py", _python_texts, partial(_python_server, "uvloop")),
-    "node": Runtime(_ROOT / "node", ".js", _node_texts, _node_server),
+    "asyncio": Runtime(_ROOT / "python", ".py", None, partial(_python_server, "asyncio")),
+    "uvloop": Runtime(_ROOT / "python", ".py", None, partial(_python_server, "uvloop")),
+    "node": Runtime(_ROOT / "node", ".js", _check_node_syntax, _node_server),
 }

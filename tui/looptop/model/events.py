@@ -105,6 +105,27 @@ class SourceRead(_Event, frozen=True, tag="source"):
     excerpt: Excerpt
 
 
+class Requests(_Event, frozen=True, tag="requests"):
+    """What became of the load on the demo server since the last such event. Each is when it was due, and its wait."""
+
+    at: Ms
+    rate: Count
+    answered: tuple[tuple[Ms, Ms], ...] = ()
+    failed: tuple[tuple[Ms, Ms], ...] = ()
+    waiting: Count = 0
+    longest_wait: Ms = 0
+
+
+class RunCutShort(_Event, frozen=True, tag="run_cut_short"):
+    """looptop gave up on a run, so its agent will not tell of its end."""
+
+    source: int
+    at: Ms
+    loop_id: str
+    scenario: str
+    reason: str
+
+
 class Notice(_Event, frozen=True, tag="notice"):
     """A sentence for the user, shown once."""
 
@@ -130,6 +151,8 @@ Event = (
     | OutsideStacks
     | ProcessReading
     | SourceRead
+    | Requests
+    | RunCutShort
     | Notice
     | Reset
     | Finished

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from looptop.model import events
 from looptop.model.account import Report, Totals
+from looptop.model.load import LoadLog
 from looptop.model.loop import LoopModel
 from looptop.model.process import Process
 from looptop.model.settings import Settings
@@ -23,6 +24,7 @@ class Model:
         self._start = self._now = start
         self._processes: dict[int, Process] = {}
         self._notices: dict[str, None] = {}
+        self._load = LoadLog()
         self._loops_omitted = 0
         self._worst_forgotten: float | None = None
         self._was_reset = False
@@ -53,6 +55,8 @@ class Model:
             case events.Notice():
                 if len(self._notices) < _MAX_NOTICES:
                     self._notices[event.text] = None
+            case events.Requests():
+                self._load.add(event, [span for _, loop in self._loops() for span in loop.runs.spans()])
             case events.Reset():
                 self._reset(event.at)
             case _ if (process := self._processes.get(event.source)) and not process.ended:
@@ -91,6 +95,7 @@ class Model:
     def _assemble(self, views: list[tuple[LoopSnapshot, tuple[Run, ...]]]) -> Snapshot:
         loops = tuple(loop for loop, _ in views)
         lags = [loop.overall.lag.max if loop.overall.lag else 0 for loop in loops]
+        runs = (self._load.with_requests(run) for _, runs in views for run in runs)
         return Snapshot(
             start=self._start,
             now=self._now,
@@ -98,8 +103,9 @@ class Model:
             loops=loops,
             loops_omitted=self._loops_omitted,
             worst_lag=max([*lags, self._worst_forgotten or 0]) if lags else self._worst_forgotten,
-            runs=tuple(sorted((run for _, runs in views for run in runs), key=lambda run: run.start)),
+            runs=tuple(sorted(runs, key=lambda run: run.start)),
             notices=tuple(self._notices),
+            load=self._load.view(),
         )
 
     def totals(self) -> dict[str, Totals]:
@@ -145,6 +151,10 @@ class Model:
                 for loop in process.loops.values():
                     if loop.running:
                         loop.ledger.chart_reading(event)
+            case events.RunCutShort():
+                for loop in process.loops.values():
+                    if loop.id == event.loop_id:
+                        loop.runs.cut_short(event.scenario, event.at, event.reason)
             case events.SourceRead():
                 process.code.learn(event.excerpt)
 
@@ -174,6 +184,7 @@ class Model:
 
     def _reset(self, at: float) -> None:
         self._start, self._was_reset = at, True
+        self._load.reset()
         for _, loop in self._loops():
             self._remember_lag(loop)
             loop.reset(at)

@@ -84,6 +84,6 @@ def _tell_loop(loop: LoopModel, message: wire.Message) -> None:
         case wire.SyncIo():
             loop.add_sync_io(message)
         case wire.RunStarted():
-            loop.runs.start(message.scenario, message.at)
+            loop.runs.start(message.scenario, message.at, message.parameters)
         case wire.RunEnded():
             loop.runs.end(message)

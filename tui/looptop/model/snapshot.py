@@ -139,6 +139,25 @@ class Timeline(Struct, frozen=True):
     slots: tuple[Slot | None, ...]  # oldest first; None where no loop ran
 
 
+class RequestFigures(Struct, frozen=True):
+    """Each request is timed from when it was due."""
+
+    count: int
+    errors: int
+    p50: float
+    p99: float
+    max: float
+
+
+class Load(Struct, frozen=True):
+    at: float
+    rate: int  # asked for
+    answered_per_s: float | None
+    recent: RequestFigures | None  # the last 10 s
+    waiting: int
+    longest_wait: float
+
+
 class Run(Struct, frozen=True):
     number: int
     loop_id: str
@@ -150,6 +169,9 @@ class Run(Struct, frozen=True):
     result: str | None = None
     error: str | None = None
     output: tuple[str, ...] = ()
+    parameters: dict[str, float] = {}
+    abandoned: bool = False
+    requests: RequestFigures | None = None
 
 
 class LoopSnapshot(Struct, frozen=True):
@@ -190,3 +212,4 @@ class Snapshot(Struct, frozen=True):
     worst_lag: float | None  # of any loop, and not cleared by a reset
     runs: tuple[Run, ...]
     notices: tuple[str, ...]
+    load: Load | None = None

@@ -5,9 +5,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from looptop.model.account import Report
-from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Stall
+from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Snapshot, Stall
+from looptop.model.verdict import stalls_during
 
 FORMAT = 1
+
+_STALLS_A_RUN = 5
 
 Json = dict[str, Any]
 
@@ -21,14 +24,15 @@ def render_report(made: Report) -> str:
         "threshold_ms": snapshot.threshold,
         "loops": [_loop(loop, snapshot.start) for loop in snapshot.loops],
         "loops_omitted": snapshot.loops_omitted,
-        "runs": [_run(run) for run in snapshot.runs if run.ended],
+        "runs": [_run(run, snapshot) for run in snapshot.runs if run.ended],
         "notices": snapshot.notices,
     }
     return json.dumps(report, indent=2) + "\n"
 
 
-def render_runs(runtime: str, runs: list[Run]) -> str:
-    return json.dumps({"format": FORMAT, "runtime": runtime, "runs": [_run(run) for run in runs]}, indent=2) + "\n"
+def render_runs(runtime: str, runs: list[Run], snapshot: Snapshot) -> str:
+    listed = [_run(run, snapshot) for run in runs]
+    return json.dumps({"format": FORMAT, "runtime": runtime, "runs": listed}, indent=2) + "\n"
 
 
 def figures_json(figures: Figures) -> Json:
@@ -90,6 +94,21 @@ def _site_total(total: SiteTotal) -> Json:
     }
 
 
-def _run(run: Run) -> Json:
-    outcome = {"result": run.result, "error": run.error, "output": run.output}
-    return {"scenario": run.scenario, "total_ms": round(run.total, 2), **figures_json(run.figures), **outcome}
+def _run(run: Run, snapshot: Snapshot) -> Json:
+    requests = run.requests
+    return {
+        "scenario": run.scenario,
+        "parameters": run.parameters,
+        "total_ms": round(run.total, 2),
+        **figures_json(run.figures),
+        "result": run.result,
+        "error": run.error,
+        "output": run.output,
+        "stalls": [stall_json(stall, run.start) for stall in stalls_during(run, snapshot)[:_STALLS_A_RUN]],
+        "requests": requests
+        and {
+            "count": requests.count,
+            "errors": requests.errors,
+            "latency_ms": {"p50": requests.p50, "p99": requests.p99, "max": requests.max},
+        },
+    }

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from looptop.errors import LooptopError
-from looptop.model.snapshot import LoopSnapshot, Snapshot, Stall
+from looptop.model.snapshot import Snapshot, Stall
 from looptop.recording.playback import Playback
 from looptop.recording.reader import Recording
 
@@ -98,9 +98,6 @@ class Player:
 
     def reset(self) -> None:
         self.seek(self.start)
-
-    def run_scenario(self, loop: LoopSnapshot, name: str) -> None:
-        raise LooptopError("A recording cannot run a scenario.")
 
     def save(self, path: Path) -> None:
         raise LooptopError(f"This is a recording already: {self.name}.")

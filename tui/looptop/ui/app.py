@@ -8,6 +8,7 @@ from typing import ClassVar
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
+from textual.types import CSSPathType
 
 from looptop.errors import LooptopError
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
@@ -38,7 +39,7 @@ _SPANS_S = (60, 30, 15)
 
 class Dashboard(App[None]):
     TITLE = "looptop"
-    CSS_PATH = "dashboard.tcss"
+    CSS_PATH: ClassVar[CSSPathType] = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (34, "-tall"), (52, "-towering")]  # noqa: RUF012
@@ -61,8 +62,9 @@ class Dashboard(App[None]):
     def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
         super().__init__()
         self._monitor, self._subject, self._time_to_leave = monitor, subject, time_to_leave
-        self._live = LiveTab(has_scenarios=bool(subject.scenarios))
-        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab(), "Processes": ProcessesTab()}
+        self._live = LiveTab(is_demo=bool(subject.lab and subject.lab.is_demo))
+        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab(), **self.more_tabs()}
+        self._tabs["Processes"] = ProcessesTab()
         if subject.output:
             self._tabs["Output"] = OutputTab(subject.output)
         self._tab = "Live"
@@ -79,9 +81,6 @@ class Dashboard(App[None]):
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme)
         self.theme = DARK.theme.name
-        for scenario in subject.scenarios:
-            if scenario.key:
-                self.bind(scenario.key, f"scenario({scenario.name!r})")
         self.view = self._make_view()
 
     def compose(self) -> ComposeResult:
@@ -89,12 +88,13 @@ class Dashboard(App[None]):
         yield from (title, banner, self._live, keys)
 
     def on_mount(self) -> None:
-        if self._subject.scenarios:  # close enough for each run to have room for its label
-            self._span_s = 30 if self.size.width >= 110 else 15
         self._live.enter()
         self._show()
         self.set_interval(_FRAME_S, self._next_frame)
         self.call_after_refresh(self.run_worker, plot.load, thread=True)
+
+    def more_tabs(self) -> dict[str, Tab]:
+        return {}
 
     def controls(self) -> Controls:
         return live_controls(paused=self._frozen is not None)
@@ -180,22 +180,6 @@ class Dashboard(App[None]):
             self._loop_was_chosen = True
             self._show()
 
-    def action_scenario(self, name: str) -> None:
-        if self._trigger.is_held_down(name, time.monotonic()):
-            return
-        snapshot = self._monitor.snapshot()
-        loop = self._choose_loop(snapshot)
-        if loop is None or loop.state is LoopState.ENDED:
-            self._tell("The server has ended." if self._subject.ending() else "The server is still starting.")
-        elif running := self._trigger.busy_with(snapshot):
-            self._tell(f"One run at a time: {running} is still going.")
-        else:
-            self._trigger.ask(name, snapshot)
-            self._monitor.run_scenario(loop, name)
-            self._frozen = None
-            self._live.go_back()
-            self._show()
-
     def _tell(self, text: str) -> None:
         self.clear_notifications()
         self.notify(printable(text), markup=False, timeout=2)
@@ -233,7 +217,6 @@ class Dashboard(App[None]):
             span_s=self._span_s,
             whole_run=self._whole_run,
             chosen_run=self._live.chosen_run,
-            starting=self._trigger.starting(snapshot),
             tabs=tuple(self._tabs),
             tab=self._tab,
         )
@@ -254,10 +237,6 @@ def _mood(view: View) -> object:
     loop = view.loop
     stalled = any(each.current_stall for each in view.snapshot.loops)
     return view.ending, view.starting, plot.is_loaded(), stalled, loop and (loop.id, loop.state, loop.health)
-
-
-def show_dashboard(monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool]) -> None:
-    run_dashboard(Dashboard(monitor, subject, time_to_leave))
 
 
 def run_dashboard(dashboard: Dashboard) -> None:

@@ -12,6 +12,7 @@ class Key(NamedTuple):
 class Controls(NamedTuple):
     keys: tuple[Key, ...]  # for the key bar
     help: tuple[tuple[str, str], ...]
+    first: tuple[Key, ...] = ()  # before even a tab's own keys
 
 
 _LIVE_HELP = (

@@ -52,6 +52,17 @@ def join(parts: Iterable[Row], width: int, between: int = 2) -> Row:
     return row
 
 
+def flow(parts: Iterable[Row], width: int, between: int = 2) -> list[Row]:
+    """All of the parts, on as many rows as they need."""
+    rows: list[Row] = []
+    for part in parts:
+        if rows and width_of(rows[-1]) + between + width_of(part) <= width:
+            rows[-1] += [gap(between), *part]
+        else:
+            rows.append([*part])
+    return rows
+
+
 def paragraph(text: str, style: Style, width: int) -> list[Row]:
     return [[Segment(line, style)] for line in textwrap.wrap(text, max(width, 1))]
 

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from looptop.model.snapshot import LoopSnapshot, Run, Snapshot
+from looptop.scenario import NO_SCENARIOS, Catalogue
 from looptop.subject import Subject
 from looptop.ui.keys import Controls
 from looptop.ui.palette import Palette
@@ -20,6 +21,7 @@ class View:
     span_s: int
     whole_run: bool
     chosen_run: Run | None
-    starting: str | None  # a scenario that has been asked for
     tabs: tuple[str, ...]
     tab: str
+    catalogue: Catalogue = NO_SCENARIOS
+    starting: str | None = None  # a scenario that has been asked for

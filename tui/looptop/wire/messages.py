@@ -133,6 +133,7 @@ class RunStarted(_Message, frozen=True, tag="run_started"):
     loop: Count
     at: Ms
     scenario: Words
+    parameters: Annotated[dict[Words, int | float], Meta(max_length=32)] = {}
 
 
 class RunEnded(_Message, frozen=True, tag="run_ended"):
@@ -143,6 +144,7 @@ class RunEnded(_Message, frozen=True, tag="run_ended"):
     result: Words | None = None
     error: Words | None = None
     output: tuple[Words, ...] = ()
+    abandoned: bool = False  # it is over its time, and may still be running
 
 
 class Dropped(_Message, frozen=True, tag="dropped"):
@@ -155,6 +157,7 @@ class SetThreshold(_Message, frozen=True, tag="threshold"):
 
 class RunScenario(_Message, frozen=True, tag="run"):
     scenario: str
+    parameters: dict[str, float] = {}
 
 
 Message = Hello | Loop | Beats | Sample | Collecting | Collected | Counters | SyncIo | RunStarted | RunEnded | Dropped

@@ -98,7 +98,7 @@ function watchLoop(undo, mailbox, link, handle) {
   const syncIo = link.settings.traceSyncIo ? new SyncIo(mailbox) : null;
   undo.push(() => syncIo?.report());
 
-  const scenarios = new Scenarios(mailbox, isMainThread ? link.settings.scenarios : []);
+  const scenarios = new Scenarios(mailbox, isMainThread ? link.settings.scenarios : [], link.settings.warmLab);
   undo.push(() => scenarios.stop());
 
   const sampler = new Sampler(mailbox, clock, syncIo);

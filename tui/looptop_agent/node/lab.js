@@ -1,24 +1,60 @@
 // What a scenario is given to work with.
 "use strict";
 
+const { mkdtempSync, rm } = require("node:fs");
+const { tmpdir } = require("node:os");
+const path = require("node:path");
 const { Worker } = require("node:worker_threads");
-const { clip } = require("./protocol");
+const { clip, now } = require("./protocol");
 
-const WORK_MS = 1400;
 const MAX_LINES = 100;
 
 class Lab {
   /** One worker thread, already started. */
   pool = new Pool();
-  /** How many turns of a loop over Math.sqrt this machine does in a millisecond. Measured once. */
-  stepsPerMs = 0;
+  #measuring = this.pool.run(measureSpeeds).catch(() => null);
+  /** @type {number[] | null} */
+  #speeds = null;
+  #deadline = 0;
   /** @type {string[]} */
   #output = [];
-  #measured = this.pool.run(measureStepsPerMs).catch(() => 0);
+  /** @type {string | null} */
+  #folder = null;
+  /** @type {Pool[]} */
+  #ownPools = [];
 
-  /** About 1.4 s of work. */
-  get steps() {
-    return this.stepsPerMs * WORK_MS;
+  /**
+   * How many turns of a loop over Math.sqrt take this long here. The machine is measured once.
+   * @param {number} ms
+   */
+  steps(ms) {
+    return Math.max(Math.round((this.#speeds?.[0] ?? 0) * ms), 1);
+  }
+
+  /**
+   * The same, for rounds of PBKDF2 with SHA-256.
+   * @param {number} ms
+   */
+  hashRounds(ms) {
+    return Math.max(Math.round((this.#speeds?.[1] ?? 0) * ms), 1);
+  }
+
+  /** Seconds until the run's time cap. */
+  get timeLeft() {
+    return Math.max(this.#deadline - now(), 0) / 1000;
+  }
+
+  /** A temporary folder, removed after the run. */
+  get folder() {
+    this.#folder ??= mkdtempSync(path.join(tmpdir(), "looptop-scenario-"));
+    return this.#folder;
+  }
+
+  /** Another worker thread, which starts cold. It is ended after the run, if not before. */
+  newPool() {
+    const pool = new Pool();
+    this.#ownPools.push(pool);
+    return pool;
   }
 
   /**
@@ -29,17 +65,45 @@ class Lab {
     if (this.#output.length < MAX_LINES) this.#output.push(clip(line));
   }
 
-  takeOutput() {
-    return this.#output.splice(0);
+  /**
+   * Gives a function that emits the time since now.
+   * @param {string} label
+   */
+  stopwatch(label) {
+    const began = now();
+    return () => this.emit(`${label}: ${(now() - began).toFixed(1).replace(/\B(?=(\d{3})+\.)/g, ",")} ms`);
   }
 
+  // The rest is for the agent.
+
   async ready() {
-    this.stepsPerMs ||= (await this.#measured) || (await this.pool.run(measureStepsPerMs));
+    this.#speeds ??= (await this.#measuring) ?? (await this.pool.run(measureSpeeds));
     await this.pool.run(() => {}); // starts another worker, if the last scenario ended this one
   }
 
+  /** @param {number} seconds */
+  setTimeCap(seconds) {
+    this.#deadline = now() + seconds * 1000;
+  }
+
+  /**
+   * Clear up, and give what was emitted.
+   * @param {boolean} failed
+   */
+  endRun(failed) {
+    if (failed) {
+      this.#ownPools.push(this.pool); // its job may be the runaway
+      this.pool = new Pool();
+    }
+    for (const pool of this.#ownPools.splice(0)) pool.close();
+    if (this.#folder) rm(this.#folder, { recursive: true, force: true }, () => {});
+    this.#folder = null;
+    this.#deadline = 0;
+    return this.#output.splice(0);
+  }
+
   close() {
-    this.pool.close();
+    for (const pool of [this.pool, ...this.#ownPools]) pool.close();
   }
 }
 
@@ -97,17 +161,23 @@ function serveJobs() {
   });
 }
 
-/** The best of several trials, since the machine is busy starting the dashboard. */
-function measureStepsPerMs() {
-  const steps = 2_000_000;
-  let bestMs = Infinity;
-  let total = 0;
-  for (let trial = 0; trial < 30; trial++) {
-    const began = performance.now();
+/** By the better of many short trials, since the machine is busy starting the dashboard. */
+function measureSpeeds() {
+  /** @type {(size: number, work: (size: number) => unknown) => number} */
+  const perMs = (size, work) => {
+    const times = Array.from({ length: 200 }, () => {
+      const began = performance.now();
+      return work(size) ? performance.now() - began : 0; // the result is used, or the compiler could drop the work
+    });
+    return size / times.sort((a, b) => a - b)[20];
+  };
+  const addRoots = (/** @type {number} */ steps) => {
+    let total = 2 ** 32; // beyond small integers, as it soon is in a scenario
     for (let n = 0; n < steps; n++) total += Math.floor(Math.sqrt(n));
-    bestMs = Math.min(bestMs, performance.now() - began);
-  }
-  return total && Math.round(steps / bestMs); // the sum is used, or the compiler could drop the work
+    return total;
+  };
+  const { pbkdf2Sync } = require("node:crypto");
+  return [perMs(200_000, addRoots), perMs(1000, (rounds) => pbkdf2Sync("", "", rounds, 8, "sha256"))];
 }
 
 module.exports = { Lab };

@@ -10,12 +10,13 @@ const Cell = Object.freeze({
   DROPPED: 2, // notes that did not fit
   WANTED: 3, // the watcher asks for a sample, and the loop has not answered
   IN_CALL: 4, // the loop is inside the call of its latest "entered" note
-  SCENARIO: 5, // one more than the index of a scenario to run
+  SCENARIO: 5, // the length in bytes of a request to run one
   ADOPTED: 6, // the watcher reads this mailbox
   CLOSED: 7, // the watcher reads it no more
 });
 
 const CELL_BYTES = 64;
+const REQUEST_BYTES = 1024;
 const SLOT_BYTES = 8;
 const SLOTS = 32 * 1024;
 
@@ -34,12 +35,33 @@ class Mailbox {
   posting = false;
   #slots;
   #bytes;
+  #request;
 
-  constructor(memory = new SharedArrayBuffer(CELL_BYTES + SLOTS * SLOT_BYTES)) {
+  constructor(memory = new SharedArrayBuffer(CELL_BYTES + REQUEST_BYTES + SLOTS * SLOT_BYTES)) {
     this.memory = memory;
     this.cells = new Int32Array(memory, 0, CELL_BYTES / 4);
-    this.#slots = new Float64Array(memory, CELL_BYTES);
-    this.#bytes = Buffer.from(memory, CELL_BYTES);
+    this.#slots = new Float64Array(memory, CELL_BYTES + REQUEST_BYTES);
+    this.#bytes = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES);
+    this.#request = Buffer.from(memory, CELL_BYTES, REQUEST_BYTES);
+  }
+
+  /**
+   * The one thing that the watcher writes. While a request waits, others are dropped.
+   * @param {Note} request
+   */
+  putRequest(request) {
+    const text = stringify(request);
+    if (Atomics.load(this.cells, Cell.SCENARIO) || Buffer.byteLength(text) > REQUEST_BYTES) return;
+    Atomics.store(this.cells, Cell.SCENARIO, this.#request.write(text));
+  }
+
+  /** @returns {Note | null} */
+  takeRequest() {
+    const bytes = Atomics.load(this.cells, Cell.SCENARIO);
+    if (!bytes) return null;
+    const request = parse(this.#request.toString("utf8", 0, bytes));
+    Atomics.store(this.cells, Cell.SCENARIO, 0);
+    return request;
   }
 
   /** @param {Note} note */

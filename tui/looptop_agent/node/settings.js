@@ -21,6 +21,7 @@ function readSettings(given, onDemand = false) {
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
     traceSyncIo: Boolean(environment.LOOPTOP_TRACE_SYNC_IO),
+    warmLab: Boolean(environment.LOOPTOP_WARM_LAB),
     scenarios: findScenarios(scenarioFolders),
   };
 }

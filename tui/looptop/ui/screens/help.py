@@ -40,9 +40,8 @@ class HelpScreen(ModalScreen[None]):
         table = Table.grid(padding=(0, 2))
         table.add_column(style=view.palette.accent, no_wrap=True)
         table.add_column()
-        scenarios = [(each.key, f"{each.title}.") for each in view.subject.scenarios if each.key]
         notices = [("note", notice) for notice in view.snapshot.notices]
-        for name, text in (*scenarios, *view.controls.help, *_KEYS, ("", ""), *_WORDS, *notices):
+        for name, text in (*view.controls.help, *_KEYS, ("", ""), *_WORDS, *notices):
             table.add_row(Text(name), Text(printable(text)))
         box = VerticalScroll(Static(table), classes="dialog")
         box.border_title, box.border_subtitle = "Help", "Esc closes"

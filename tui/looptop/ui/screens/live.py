@@ -3,33 +3,45 @@ from textual.containers import Horizontal
 
 from looptop.model.snapshot import Run
 from looptop.ui.screens.tab import Tab
+from looptop.ui.view import View
 from looptop.ui.widgets.elu_gauge import EluGauge
 from looptop.ui.widgets.heartbeats import Heartbeats
 from looptop.ui.widgets.lag_gauge import LagGauge
 from looptop.ui.widgets.lag_histogram import LagHistogram
 from looptop.ui.widgets.lag_timeline import LagTimeline
+from looptop.ui.widgets.load_strip import LoadStrip
 from looptop.ui.widgets.process_figures import ProcessFigures
 from looptop.ui.widgets.runs import Runs
 from looptop.ui.widgets.trouble import Trouble
 
 
 class LiveTab(Tab):
-    def __init__(self, has_scenarios: bool) -> None:
+    def __init__(self, is_demo: bool) -> None:
         super().__init__()
-        self._runs = Runs(classes="box below") if has_scenarios else None
+        self._is_demo = is_demo
+        self._runs, self._trouble = Runs(classes="box below"), Trouble(classes="box below")
+        self._show_runs(is_demo)
 
     @property
     def chosen_run(self) -> Run | None:
-        return self._runs.chosen if self._runs else None
+        return self._runs.chosen
 
     def compose(self) -> ComposeResult:
         yield Horizontal(LagTimeline(classes="box"), LagHistogram(classes="box"), id="charts")
         gauges = (kind(classes="box") for kind in (LagGauge, EluGauge, Heartbeats, ProcessFigures))
         yield Horizontal(*gauges, id="gauges")
-        yield self._runs or Trouble(classes="box below")
+        yield from (LoadStrip(), self._runs, self._trouble)
+
+    def show(self, view: View, at_once: bool) -> None:
+        self._show_runs(self._is_demo or bool(view.snapshot.runs))
+        super().show(view, at_once)
 
     def go_back(self) -> bool:
-        if self._runs is None or self._runs.chosen is None:
+        if self._runs.chosen is None:
             return False
         self._runs.forget_choice()
         return True
+
+    def _show_runs(self, wanted: bool) -> None:
+        self._runs.set_class(not wanted, "-away")
+        self._trouble.set_class(wanted, "-away")

@@ -8,6 +8,12 @@ _Key = tuple[str, str, str]
 
 _BY_TAB: dict[str, list[_Key]] = {
     "Live": [("z", "Zoom", "app.zoom"), ("h", "Histogram", "app.whole_run")],
+    "Scenarios": [
+        ("Enter", "Run", "app.press('enter')"),
+        ("a", "Run both", "app.press('a')"),
+        ("o", "Results", "app.press('o')"),
+        ("e", "Parameter", "app.press('e')"),
+    ],
     "Processes": [("Enter", "Open", "app.press('enter')")],
     "Stalls": [
         ("g", "Group", "app.press('g')"),
@@ -32,12 +38,14 @@ class KeyBar(Panel):
             )
             return join(parts, room)
 
-        scenarios = [(s.key, s.name.capitalize(), f"app.scenario({s.name!r})") for s in view.subject.scenarios if s.key]
         common: list[_Key] = [*view.controls.keys]
         if len(view.snapshot.loops) > 1:
-            common.insert(0, ("n", "Next loop", "app.step(1)"))
+            common.insert(
+                sum(key.action.startswith("app.scenario") for key in view.controls.keys),
+                ("n", "Next loop", "app.step(1)"),
+            )
         own = _BY_TAB.get(view.tab, [])
-        keys = [*scenarios, *common, *own] if view.tab == "Live" else [*own, *scenarios, *common]
+        keys = [*view.controls.first, *([*common, *own] if view.tab == "Live" else [*own, *common])]
         right = [*render([("?", "Help", "app.help"), ("q", "Quit", "app.quit")], width), gap(1)]
         left = [gap(1), *render([*keys, ("t", "Theme", "app.switch_theme")], width - width_of(right) - 3)]
         return [restyle(spread(left, right, width), view.palette.on_surface, width)]

@@ -15,14 +15,17 @@ from looptop.words import duration, printable
 _TICKS = {1: "1 ms", 3: "100 ms", 4: "1 s", 2: "10 ms", 5: "10 s"}  # by decade from 0.1 ms, the most wanted first
 
 
-def histogram_rows(lag: Lag, width: int, height: int, palette: Palette, threshold_ms: float) -> list[Row]:
+def histogram_rows(
+    lag: Lag, width: int, height: int, palette: Palette, threshold_ms: float, beside: Sequence[Lag] = ()
+) -> list[Row]:
     """Every histogram has the same log scale of lag. Counts are on a log scale too, so that a tail shows."""
     bins = len(lag.bins)
     joined = next(size for size in (1, 2, 3, 4, 6, 12, bins) if bins // size <= max(width, 1))
     counts = [sum(lag.bins[start : start + joined]) for start in range(0, bins, joined)]
+    tallest = max(sum(each.bins[at : at + joined]) for each in (lag, *beside) for at in range(0, bins, joined))
     bar_of = [column * len(counts) // width for column in range(width)]
     headroom = 1 - 0.4 / max(height, 1)
-    shares = [headroom * math.log1p(counts[bar]) / math.log1p(max(counts)) for bar in bar_of]
+    shares = [headroom * math.log1p(counts[bar]) / math.log1p(tallest) for bar in bar_of]
     # Within a bar, no lag is over its upper edge or over the maximum.
     styles = [palette.for_lag(min(BIN_EDGES_MS[(bar + 1) * joined] * 0.999, lag.max), threshold_ms) for bar in bar_of]
     return [runs_of(zip(line, styles, strict=True)) for line in columns(shares, height)]

@@ -27,6 +27,10 @@ class Panel(Widget):
         self._captions = "", ""
         self._width, self._base = 0, Style()
 
+    @property
+    def drawn(self) -> list[Row]:
+        return self._drawn
+
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         raise NotImplementedError
 

@@ -8,11 +8,13 @@ from looptop.ui.rows import Row, fit, gap
 from looptop.ui.view import View
 from looptop.ui.widgets.lag_histogram import histogram_rows
 from looptop.ui.widgets.row_list import RowList
-from looptop.words import millis, percent, printable
+from looptop.words import UNKNOWN, millis, percent, printable
 
-_NAME = 12
+_NAME = 16
 _FIGURES = 38
 _HISTOGRAM = 30
+_REQUESTS = 13
+_MORE_REQUESTS = 25
 
 
 class Runs(RowList[Run]):
@@ -22,7 +24,9 @@ class Runs(RowList[Run]):
     EVERY_MS = 500
 
     def is_due(self, view: View) -> bool:
-        latest = [[(run.number, run.ended) for run in runs[-1:]] for runs in (view.snapshot.runs, self._items)]
+        latest = [
+            [(run.number, run.ended, run.requests) for run in runs[-1:]] for runs in (view.snapshot.runs, self._items)
+        ]
         return super().is_due(view) or latest[0] != latest[1]
 
     def items(self, view: View) -> Sequence[Run]:
@@ -36,9 +40,14 @@ class Runs(RowList[Run]):
         return "Press b to block the loop. Then press c and w: the same work in chunks, and in a worker."
 
     def header(self, view: View, width: int) -> str:
-        bar_width, histogram = _widths(width)
+        bar_width, requests, histogram = _widths(width, view)
         figures = f"{'scenario':<{_NAME}}{'total':>10}{'max lag':>10} {'':<{bar_width}}{'beats':>11}{'ELU':>6}"
-        return figures + ("   lag, 0.1 ms to 10 s" if histogram else "")
+        more = f"{'p50':>10}{'req/s':>7}{'errors':>8}" if requests > _REQUESTS else ""
+        return (
+            figures
+            + (f"{'request p99':>{_REQUESTS}}{more}" if requests else "")
+            + ("   lag, 0.1 ms to 10 s" if histogram else "")
+        )
 
     def row(self, item: Run, view: View, width: int) -> Row:
         palette, figures, threshold = view.palette, item.figures, view.snapshot.threshold
@@ -48,7 +57,7 @@ class Runs(RowList[Run]):
             return [*start, Segment(f"  ✗ {printable(item.error)}", palette.bad)]
         if figures.lag is None:
             return start
-        bar_width, histogram = _widths(width)
+        bar_width, requests, histogram = _widths(width, view)
         longest = max(threshold, *(run.figures.lag.max for run in view.snapshot.runs if run.figures.lag))
         style = palette.for_lag(figures.lag.max, threshold)
         return [
@@ -56,11 +65,30 @@ class Runs(RowList[Run]):
             Segment(f"{millis(figures.lag.max):>10} ", style + palette.strong),
             Segment(bar(figures.lag.max / longest, bar_width), style),
             Segment(f"{f'{figures.seen}/{figures.expected}':>11}{percent(figures.elu):>6}"),
+            *(_requests(item, requests, view) if requests else []),
             *([gap(3), *histogram_rows(figures.lag, histogram, 1, palette, threshold)[0]] if histogram else []),
         ]
 
 
-def _widths(width: int) -> tuple[int, int]:
-    room = width - _NAME - _FIGURES
-    histogram = _HISTOGRAM if room >= 2 * _HISTOGRAM - 5 else 0
-    return max(room - (histogram + 3 if histogram else 0), 1), histogram
+def _requests(run: Run, width: int, view: View) -> Row:
+    palette, requests = view.palette, run.requests
+    if requests is None:
+        return [Segment(f"{UNKNOWN:>{_REQUESTS}}".ljust(width), palette.muted)]
+    style = palette.for_lag(requests.p99, view.snapshot.threshold) + palette.strong
+    if width == _REQUESTS:
+        errors = f"✗{requests.errors} " if requests.errors else ""
+        return [Segment(f"{errors + millis(requests.p99):>{_REQUESTS}}", style)]
+    return [
+        Segment(f"{millis(requests.p99):>{_REQUESTS}}", style),
+        Segment(f"{millis(requests.p50):>10}{requests.count * 1000 / max(run.total, 1):>7,.0f}"),
+        Segment(f"{requests.errors:>8,}", palette.bad if requests.errors else palette.muted),
+    ]
+
+
+def _widths(width: int, view: View) -> tuple[int, int, int]:
+    """Of the bar, the requests and the histogram."""
+    room, requests = width - _NAME - _FIGURES, 0
+    if any(run.requests for run in view.snapshot.runs):
+        requests = _REQUESTS + (_MORE_REQUESTS if room >= 2 * _MORE_REQUESTS else 0)
+    histogram = _HISTOGRAM if room - requests >= 2 * _HISTOGRAM - 5 else 0
+    return max(room - requests - (histogram + 3 if histogram else 0), 1), requests, histogram

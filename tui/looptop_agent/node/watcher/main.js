@@ -136,8 +136,7 @@ class Watcher {
 
   /** @param {import("../protocol").Message} command */
   #obey(command) {
-    const index = command.type === "run" ? this.#scenarios.indexOf(command.scenario) : -1;
-    if (index >= 0) Atomics.compareExchange(this.#mainMailbox.cells, Cell.SCENARIO, 0, index + 1);
+    if (command.type === "run" && this.#scenarios.includes(command.scenario)) this.#mainMailbox.putRequest(command);
   }
 }
 

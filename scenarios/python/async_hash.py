@@ -1,0 +1,18 @@
+import asyncio
+from hashlib import pbkdf2_hmac
+
+from looptop_agent.lab import Lab
+
+TITLE = "The same hashes, in a thread"
+WATCH = "Native code lets go of the GIL, so here a thread is the whole fix."
+ROLE = "fix"
+PARTNER = "sync-hash"
+PARAMETERS = {"hash_ms": (20, 300, 2000)}
+
+
+async def run(lab: Lab, hash_ms: int) -> str:
+    rounds, key = lab.hash_rounds(hash_ms), b"secret"
+    for _login in range(4):
+        key = await asyncio.to_thread(pbkdf2_hmac, "sha256", key, b"salt", rounds)
+        await asyncio.sleep(0.03)
+    return key.hex()[:16]

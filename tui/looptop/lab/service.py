@@ -1,0 +1,23 @@
+"""Scenarios inside the user's own service, whose language is not known until its loop is seen."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from looptop.lab.catalogue import read_catalogue
+from looptop.lab.conductor import Conductor
+from looptop.lab.runtimes import RUNTIMES
+from looptop.monitor import Monitor
+from looptop.scenario import NO_SCENARIOS, Catalogue
+
+
+def all_folders(own: Sequence[str]) -> tuple[str, ...]:
+    """Each agent takes the files of its own language."""
+    return *dict.fromkeys(str(runtime.folder) for runtime in RUNTIMES.values()), *own
+
+
+def service_lab(monitor: Monitor, own: Sequence[str]) -> Conductor:
+    @cache
+    def catalogue(runtime: str | None) -> Catalogue:
+        return read_catalogue(runtime if runtime in RUNTIMES else "asyncio", own) if runtime else NO_SCENARIOS
+
+    return Conductor(monitor, catalogue)

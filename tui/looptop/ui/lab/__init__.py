@@ -1,0 +1,1 @@
+"""The part of the dashboard that runs scenarios."""

@@ -1,0 +1,172 @@
+"""The dashboard where scenarios are allowed: their tab and keys, and in the demo, load and restart."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
+from textual.screen import ModalScreen
+
+from looptop.model.snapshot import LoopState
+from looptop.monitor import Feed
+from looptop.scenario import SCENARIO_KEYS, Parameter, Scenario
+from looptop.subject import Lab, Subject
+from looptop.ui.app import Dashboard
+from looptop.ui.keys import Controls, Key
+from looptop.ui.lab.choice import Choice
+from looptop.ui.lab.commands import ScenarioCommands
+from looptop.ui.lab.tab import ScenariosTab
+from looptop.ui.screens.confirm import ConfirmScreen
+from looptop.ui.screens.tab import Tab
+from looptop.ui.view import View
+from looptop.words import count, printable
+
+_RATE = Parameter("requests a second", 10, 200, 2000)
+_LAB_HELP = (
+    ("s  Ctrl+P", "Open the scenarios. Find one by name, and run it."),
+    ("Enter  a  o", "In Scenarios: run one, run problem and fix, show only the results."),
+    ("← →  e  [ ]", "In Scenarios: change a parameter, go to the next one, scroll."),
+)
+_DEMO_HELP = (
+    ("l  +  -", "Turn HTTP load on or off. Change its rate."),
+    ("R", "Restart the server, even if it is stuck."),
+)
+
+
+class LabDashboard(Dashboard):
+    CSS_PATH = ["../dashboard.tcss", "lab.tcss"]  # noqa: RUF012
+    ENABLE_COMMAND_PALETTE = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "open('Scenarios')"),
+        Binding("l", "load"),
+        Binding("plus,equals_sign", "rate(1)"),
+        Binding("minus,underscore", "rate(-1)"),
+        Binding("R", "restart"),
+        *(Binding(key, f"scenario_key({key!r})") for key in SCENARIO_KEYS),
+    ]
+
+    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+        assert subject.lab
+        self._lab: Lab = subject.lab
+        self._choice = Choice()
+        self._scenarios = ScenariosTab(self._choice)
+        self._rate = (self._lab.load and self._lab.load.rate) or int(_RATE.default)
+        self._told_of_broken = False
+        super().__init__(monitor, subject, time_to_leave)
+
+    def more_tabs(self) -> dict[str, Tab]:
+        return {"Scenarios": self._scenarios}
+
+    def on_mount(self) -> None:
+        self._span_s = 30 if self.size.width >= 110 else 15  # close enough for each run to have room for its label
+
+    async def action_open(self, tab: str) -> None:
+        await self.action_tab(list(self._tabs).index(tab) + 1)
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, ModalScreen):
+            self.push_screen(CommandPalette([ScenarioCommands], placeholder="Run a scenario…", id="--command-palette"))
+
+    def action_scenario_key(self, key: str) -> None:
+        if scenario := self.view.catalogue.by_key().get(key):
+            self._ask_for([scenario])
+
+    def action_run_chosen(self, with_partner: bool) -> None:
+        if scenario := self._choice.scenario(self.view):
+            self._ask_for(self._choice.pair(self.view) if with_partner else [scenario])
+
+    async def open_and_run(self, name: str) -> None:
+        self._scenarios.choose(name)
+        await self.action_open("Scenarios")
+        self.action_run_chosen(with_partner=False)
+
+    def action_load(self) -> None:
+        if self._lab.load is None:
+            self._tell("Load goes only to the demo's own server.")
+        elif not self._trigger.is_held_down("load", time.monotonic()):
+            self._set_load(on=not self._lab.load.rate)
+
+    def action_rate(self, direction: int) -> None:
+        if self._lab.load:
+            self._rate = int(_RATE.stepped(self._rate, direction))
+            self._set_load(on=True)
+
+    def action_restart(self) -> None:
+        if not self._lab.is_demo:
+            self._tell("looptop restarts only the demo's server, never yours.")
+        elif not self._trigger.is_held_down("restart", time.monotonic()):
+            self._lab.restart()
+            self._frozen, self._loop_was_chosen = None, False
+            self._tell("Restarting the server.")
+
+    def _set_load(self, on: bool) -> None:
+        if self._lab.load:
+            self._lab.load.set_rate(self._rate if on else 0)
+            self._show()
+
+    def _ask_for(self, scenarios: Sequence[Scenario]) -> None:
+        if self._trigger.is_held_down(" ".join(each.name for each in scenarios), time.monotonic()):
+            return
+        if refusal := self._refusal():
+            self._tell(refusal)
+        elif self._lab.is_demo:
+            self._start(scenarios)
+        elif loop := self.view.loop:
+            question = _question(scenarios, loop.pid)
+            self.push_screen(ConfirmScreen(question), lambda yes: self._start(scenarios, loop.id) if yes else None)
+
+    def _refusal(self) -> str | None:
+        snapshot = self._monitor.snapshot()
+        loop = self._choose_loop(snapshot)
+        if running := self._lab.busy_with(snapshot):
+            return f"One run at a time: {running} is still going."
+        if self._subject.ending():
+            return "The server has ended." + (" Press R to restart it." if self._lab.is_demo else "")
+        if loop is None:
+            return "The server is still starting."
+        if not self._lab.is_demo and (loop.state in (LoopState.ENDED, LoopState.STOPPED) or not loop.scenarios):
+            return "This loop cannot run a scenario. Press n for another."
+        return None
+
+    def _start(self, scenarios: Sequence[Scenario], loop_id: str | None = None) -> None:
+        self._lab.start(loop_id or self._loop_id, [self._choice.ask(scenario) for scenario in scenarios])
+        self._frozen = None
+        self._live.go_back()
+        if self._tab == "Scenarios":
+            if all(scenario.name != self._choice.name for scenario in scenarios):
+                self._scenarios.choose(scenarios[0].name)
+            self._scenarios.make_room_for_results()
+        self._show()
+
+    def _make_view(self) -> View:
+        view = super()._make_view()
+        catalogue = self._lab.catalogue(view.loop.runtime if view.loop else None)
+        if catalogue.broken and self.is_running and not self._told_of_broken:
+            self._told_of_broken = True
+            self.notify(f"Skipped {count(len(catalogue.broken), 'broken scenario file')}. Press s to see why.")
+        keyed = catalogue.by_key().items()
+        keys = [Key(key, printable(each.name.capitalize()), f"app.scenario_key({key!r})") for key, each in keyed]
+        keys += [Key("s", "More", "app.open('Scenarios')")]
+        help_lines = [*((key, f"{each.title}.") for key, each in keyed), *_LAB_HELP]
+        last = []
+        if view.tab == "Scenarios":
+            keys = []
+        if load := self._lab.load:
+            keys.append(Key("l", "Load off" if load.rate else "Load", "app.load"))
+            keys += [Key("+ -", "Rate", "app.rate(1)")] if load.rate else []
+            help_lines += _DEMO_HELP
+            last = [Key("R", "Restart", "app.restart")]
+        usual = view.controls
+        ordered = (*last, *keys, *usual.keys) if view.ending else (*keys, *usual.keys[:1], *last, *usual.keys[1:])
+        controls = Controls(ordered, (*help_lines, *usual.help))
+        return replace(view, catalogue=catalogue, starting=self._lab.starting(view.snapshot), controls=controls)
+
+
+def _question(scenarios: Sequence[Scenario], pid: int) -> str:
+    names, cap_s = " and then ".join(each.name for each in scenarios), max(each.time_cap_s for each in scenarios)
+    return (
+        f"Run {printable(names)} inside your service (pid {pid})? Real requests will wait for it.\n\n"
+        f"Its time cap of {cap_s:g} s is cooperative: looptop cannot stop a scenario that never yields."
+    )

@@ -1,0 +1,103 @@
+"""The dashboard with a guide: it sets the stage for each step, and moves only at a key."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import ClassVar
+
+from rich.segment import Segment
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+
+from looptop.monitor import Feed
+from looptop.subject import Subject
+from looptop.ui.keys import Controls, Key
+from looptop.ui.lab.dashboard import LabDashboard
+from looptop.ui.lab.steps import STEPS
+from looptop.ui.rows import Row, paragraph
+from looptop.ui.view import View
+from looptop.ui.widgets.panel import Panel
+
+_LOOK_FIRST_S = 0.8  # the audience reads the title, and load gets going
+_REPEAT_S = 0.15
+_HELP = ("→ ←  .", "In the tour: go on or back, as PageDown and PageUp do. Run the step again.")
+
+
+class Caption(Panel):
+    EVERY_MS = EVERY_STALLED_MS = 1000
+    place = 0
+
+    def draw(self, view: View, width: int, height: int) -> list[Row]:
+        step = STEPS[min(self.place, len(STEPS) - 1)]
+        dots = " ".join("●" if at <= self.place else "○" for at in range(len(STEPS)))
+        self.caption(f"{self.place + 1}/{len(STEPS)}  {step.title}", dots)
+        rows = paragraph(step.caption, view.palette.strong, min(width, 130))
+        return [*([[Segment("")]] * ((height - len(rows)) // 2)), *rows]
+
+
+class TourDashboard(LabDashboard):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("pagedown,right", "turn(1)", priority=True),
+        Binding("pageup,left", "turn(-1)", priority=True),
+        Binding("full_stop", "turn(0)"),
+    ]
+
+    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+        self._caption = Caption()
+        self._run_due: float | None = None
+        self._turned_at = 0.0
+        super().__init__(monitor, subject, time_to_leave)
+
+    @property
+    def _is_over(self) -> bool:
+        return self._caption.place >= len(STEPS)
+
+    def compose(self) -> ComposeResult:
+        *above, keys = super().compose()
+        yield from (*above, self._caption, keys)
+
+    def on_mount(self) -> None:
+        self.add_class("-touring", "-first-step")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "turn" or not (self._is_over or isinstance(self.screen, ModalScreen))
+
+    async def action_turn(self, by: int) -> None:
+        before, self._turned_at = self._turned_at, time.monotonic()
+        if self._turned_at - before < _REPEAT_S or self._caption.place + by < 0:  # a held key turns one page
+            return
+        self._caption.place += by
+        self.set_class(not self._is_over, "-touring")
+        self.set_class(self._caption.place == 0, "-first-step")
+        self._run_due, self._frozen = None, None
+        if not self._is_over:
+            step = STEPS[self._caption.place]
+            self._set_load(step.load)
+            if step.scenarios:
+                self._run_due = time.monotonic() + _LOOK_FIRST_S
+            if step.tab == "Scenarios":
+                self._scenarios.choose(step.scenarios[0] if step.scenarios else "json-parse")
+            self.set_class(bool(step.scenarios), "-guided")
+            await self.action_open(step.tab)
+        self._show()
+
+    def _next_frame(self) -> None:
+        """A step that is reached during a run waits for it. One that is passed over never runs."""
+        if self._run_due and time.monotonic() >= self._run_due and not self._refusal():
+            self._run_due = None
+            if scenarios := [*filter(None, map(self.view.catalogue.named, STEPS[self._caption.place].scenarios))]:
+                self._start(scenarios)
+        super()._next_frame()
+
+    def _make_view(self) -> View:
+        view = super()._make_view()
+        if self._is_over:
+            return view
+        onwards = Key("→", "End the tour" if self._caption.place == len(STEPS) - 1 else "Next", "app.turn(1)")
+        first = onwards, Key("←", "Back", "app.turn(-1)"), Key(".", "Again", "app.turn(0)")
+        return replace(view, controls=Controls(view.controls.keys, (_HELP, *view.controls.help), first))
+
+    def _show(self, at_once: bool = True) -> None:
+        super()._show(at_once)
+        self._caption.show(self.view, at_once)
