@@ -48,6 +48,17 @@ PROGRAMS = {
         time.sleep(0.1)
         print(kept())
     """,
+    "objects are freed as their loop ends": """
+        import gc
+        gc.disable()
+        class Noisy:
+            def __del__(self): print("freed")
+        def work():
+            local = Noisy()
+            run(asyncio.sleep(0.7, Noisy()))
+        work()
+        print("after")
+    """,
     "async generators": """
         async def numbers():
             try: yield 1

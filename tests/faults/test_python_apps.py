@@ -130,3 +130,39 @@ def test_thousands_of_short_loops_leave_nothing_behind(tmp_path, runtime):
     assert late[0] < early[0] + 1500  # the bounded history is still filling
     assert late[1:] == early[1:]
     assert watched.loop["runtime"] == runtime
+
+
+@pytest.mark.parametrize("first", ["", "run(asyncio.sleep(0.02))"], ids=["before the first loop", "after it"])
+def test_gevents_monkey_patching(tmp_path, first):
+    source = f"""
+    {first}
+    import gevent.monkey
+    gevent.monkey.patch_all(ssl=False)
+    import selectors
+    loop = asyncio.SelectorEventLoop(selectors.DefaultSelector())
+    other = gevent.spawn(lambda: "greenlet")
+    gevent.spawn(loop.run_until_complete, stall()).get()
+    print(other.get())
+    """
+    watched = watch(tmp_path, sys.executable, program := write_program(tmp_path, STALL + source))
+    assert_quiet(watched, "greenlet\n")
+    assert len(blamed(watched, program)) == 1
+
+
+@pytest.mark.parametrize("real_asyncio", [True, False])
+def test_frozen_time(tmp_path, runtime, real_asyncio):
+    source = f"""
+    import freezegun, select
+    async def main():
+        for _ in range(2):
+            await asyncio.to_thread(select.select, [], [], [], 0.5)
+            frozen.tick(3600)
+    with freezegun.freeze_time("2001-01-01", real_asyncio={real_asyncio}) as frozen:
+        run(main())
+    run(stall())
+    """
+    watched = watch(tmp_path, sys.executable, program := write_program(tmp_path, STALL + source, runtime))
+    assert_quiet(watched, "")
+    assert len(blamed(watched, program)) == 1
+    assert all(s["site"] or s["duration_ms"] < 400 or s["cause"] == "starved" for s in watched.loop["stalls"])
+    assert watched.loop["heartbeats"]["expected"] < 6000

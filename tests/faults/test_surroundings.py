@@ -18,6 +18,19 @@ from tests.support.processes import LOOPTOP, RawReader, assert_one_sentence
 NOBODY = 65534
 
 
+@pytest.mark.parametrize("what", ["socket", "folder"])
+def test_what_was_deleted_comes_back(start_app, socket_folder, what):
+    app = start_app()
+    with RawReader(app.socket) as earlier:
+        earlier.until("beats")
+        shutil.rmtree(socket_folder) if what == "folder" else app.socket.unlink()
+        app.assert_is_watched()
+        earlier.until("beats", lambda message: any(gap >= 390 for gap, _ in message["beats"]))
+    assert (socket_folder.stat().st_mode & 0o777, app.socket.stat().st_mode & 0o777) == (0o700, 0o600)
+    app.assert_ends_well()
+    assert not app.socket.exists()
+
+
 def test_without_descriptors_a_waiting_reader_costs_nothing(start_app):
     app = start_app(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)))
     with RawReader(app.socket) as earlier:

@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextvars import Context
 from types import FrameType
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from looptop_agent.libuv import idle_ns_reader, is_uvloop
 from looptop_agent.protocol import HEARTBEAT_MS, MAX_TEXT, Mark, Message, monotonic
 from looptop_agent.stacks import describe_frame, loop_base, outwards
+from looptop_agent.unpatched import _thread, time
 
 if TYPE_CHECKING:
     from looptop_agent.gc_clock import GcClock
@@ -53,20 +53,23 @@ class Heartbeat:
 
     def __init__(self, agent: Host, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
         self.loop = loop
-        self.id = threading.get_native_id()
-        self.ident = threading.get_ident()
+        self.id = _thread.get_native_id()
+        self.ident = _thread.get_ident()
         self.base = loop_base(caller)
         self.greenlet = _current_greenlet()
         self._agent = agent
         self._put = agent.outbox.put
         self._clocks = monotonic, time.thread_time, time.process_time, self._measure_idle(), agent.gc_clock
         self._context = Context()  # so that the timer keeps none of the app's context variables alive
-        self._timer: asyncio.TimerHandle | None = loop.call_later(INTERVAL_S, self._tick, context=self._context)
+        self._timer: asyncio.TimerHandle | None = self._first_timer()
         self.removed = False
         wall, cpu, process_cpu, idle_ns, gc_clock = self._clocks
         self.mark = Mark(wall() * 1000, cpu(), process_cpu(), gc_clock.total_ms, idle_ns())
         self._put(self._describe())
         self._put((self.id, self.mark, self.mark, True))
+
+    def _first_timer(self) -> asyncio.TimerHandle:
+        return self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
 
     def _describe(self) -> Message:
         return {
@@ -85,6 +88,7 @@ class Heartbeat:
         self.remove()
         if not self.loop.is_closed():
             self._beat(running=False)
+        self.base = self.greenlet = None  # the frame would keep its callers' objects until the next collection
 
     def _measure_idle(self) -> Callable[[], float | None]:
         return idle_ns_reader(self.loop) if is_uvloop(self.loop) else lambda: None

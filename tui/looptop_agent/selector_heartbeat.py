@@ -45,6 +45,10 @@ class SelectorHeartbeat(Heartbeat):
         selector.select = self._wrapper = select
         return lambda: self._idle_s * 1e9
 
+    def _first_timer(self) -> asyncio.TimerHandle:
+        """By the real clock, as all later ones are. Under freezegun the loop's own would never get there."""
+        return self.loop.call_at(monotonic() + INTERVAL_S, self._tick, context=self._context)
+
     def _tick(self) -> None:
         self._timer = None  # the next wait sets it again
         self._beat()

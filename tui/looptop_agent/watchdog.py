@@ -1,7 +1,6 @@
 """Samples a loop's stack while its heartbeat is late, and at no other time."""
 
 import asyncio
-import time
 import weakref
 from collections.abc import Callable, Iterable
 from types import FrameType
@@ -10,6 +9,7 @@ from looptop_agent.heartbeat import Heartbeat
 from looptop_agent.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Mark, Message, now
 from looptop_agent.stacks import Frame, current_frames, describe_stack, in_asyncio, outwards
 from looptop_agent.threads import BusiestThread, thread_cpu_s
+from looptop_agent.unpatched import time
 
 _FASTEST_MS = 5.0
 _SLOWEST_MS = 50.0

@@ -22,6 +22,7 @@ from looptop_agent.gc_clock import GcClock
 from looptop_agent.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.outbox import Outbox
 from looptop_agent.protocol import now
+from looptop_agent.unpatched import _thread
 from looptop_agent.watchdog import Watchdog
 
 _SOURCE = 1
@@ -81,20 +82,20 @@ class Probe:
 
     def _on_start_or_stop(self, caller: FrameType | None) -> None:
         """A fixture's block stays open while its loop stops and starts, and the time between is not lag."""
-        if (heartbeat := self._heartbeats.get(threading.get_ident())) and not heartbeat.loop.is_running():
+        if (heartbeat := self._heartbeats.get(_thread.get_ident())) and not heartbeat.loop.is_running():
             self._stop_own_heartbeat()
         loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
         if isinstance(loop, asyncio.AbstractEventLoop) and self._only_loop in (None, loop):
             self._watch(loop, caller)
 
     def _watch(self, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
-        if threading.get_ident() not in self._heartbeats and keeps_real_time(loop):
+        if _thread.get_ident() not in self._heartbeats and keeps_real_time(loop):
             # A plain timer. The agent's own kind wraps the selector, and blocks that overlap would pile wrappers up.
             heartbeat = Heartbeat(self, loop, caller)
             self._heartbeats[heartbeat.ident] = heartbeat
 
     def _stop_own_heartbeat(self) -> None:
-        if heartbeat := self._heartbeats.pop(threading.get_ident(), None):
+        if heartbeat := self._heartbeats.pop(_thread.get_ident(), None):
             heartbeat.stop()
 
     def _run(self) -> None:

@@ -114,6 +114,7 @@ class Watcher {
       flushDue = at + FLUSH_MS;
       this.#outbox.seal();
       this.#server.send();
+      this.#server.mend(at);
     }
     // Waking is what an idle agent costs, so a flush waits for the next look at the loops if that is soon.
     return Math.min(due, flushDue + 2 * HEARTBEAT_MS);

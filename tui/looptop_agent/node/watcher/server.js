@@ -10,6 +10,7 @@ const { Reader } = require("./reader");
 /** @typedef {import("../protocol").Message} Message */
 
 const LONGEST_PATH_BYTES = 103; // Node would cut a longer one short, and listen somewhere else
+const MEND_MS = 2000;
 const SHARE_OF_DESCRIPTORS = 4; // readers get one in four, so that the app never runs out because of them
 const USUAL_DESCRIPTORS = 256;
 const WRITABLE_BY_OTHERS = 0o022;
@@ -19,6 +20,8 @@ class Server {
   #readers = new Set();
   /** @type {net.Server | null} */
   #listener = null;
+  #folder = "";
+  #mendDue = 0;
   #outbox;
   #hello;
   #onCommand;
@@ -36,10 +39,17 @@ class Server {
     this.#onCommand = onCommand;
   }
 
-  /** @param {string} folder */
+  /**
+   * It does nothing while the socket is in place.
+   * @param {string} folder
+   */
   listen(folder) {
     const file = path.join(folder, `${process.pid}.sock`);
+    this.#folder = folder;
+    this.#mendDue = now() + MEND_MS;
     try {
+      if (this.#listener?.listening && fs.existsSync(file)) return;
+      this.#listener?.close(); // first, since closing removes the file; its readers stay
       if (Buffer.byteLength(file) > LONGEST_PATH_BYTES || !prepareFolder(folder)) return;
       if (fs.lstatSync(file, { throwIfNoEntry: false })) fs.unlinkSync(file);
       this.#listener = net.createServer((socket) => this.#admit(socket)).on("error", () => {});
@@ -57,6 +67,14 @@ class Server {
    */
   dial(file, thresholdMs) {
     this.#admit(net.connect({ path: file })).thresholdMs = thresholdMs;
+  }
+
+  /**
+   * Makes the socket again if it was deleted, or could not be made.
+   * @param {number} at
+   */
+  mend(at) {
+    if (at >= this.#mendDue) this.listen(this.#folder);
   }
 
   lowestThresholdMs() {
