@@ -18,7 +18,7 @@ from looptop_agent.settings import Settings
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, metavar="-- COMMAND...")
+@click.argument("command", nargs=-1, metavar="-- COMMAND...", type=click.Path(readable=False))
 @watch_options
 @trace_sync_io_option
 @click.option("--allow-scenarios", is_flag=True, help="Let scenarios run in the command, each after a yes on screen.")
