@@ -100,6 +100,13 @@ def test_no_tcp_port_is_opened_and_a_signal_still_kills(node, tmp_path, spawn, s
     assert process.wait() == -signal.SIGTERM
 
 
+def test_nodes_test_runner_survives_a_stall_and_its_tests_are_watched(node, tmp_path):
+    busy = write_script(tmp_path, 'if (process.execArgv.includes("--test")) later(() => spin(300));', "busy.js")
+    tests = write_script(tmp_path, 'require("node:test")("slow", () => sleep(900).then(() => pause(300)));')
+    watched = watch(tmp_path, node, "--require", busy, "--test", tests)
+    assert (watched.status, watched.longest["site"]["function"]) == (0, "pause"), watched.stderr
+
+
 def test_it_works_beside_inspect(node, tmp_path):
     watched = watch(tmp_path, node, "--inspect=127.0.0.1:0", write_script(tmp_path, "later(() => spin(300));"))
     assert (watched.status, watched.longest["site"]["function"]) == (0, "spin")

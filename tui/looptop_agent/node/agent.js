@@ -2,6 +2,7 @@
 "use strict";
 
 const { isMainThread } = require("node:worker_threads");
+const { isTestRunner } = require("./launchers");
 const { wrapBlockers } = require("./loop/blockers");
 const { Counters } = require("./loop/counters");
 const { Heartbeat } = require("./loop/heartbeat");
@@ -51,7 +52,7 @@ class Undo {
 
 /** @param {boolean} onDemand whether to stay dormant while there is no reader */
 function start(onDemand = false) {
-  if (KEY in process) return;
+  if (KEY in process || isTestRunner()) return;
   const undo = new Undo();
   undo.ifItFails(() => startAgent(undo, onDemand));
 }

@@ -20,4 +20,17 @@ function isLauncher(script) {
   }
 }
 
-module.exports = { isLauncher };
+/** Node's own test runner has no inspector, and a Worker that connects to it there aborts the process. */
+function isTestRunner() {
+  if (!process.execArgv.some((flag) => /^--(test|watch)|config-file/.test(flag))) return false;
+  try {
+    const session = new (require("node:inspector").Session)();
+    session.connect();
+    session.disconnect();
+    return false; // such as with --test-isolation=none, where the tests run in this process
+  } catch {
+    return true;
+  }
+}
+
+module.exports = { isLauncher, isTestRunner };
