@@ -13,6 +13,8 @@ const Cell = Object.freeze({
   SCENARIO: 5, // the length in bytes of a request to run one
   ADOPTED: 6, // the watcher reads this mailbox
   CLOSED: 7, // the watcher reads it no more
+  NOTED: 8, // the ring holds more than beats
+  BELL: 9, // ends the watcher's nap
 });
 
 const CELL_BYTES = 64;
@@ -36,10 +38,12 @@ class Mailbox {
   #slots;
   #bytes;
   #request;
+  #latestBeat;
 
   constructor(memory = new SharedArrayBuffer(CELL_BYTES + REQUEST_BYTES + SLOTS * SLOT_BYTES)) {
     this.memory = memory;
-    this.cells = new Int32Array(memory, 0, CELL_BYTES / 4);
+    this.cells = new Int32Array(memory, 0, (CELL_BYTES - SLOT_BYTES) / 4);
+    this.#latestBeat = new Float64Array(memory, CELL_BYTES - SLOT_BYTES, 1);
     this.#slots = new Float64Array(memory, CELL_BYTES + REQUEST_BYTES);
     this.#bytes = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES);
     this.#request = Buffer.from(memory, CELL_BYTES, REQUEST_BYTES);
@@ -75,6 +79,7 @@ class Mailbox {
       this.#slots[slot] = bytes;
       this.#bytes.write(text, (slot + 1) * SLOT_BYTES);
       Atomics.store(this.cells, Cell.WRITTEN, slot + slotsForText(bytes));
+      Atomics.store(this.cells, Cell.NOTED, 1);
     } finally {
       this.posting = false;
     }
@@ -101,11 +106,24 @@ class Mailbox {
       slots[slot + 5] = running ? 1 : 0;
       Atomics.store(this.cells, Cell.WRITTEN, slot + BEAT_SLOTS);
     }
+    this.#latestBeat[0] = running ? at : 0;
     this.posting = false;
+  }
+
+  /** The time of the latest beat, or 0 if there is more to tell than that the loop runs. */
+  glance() {
+    return this.cells[Cell.NOTED] ? 0 : this.#latestBeat[0];
+  }
+
+  /** For whoever has just sent the watcher a message. */
+  ring() {
+    Atomics.store(this.cells, Cell.BELL, 1);
+    Atomics.notify(this.cells, Cell.BELL);
   }
 
   /** @returns {Note[]} */
   take() {
+    Atomics.store(this.cells, Cell.NOTED, 0);
     const slots = this.#slots;
     const end = Atomics.load(this.cells, Cell.WRITTEN);
     const notes = [];

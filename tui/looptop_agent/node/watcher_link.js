@@ -4,11 +4,10 @@
 const path = require("node:path");
 const threads = require("node:worker_threads");
 const { isLauncher } = require("./launchers");
-const { Cell } = require("./mailbox");
+const { Cell, Mailbox } = require("./mailbox");
 const { AGENT_KEY, EXIT_FLUSH_MS } = require("./protocol");
 const { nativeThreadId } = require("./thread_clock");
 
-/** @typedef {import("./mailbox").Mailbox} Mailbox */
 /** @typedef {import("./settings").Settings} Settings */
 /**
  * @typedef {object} Link
@@ -38,11 +37,12 @@ function startWatcher(mailbox, settings, onLost) {
   });
   watcher.on("error", () => {}).on("exit", onLost);
   watcher.unref();
-  if (!settings.onDemand) threads.setEnvironmentData(AGENT_KEY, settings);
+  if (!settings.onDemand) threads.setEnvironmentData(AGENT_KEY, { settings, memory });
 
   function close() {
     threads.setEnvironmentData(AGENT_KEY, /** @type {any} */ (undefined));
     watcher.postMessage("close");
+    mailbox.ring();
     // A script that ends before its loop has turned need not wait for the watcher to start.
     const worthWaiting = Atomics.load(cells, Cell.ADOPTED) || cells[Cell.WRITTEN];
     if (worthWaiting && watcher.threadId >= 0) Atomics.wait(cells, Cell.CLOSED, 0, EXIT_FLUSH_MS);
@@ -56,9 +56,10 @@ function startWatcher(mailbox, settings, onLost) {
  * @returns {Link | null} null in a thread that is not to be watched
  */
 function joinWatcher({ cells, memory }) {
-  const settings = /** @type {Settings | undefined} */ (threads.getEnvironmentData(AGENT_KEY));
+  const main = /** @type {{settings: Settings, memory: SharedArrayBuffer}=} */ (threads.getEnvironmentData(AGENT_KEY));
   // Only /proc tells a Worker that was terminated from one that is stuck.
-  if (!settings || isLoaderThread() || nativeThreadId() === null) return null;
+  if (!main || isLoaderThread() || nativeThreadId() === null) return null;
+  const mainMailbox = new Mailbox(main.memory);
 
   function keepInTouch() {
     if (!Atomics.load(cells, Cell.ADOPTED)) {
@@ -67,11 +68,12 @@ function joinWatcher({ cells, memory }) {
       const lobby = new threads.BroadcastChannel(AGENT_KEY);
       lobby.postMessage({ memory, threadId: threads.threadId });
       lobby.close();
+      mainMailbox.ring();
     }
     return !Atomics.load(cells, Cell.CLOSED);
   }
 
-  return { settings, keepInTouch, close() {} };
+  return { settings: main.settings, keepInTouch, close() {} };
 }
 
 /** Node runs module hooks in a Worker of its own, which waits with Atomics.wait. */

@@ -1,5 +1,5 @@
 // Wraps the native calls that are known to block, since a stack sample cannot see into them.
-// A wrapper is a Proxy, so the function's name, length and properties are still its own.
+// A wrapper keeps the function's name, length and properties.
 "use strict";
 
 const childProcess = require("node:child_process");
@@ -12,9 +12,11 @@ const zlib = require("node:zlib");
 /**
  * @typedef {object} Blocker
  * @property {string} name
- * @property {(args: unknown[]) => "slow" | "may-hang" | "quick"} outlook what is known before the call
+ * @property {(input: unknown) => "slow" | "may-hang" | "quick"} outlook what is known before the call
  * @property {boolean} traced whether --trace-sync-io lists it
  */
+/** @typedef {import("./sampler").Sampler} Sampler */
+/** @typedef {(original: Function, blocker: Blocker, hook: {sampler: Sampler | null}) => Function} Wrap */
 
 const BIG_TEXT = 1024 * 1024;
 const FILE_CALLS_THAT_MAY_HANG = /^(open|read|write|append|copy|cp|rm|glob|fsync|fdatasync)/;
@@ -24,7 +26,7 @@ const slow = () => /** @type {const} */ ("slow");
 const mayHang = () => /** @type {const} */ ("may-hang");
 const quick = () => /** @type {const} */ ("quick");
 /** @type {Blocker["outlook"]} */
-const bySize = (args) => (typeof args[0] === "string" && args[0].length >= BIG_TEXT ? "slow" : "quick");
+const bySize = (input) => (typeof input === "string" && input.length >= BIG_TEXT ? "slow" : "quick");
 
 /** @param {object} module */
 const syncCalls = (module) => Object.keys(module).filter((key) => key.endsWith("Sync"));
@@ -54,7 +56,7 @@ function* blockers() {
 }
 
 /**
- * @param {import("./sampler").Sampler} sampler
+ * @param {Sampler} sampler
  * @returns {() => void} takes the wrappers off
  */
 function wrapBlockers(sampler) {
@@ -70,29 +72,51 @@ function wrapBlockers(sampler) {
  * @param {object} owner
  * @param {string} key
  * @param {Blocker} blocker
- * @param {import("./sampler").Sampler} sampler
+ * @param {Sampler} sampler
  */
 function wrap(owner, key, blocker, sampler) {
   const original = Reflect.get(owner, key);
   if (typeof original !== "function") return () => {};
-  /** @type {ProxyHandler<Function>} */
-  const handler = {
+  const hook = { sampler: /** @type {Sampler | null} */ (sampler) };
+  // Servers call JSON for every request, and V8 cannot optimize a call through a Proxy.
+  const wrapper = (owner === JSON ? wrapJson : wrapInProxy)(original, blocker, hook);
+  Reflect.set(owner, key, wrapper);
+  return () => {
+    hook.sampler = null; // for those who kept the wrapper, or wrapped it in turn
+    if (Reflect.get(owner, key) === wrapper) Reflect.set(owner, key, original);
+  };
+}
+
+/** @type {Wrap} */
+function wrapInProxy(original, blocker, hook) {
+  return new Proxy(original, {
     apply(target, self, args) {
-      if (sampler.call !== null) return Reflect.apply(target, self, args);
-      sampler.enter(blocker, args);
+      const { sampler } = hook;
+      if (sampler?.call !== null) return Reflect.apply(target, self, args);
+      sampler.enter(blocker, args[0]);
       try {
         return Reflect.apply(target, self, args);
       } finally {
         sampler.leave();
       }
     },
+  });
+}
+
+/** @type {Wrap} */
+function wrapJson(original, blocker, hook) {
+  const wrapper = (/** @type {unknown[]} */ ...args) => {
+    const { sampler } = hook;
+    if (sampler?.call !== null) return Reflect.apply(original, JSON, args);
+    sampler.enter(blocker, args[0]);
+    try {
+      return Reflect.apply(original, JSON, args);
+    } finally {
+      sampler.leave();
+    }
   };
-  const wrapper = new Proxy(original, handler);
-  Reflect.set(owner, key, wrapper);
-  return () => {
-    handler.apply = undefined; // for those who kept the wrapper, or wrapped it in turn
-    if (Reflect.get(owner, key) === wrapper) Reflect.set(owner, key, original);
-  };
+  // Once bound it shows no source, like the built-in.
+  return Object.defineProperties(wrapper.bind(null), Object.getOwnPropertyDescriptors(original));
 }
 
 module.exports = { wrapBlockers };

@@ -6,6 +6,8 @@ const { clearInterval, setInterval } = require("node:timers");
 const { isMainThread, threadId } = require("node:worker_threads");
 const { HEARTBEAT_MS, now } = require("../protocol");
 
+const { nodeTiming } = performance;
+
 const CPU_SLACK_MS = 3;
 const LONGEST_LOADING_MS = 10_000;
 const LOADING = /^(FSReqPromise|FileHandleCloseReq|CloseReq)$/;
@@ -71,7 +73,7 @@ class Heartbeat {
   #begin() {
     const at = now();
     this.#at = at;
-    this.#idle = performance.nodeTiming.idleTime;
+    this.#idle = nodeTiming.idleTime;
     this.#cpu = this.#clock.read();
     const thread = isMainThread ? "main" : `worker ${threadId}`;
     this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, thread });
@@ -84,7 +86,7 @@ class Heartbeat {
    */
   #beat(since, running) {
     const at = now();
-    const idle = performance.nodeTiming.idleTime;
+    const idle = nodeTiming.idleTime;
     const waited = idle - this.#idle;
     // A thread that was hardly busy has used hardly any CPU, so an idle loop seldom needs to ask.
     this.#busySinceCpu += at - since - waited;

@@ -55,11 +55,11 @@ class Sampler {
 
   /**
    * @param {import("./blockers").Blocker} blocker
-   * @param {unknown[]} args
+   * @param {unknown} input its first argument
    */
-  enter(blocker, args) {
+  enter(blocker, input) {
     this.answer(); // a request from before the call must not be put down to it
-    const outlook = blocker.outlook(args);
+    const outlook = blocker.outlook(input);
     if (outlook === "slow" || (outlook === "may-hang" && this.#spare-- > 0))
       this.#guarded(this.#announce, blocker.name);
     if (this.#syncIo && blocker.traced) this.#guarded(this.#trace, blocker.name);

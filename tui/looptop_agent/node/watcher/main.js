@@ -84,10 +84,28 @@ class Watcher {
   #turn() {
     let due = now() + FLUSH_MS;
     try {
+      // These two are timed or felt, and come through this thread's event loop.
+      if (!this.#pool.isProbing && !this.#scenarios.length) this.#nap();
       due = this.#watch();
     } finally {
       this.#timer = setTimeout(() => this.#turn(), Math.max(Math.ceil(due - now()), 1));
     }
+  }
+
+  /**
+   * Waits outside the event loop until a flush is due, for as long as every loop beats on time.
+   * A wake-up costs by the code that it touches, and these touch next to none.
+   */
+  #nap() {
+    const { cells } = this.#mainMailbox;
+    const thresholdMs = this.#server.lowestThresholdMs();
+    const loops = [...this.#loops.values()];
+    for (let at = now(); at < this.#flushedAt + FLUSH_MS; at = now()) {
+      let due = this.#flushedAt + BATCH_MS;
+      for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(thresholdMs));
+      if (due <= at || Atomics.wait(cells, Cell.BELL, 0, due - at) !== "timed-out") break;
+    }
+    cells[Cell.BELL] = 0;
   }
 
   /** Gives the time of the next turn. */

@@ -19,6 +19,10 @@ class ThreadPool {
   /** @type {number | null} the longest wait since the last report; null before the first probe */
   #longest = null;
 
+  get isProbing() {
+    return this.#queuedAt !== null;
+  }
+
   /** @param {number} at */
   probe(at) {
     this.#due ??= at + FIRST_PROBE_MS;

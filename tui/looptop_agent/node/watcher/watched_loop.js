@@ -83,6 +83,14 @@ class WatchedLoop {
     return news;
   }
 
+  /**
+   * Before this time, there is no need to read or check.
+   * @param {number} thresholdMs
+   */
+  quietUntil(thresholdMs) {
+    return this.#trail?.due === null ? this.#mailbox.glance() + firstSampleMs(thresholdMs) : 0;
+  }
+
   /** @param {number} thresholdMs */
   read(thresholdMs) {
     for (const note of this.#mailbox.take()) {
