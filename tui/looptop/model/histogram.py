@@ -1,9 +1,9 @@
 """An HDR histogram of lag that counts the heartbeats a late one swallowed, and can forget them again."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 
 from hdrh.histogram import HdrHistogram
@@ -32,6 +32,28 @@ def _bin_ends() -> list[int]:
     return [bisect_left(counters, round(edge * _UNITS_A_MS), key=value_of) - 1 for edge in BIN_EDGES_MS[1:-1]]
 
 
+@cache
+def _counter_floors() -> list[int]:
+    histogram = _new_histogram()
+    return [histogram.get_value_from_index(counter) for counter in range(histogram.counts_len)]
+
+
+@lru_cache(maxsize=4)  # every frame adds the stall that is going on to several histograms, and takes it back
+def _spread(lag_ms: float, interval_ms: float) -> tuple[list[tuple[int, int]], int, int]:
+    """The counters that a late beat and those it swallowed fall in, how many beats they are, and their sum."""
+    floors, places, total_units = _counter_floors(), [], 0
+    left = beats = int(lag_ms // interval_ms) + 1
+    while left:
+        # Beats that the histogram cannot tell apart go in together, so an hour's stall is as cheap as a minute's.
+        together = min(left, max(1, int(lag_ms * _PRECISION / interval_ms)))
+        units = round(min(lag_ms, _LONGEST_MS) * _UNITS_A_MS)
+        places.append((bisect_right(floors, units) - 1, together))
+        total_units += units * together
+        left -= together
+        lag_ms = max(lag_ms - together * interval_ms, 0)
+    return places, beats, total_units
+
+
 class LagHistogram:
     def __init__(self, interval_ms: float) -> None:
         self._interval_ms = interval_ms
@@ -56,15 +78,12 @@ class LagHistogram:
 
     def add(self, lag_ms: float, times: int = 1) -> None:
         """-1 times takes back exactly what the same lag added."""
-        left = int(lag_ms // self._interval_ms) + 1
-        while left:
-            # Beats that the histogram cannot tell apart go in together, so an hour's stall is as cheap as a minute's.
-            together = min(left, max(1, int(lag_ms * _PRECISION / self._interval_ms)))
-            units = round(min(lag_ms, _LONGEST_MS) * _UNITS_A_MS)
-            self._histogram.record_value(units, times * together)
-            self._total_units += units * times * together
-            left -= together
-            lag_ms = max(lag_ms - together * self._interval_ms, 0)
+        places, beats, units = _spread(lag_ms, self._interval_ms)
+        counts = self._histogram.counts
+        for counter, together in places:
+            counts[counter] += times * together
+        self._histogram.total_count += times * beats
+        self._total_units += times * units
 
     def total_ms(self) -> float:
         self._catch_up()

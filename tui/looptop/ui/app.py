@@ -1,5 +1,6 @@
 """The dashboard: its keys, its tabs, and the timer that hands them a new view."""
 
+import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -240,6 +241,9 @@ def _mood(view: View) -> object:
 
 
 def run_dashboard(dashboard: Dashboard) -> None:
+    # Painting makes many short-lived objects. By default, collecting them is an eighth of the dashboard's CPU.
+    gc.freeze()
+    gc.set_threshold(5000)
     with surviving_hang_up():
         dashboard.run()
     if dashboard.return_code:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
@@ -94,7 +95,9 @@ def place_labels(labels: Iterable[tuple[int, str, Style]], width: int) -> Row:
 
 
 def runs_of(cells: Iterable[tuple[str, Style | None]]) -> Row:
-    return list(Segment.simplify(Segment(text, style) for text, style in cells))
+    # By identity, since comparing two styles is slow.
+    runs = (list(run) for _, run in groupby(cells, key=lambda cell: id(cell[1])))
+    return [Segment("".join([text for text, _ in run]), run[0][1]) for run in runs]
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,6 @@
 from itertools import zip_longest
 
+from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.content import Content
@@ -53,7 +54,7 @@ class Panel(Widget):
         self._drawn_at = self.view.snapshot.now
         changed = [y for y, (old, new) in enumerate(zip_longest(before, self._drawn)) if old != new]
         if changed:
-            self.refresh(Region(0, changed[0], width, changed[-1] - changed[0] + 1))
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def caption(self, title: str, subtitle: str = "") -> None:
         if (title, subtitle) != self._captions:
@@ -61,11 +62,9 @@ class Panel(Widget):
             self.border_title, self.border_subtitle = Content(title), Content(subtitle)
 
     def render_line(self, y: int) -> Strip:
-        return (
-            Strip(self._drawn[y] if y < len(self._drawn) else [])
-            .adjust_cell_length(self._width)
-            .apply_style(self._base)
-        )
+        # A Strip is costly to make, and each of its methods makes another.
+        row = Segment.adjust_line_length(self._drawn[y] if y < len(self._drawn) else [], self._width)
+        return Strip([Segment(text, self._base + style) for text, style, _ in row], self._width)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._width, self._base = self.size.width, self.rich_style  # each is slow to work out, so not for every line
