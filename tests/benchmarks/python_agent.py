@@ -1,4 +1,4 @@
-"""What the Python agent costs an idle loop, a stall, and a process that never runs a loop."""
+"""What the Python agent costs a stall, and a process that never runs a loop."""
 
 import os
 import subprocess
@@ -7,11 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from looptop.control.environment import with_agent
 from looptop_agent.settings import Settings
-from tests.benchmarks._measure import percent_of_a_core, show
+from tests.benchmarks._measure import show
 from tests.support.processes import LOOPTOP, RawReader, write_program
 
 IDLE = "async def main():\n print(os.getpid(), flush=True); await asyncio.sleep(600)\nrun(main())"
@@ -29,16 +27,6 @@ STALL = """
         print(lost / (last - began) * 100)
     run(main())
 """
-
-
-def idle(program, prefix):
-    with subprocess.Popen([*prefix, sys.executable, program], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
-        pid = int(run.stdout.readline())
-        time.sleep(1)
-        cpu = percent_of_a_core(pid, lambda: time.sleep(4))
-        memory = psutil.Process(pid).memory_info().rss / 2**20
-        run.terminate()
-    return cpu, memory
 
 
 def samples_of_a_healthy_loop(program):
@@ -60,12 +48,7 @@ def start_up_ms(environment):
 def main():
     watched = [*LOOPTOP, "run", "--"]
     with tempfile.TemporaryDirectory() as folder:
-        for runtime in ("asyncio", "uvloop"):
-            program = write_program(folder, IDLE, runtime)
-            rounds = [(idle(program, []), idle(program, watched)) for _ in range(2)]
-            show(f"idle agent CPU, {runtime}", [on[0] - off[0] for off, on in rounds], "%", 2)
-            show(f"agent memory, {runtime}", [on[1] - off[1] for off, on in rounds], "MB")
-        samples_of_a_healthy_loop(program)
+        samples_of_a_healthy_loop(write_program(folder, IDLE))
         program = write_program(folder, STALL)
         for seconds in ("0.2", "1.5"):
 
