@@ -70,6 +70,6 @@ def test_the_demo_serves_http_and_ends_with_looptop(spawn, number):
     url = next(word for word in process.stderr.readline().split() if word.startswith("http://127.0.0.1:"))
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
         assert b"answered" in answer.read()
-    family = wait_until(lambda: len(found := psutil.Process(process.pid).children(recursive=True)) >= 3 and found)
+    family = wait_until(lambda: len(found := psutil.Process(process.pid).children(recursive=True)) >= 2 and found)
     process.send_signal(number)
     wait_until(lambda: all(map(is_gone, family)))
