@@ -1,7 +1,9 @@
 """A program says and does the same with the agent as without it."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +129,19 @@ def test_a_forked_child_leaves_its_parents_socket_alone(start_app):
     assert app.stdout.readline() == "\n"
     with RawReader(path) as reader:
         assert reader.until("hello")["pid"] == app.pid
+
+
+def test_a_healthy_loop_lets_the_agents_thread_sleep(start_app):
+    process, path = start_app("looptop_agent.start()\nrun(until_told())", stdin=subprocess.PIPE)
+    with RawReader(path) as reader:
+        status = Path(f"/proc/{process.pid}/task/{reader.until('hello')['agent_thread']}/status")
+
+        def wakes_in_100_beats():
+            reader.seen.clear()
+            before = int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1])
+            reader.until("beats", lambda _: sum(len(each.get("beats", ())) for each in reader.seen) >= 100)
+            return int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1]) - before
+
+        # A thread that wakes by itself to look does so about 30 times. The first rounds may be history, or noisy.
+        wakes_in_100_beats()
+        assert any(0 < wakes_in_100_beats() < 18 for _ in range(10))

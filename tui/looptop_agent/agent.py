@@ -9,12 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 
+from looptop_agent.alarm import Alarm
 from looptop_agent.counters import Counters
 from looptop_agent.gc_clock import GcClock
 from looptop_agent.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.manners import ForkWarning, let_launcher_read_stacks
 from looptop_agent.outbox import Outbox
-from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Message, now
+from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Mark, Message, now
 from looptop_agent.scenarios import Scenarios
 from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.server import Server
@@ -32,6 +33,8 @@ _MEND_MS = 2000
 _EXIT_FLUSH_MS = 250
 _LOCK_WAIT_S = 0.02
 _REST_S = 0.005
+_IDLE_THREADS_S = 0.002
+_FEW_READERS = 4
 
 
 class Agent:
@@ -42,15 +45,15 @@ class Agent:
         settings = Settings() if on_demand else Settings.from_environment(os.environ)
         self._on_demand = on_demand
         self._dormant = on_demand is not None
-        self.on_orphan = on_orphan
+        self._on_orphan = on_orphan
         self.outbox = Outbox()
         self.fork_warning = ForkWarning()
         self._heartbeats: dict[int, Heartbeat] = {}  # by thread
         self._counters: dict[Heartbeat, Counters] = {}
         self._lock = _thread.allocate_lock()  # over the outbox's history and the server
         self._server = Server(self.outbox, self._hello, self._on_command)
-        self._flushed_at = self._count_due = now()
-        self.overdue_at = self._flushed_at + _OVERDUE_MS
+        self._alarm = Alarm(self._server.poller)
+        self._flushed_at = self._count_due = self.chores_due = now()
         self._mend_due = now() + _MEND_MS
         self._closed = False
         self._thread_id: int | None = None
@@ -79,8 +82,26 @@ class Agent:
             heartbeat.stop()
             self._flush_from_app()
 
-    def watches(self, heartbeat: Heartbeat) -> bool:
-        return self._heartbeats.get(heartbeat.ident) is heartbeat
+    def do_chores(self, heartbeat: Heartbeat, before: Mark) -> None:
+        """On a loop's thread, which has the GIL already, so that the agent's thread can sleep on."""
+        heartbeats, mark, late_ms = self._heartbeats.copy(), heartbeat.mark, self.watchdog.late_gap_ms
+        if heartbeats.pop(heartbeat.ident, None) is not heartbeat:
+            heartbeat.remove()
+            self._on_orphan(heartbeat.loop)
+            return
+        at = earliest = mark.at
+        # Sending lets go of the GIL. Beside a thread that computes, the loop would wait to get it back.
+        others_cpu_s = mark.process_cpu_s - before.process_cpu_s - (mark.cpu_s - before.cpu_s)
+        stands_in = self._alarm.fd and others_cpu_s < _IDLE_THREADS_S and len(self._server.readers) <= _FEW_READERS
+        # Even otherwise, it sends what is overdue: readers would take the silence for a stall.
+        patience_ms = _OVERDUE_MS if not stands_in else _EARLIEST_BATCH_MS if at - before.at < late_ms else 0
+        if at - self._flushed_at >= patience_ms:
+            self._flush(wait_s=0)
+        for other in heartbeats.values():
+            earliest = min(earliest, other.mark.at)
+        if stands_in and earliest + late_ms > at:
+            self._alarm.ring_in(min(earliest + late_ms, self._flushed_at + _OVERDUE_MS) - now())
+        self.chores_due = min(earliest + late_ms - 2 * HEARTBEAT_MS, self._flushed_at + _EARLIEST_BATCH_MS)
 
     def mend(self) -> None:
         self._mend_due = now() + _MEND_MS
@@ -103,15 +124,17 @@ class Agent:
                 for fd in full:
                     self._server.handle(fd)
         self._server.close(remove_socket=True)
+        self._alarm.close()
         self._lock.release()
 
     def disown(self) -> None:
         """In a forked child: the thread is gone, and the sockets are the parent's."""
-        self._closed, self.overdue_at = True, 0
+        self._closed, self.chores_due = True, 0
         self._heartbeats.clear()
         self.fork_warning.restore()
         self.gc_clock.remove()
         self._server.close(remove_socket=False)
+        self._alarm.close()
 
     def _start_thread(self) -> _thread.LockType:
         """The thread tells its id, which readers are greeted with, and then waits for the lock that is returned."""
@@ -159,13 +182,12 @@ class Agent:
     def _flush_from_app(self, wait_s: float = _LOCK_WAIT_S) -> None:
         """At once, since what the app does next may hold the GIL."""
         if self._server.readers:
-            self.flush(wait_s)
+            self._flush(wait_s)
 
-    def flush(self, wait_s: float) -> None:
+    def _flush(self, wait_s: float) -> None:
         if not self._closed and self._lock.acquire(timeout=wait_s):
             try:
                 self._flushed_at = now()
-                self.overdue_at = self._flushed_at + _OVERDUE_MS
                 self.outbox.seal()
                 self._server.send()
             finally:
@@ -185,7 +207,8 @@ class Agent:
                 time.sleep(BATCH_MS / 1000)
 
     def _sleep_until_read(self, follow_loops: Callable[[bool], None]) -> None:
-        self._dormant, self.overdue_at = True, float("inf")
+        self._dormant = True
+        self._alarm.close()
         follow_loops(False)
         self.gc_clock.remove()
         self._counters.clear()
@@ -209,14 +232,21 @@ class Agent:
     def _turn(self) -> None:
         at = now()
         sample_due, news = self.watchdog.check(self._heartbeats.copy().values(), at)
+        # Each of these may let go of the GIL for long, so the loops are looked at again before anything else.
         if news or at - self._flushed_at >= _EARLIEST_BATCH_MS:
-            if at >= self._count_due:
-                self._count(at)
-            self.flush(_LOCK_WAIT_S)
-            return  # sending let go of the GIL, perhaps for long: look at the loops again before anything else
-        if ready := self._server.poller.poll(max(min(sample_due, self._flushed_at + BATCH_MS) - now(), 0)):
+            self._flush(_LOCK_WAIT_S)
+        elif at >= self._count_due:
+            self._count(at)
+        else:
+            self._wait(min(sample_due, self._flushed_at + BATCH_MS))
+
+    def _wait(self, until: float) -> None:
+        if self._alarm.is_open():
+            self._alarm.ring_in(until - now())
+            until = self._count_due
+        if ready := [fd for fd, _ in self._server.poller.poll(max(until - now(), 0)) if fd != self._alarm.fd]:
             with self._lock:
-                for fd, _ in ready:
+                for fd in ready:
                     self._server.handle(fd)
                 self.watchdog.set_threshold(self._server.lowest_threshold_ms())
             time.sleep(_REST_S)  # however eager the readers, the app gets its GIL
@@ -225,6 +255,7 @@ class Agent:
         has_threads = len(app_threads()) > 1
         self._count_due = at + (_COUNT_POOLS_MS if has_threads or self._sync_io else _COUNT_MS)
         self.fork_warning.restore()
+        self._alarm.open()
         if at >= self._mend_due:
             self.mend()
         if has_threads:

@@ -29,11 +29,10 @@ class Host(Protocol):
     outbox: "Outbox"
     gc_clock: "GcClock"
     watchdog: "Watchdog"
-    overdue_at: float  # after this time, a beat flushes by itself, or leaves the loop if it is no longer watched
+    chores_due: float
 
-    def watches(self, heartbeat: "Heartbeat") -> bool: ...
-    def flush(self, wait_s: float) -> None: ...
-    def on_orphan(self, loop: asyncio.AbstractEventLoop, /) -> None: ...
+    def do_chores(self, heartbeat: "Heartbeat", before: Mark, /) -> None:
+        """Called by the first beat after `chores_due`."""
 
 
 def keeps_real_time(loop: asyncio.AbstractEventLoop) -> bool:
@@ -111,17 +110,9 @@ class Heartbeat:
             if at - before[0] >= agent.watchdog.late_gap_ms:
                 agent.watchdog.close_trail(self, before, mark)
             self._put((self.id, before, mark, running))
-            if at > agent.overdue_at and running:
-                self._help_out()
+            if at > agent.chores_due and running:
+                agent.do_chores(self, before)
             if self.greenlet is None and "greenlet" in sys.modules:
                 self.greenlet = _current_greenlet()
         except Exception:
             pass
-
-    def _help_out(self) -> None:
-        """The agent's thread has not flushed in time. A busy loop keeps the GIL from it, or it is gone."""
-        if self._agent.watches(self):
-            self._agent.flush(wait_s=0)  # or readers would take the silence for a stall
-        else:
-            self.remove()
-            self._agent.on_orphan(self.loop)

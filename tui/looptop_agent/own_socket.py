@@ -11,7 +11,7 @@ import struct
 from contextlib import suppress
 
 # The numbers that an app gets first are left to it. From 64 on, Linux would pause the app to grow its table.
-_LOWEST_NUMBER = 48
+LOWEST_NUMBER = 48
 # A non-blocking socket ignores its timeout, so that can hold a mark. Unlike fstat, reading it keeps the GIL.
 _MARK = _socket.SOL_SOCKET, _socket.SO_RCVTIMEO
 _TIMEVAL = struct.Struct("ll")
@@ -26,7 +26,7 @@ class OwnSocket:
     def __init__(self, fileno: int | None = None) -> None:
         self._socket = made = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, 0, fileno)
         with suppress(OSError):
-            self._socket = _socket.socket(fileno=fcntl.fcntl(made, fcntl.F_DUPFD_CLOEXEC, _LOWEST_NUMBER))
+            self._socket = _socket.socket(fileno=fcntl.fcntl(made, fcntl.F_DUPFD_CLOEXEC, LOWEST_NUMBER))
             made.close()
         self.fd = self._socket.fileno()
         self.was_taken = False  # closed by the app, not by us

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
 import sys
 
@@ -46,6 +47,7 @@ def start_peer(peer):
         tick()
     elif peer == "debug mode":
         asyncio.get_running_loop().set_debug(True)
+        logging.getLogger("asyncio").addHandler(logging.NullHandler())
     elif peer == "aiocop":
         import aiocop
 
@@ -56,6 +58,7 @@ def start_peer(peer):
     elif peer == "pyleak":
         import pyleak
 
+        logging.disable()  # the server waits for its turns, and pyleak would log that
         # Its default of 50 ms between checks would miss many stalls of 50 ms.
         return pyleak.no_event_loop_blocking(action="log", threshold=0.05, check_interval=0.01)
     return contextlib.nullcontext()
@@ -63,7 +66,7 @@ def start_peer(peer):
 
 async def main(app, peer=None):
     listener = socket.create_server(("127.0.0.1", 0))
-    with start_peer(peer):
+    async with start_peer(peer):
         serving = serve_fastapi(listener) if app == "fastapi" else serve_aiohttp(listener, TURNS * (app == "callbacks"))
         task = asyncio.create_task(serving)
         await asyncio.sleep(0)  # the task imports its framework

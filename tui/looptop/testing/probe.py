@@ -21,7 +21,7 @@ from looptop.wire.messages import PROTOCOL, Hello
 from looptop_agent.gc_clock import GcClock
 from looptop_agent.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.outbox import Outbox
-from looptop_agent.protocol import now
+from looptop_agent.protocol import Mark, now
 from looptop_agent.unpatched import _thread
 from looptop_agent.watchdog import Watchdog
 
@@ -32,8 +32,7 @@ class Probe:
     """To its heartbeats, it stands in for the agent. It watches the running loop or, without one, all that start."""
 
     def __init__(self, threshold_ms: float, running: asyncio.AbstractEventLoop | None) -> None:
-        self.overdue_at = float("inf")  # the model is told everything before it is asked, so a delay is no silence
-        self._finished = False
+        self.chores_due = float("inf")  # the model is told everything before it is asked, so nothing needs sending
         self.outbox = Outbox()
         self.gc_clock = GcClock(self.outbox.put)
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
@@ -63,7 +62,7 @@ class Probe:
         self._stop_listening()
         self._finishing.set()
         self._thread.join()
-        self._finished, self.overdue_at = True, 0
+        self.chores_due = 0
         self.gc_clock.remove()
         self._look()
         for scheduler in filter(None, self._schedulers.values()):
@@ -71,14 +70,9 @@ class Probe:
         self._model.apply(Finished(self._tell_model()))
         return self._model.snapshot()
 
-    def watches(self, heartbeat: Heartbeat) -> bool:
-        return not self._finished
-
-    def on_orphan(self, loop: asyncio.AbstractEventLoop) -> None:
+    def do_chores(self, heartbeat: Heartbeat, before: Mark) -> None:
         """A loop on another thread has outlived the block, and is let go."""
-
-    def flush(self, wait_s: float) -> None:
-        """There is no reader to send to."""
+        heartbeat.remove()
 
     def _on_start_or_stop(self, caller: FrameType | None) -> None:
         """A fixture's block stays open while its loop stops and starts, and the time between is not lag."""
