@@ -21,7 +21,7 @@ Or in code:
 In an image, use the path that you copy them to. Then: looptop attach PID"""
 
 
-@click.command()
+@click.command(short_help="Write both agents into a folder, for an image.")
 @click.argument("folder", type=PATH, metavar="DIR")
 def agent(folder: Path) -> int:
     """Write both agents into DIR, for an image or another environment."""

@@ -9,7 +9,7 @@ from looptop.errors import LooptopError, UsageError
 from looptop.model.candidate import Access
 
 
-@click.command()
+@click.command(short_help="Watch a running process and its children.")
 @click.argument("pid", type=click.IntRange(1, 2**31 - 1), required=False)
 @click.option("--inject", is_flag=True, help="Put an agent into the process and its children, where they have none.")
 @click.option("--socket", type=PATH, metavar="PATH", help="An agent's socket, instead of a PID.")

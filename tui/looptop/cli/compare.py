@@ -26,7 +26,7 @@ def _parse_value(given: str) -> tuple[str, float]:
         raise ValueError(f"{given!r} is not NAME=NUMBER, such as work_ms=500.") from None
 
 
-@click.command()
+@click.command(short_help="Run scenarios without the dashboard, and print a table.")
 @click.argument("names", nargs=-1, metavar="[SCENARIO]...")
 @runtime_option
 @click.option("--set", "values", type=_parse_value, multiple=True, metavar="NAME=NUMBER", help="Set a parameter.")

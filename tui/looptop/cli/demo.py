@@ -12,7 +12,7 @@ from looptop.lab.demo import Demo
 from looptop.lab.runtimes import RUNTIMES
 
 
-@click.command()
+@click.command(short_help="Watch a demo server, and block its loop with a key.")
 @runtime_option
 @click.option("--tour", is_flag=True, help="Walk through how an event loop behaves, a step at a time.")
 @workers_option

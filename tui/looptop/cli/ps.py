@@ -3,7 +3,7 @@ import click
 from looptop.cli.options import json_option
 
 
-@click.command()
+@click.command(short_help="List the processes that can be watched.")
 @json_option
 def ps(as_json: bool) -> int:
     """List Python and Node.js processes, and whether each can be watched. No process is touched."""

@@ -9,7 +9,7 @@ from looptop.control.signals import Signals
 from looptop.outputs.text import render_text
 
 
-@click.command()
+@click.command(short_help="Play a recording in the dashboard.")
 @click.argument("file", type=PATH)
 def replay(file: Path) -> int:
     """Play a recording in the dashboard. Without a terminal, print its report."""

@@ -10,7 +10,7 @@ from looptop.errors import LooptopError, UsageError
 from looptop.outputs.report_file import ReportFile, render
 
 
-@click.command()
+@click.command(short_help="Make a report from a recording.")
 @click.argument("file", type=PATH)
 @click.option("-o", "--output", type=PATH, metavar="OUT", help="Write it to a .html, .json, .folded or .txt file.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")

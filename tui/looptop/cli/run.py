@@ -17,7 +17,7 @@ from looptop.lab.service import all_folders, service_lab
 from looptop_agent.settings import Settings
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(short_help="Start a command and watch it.", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, metavar="-- COMMAND...", type=click.Path(readable=False))
 @watch_options
 @trace_sync_io_option

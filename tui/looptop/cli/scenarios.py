@@ -11,7 +11,7 @@ from looptop.scenario import Scenario
 from looptop.words import printable
 
 
-@click.command()
+@click.command(short_help="List ways to block a loop, and their fixes.")
 @runtime_option
 @scenarios_option
 @json_option

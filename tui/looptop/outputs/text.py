@@ -92,7 +92,10 @@ def _loop_summary(loop: LoopSnapshot) -> Iterator[str]:
     if lag := figures.lag:
         yield f"    lag p50 {millis(lag.p50)}, p90 {millis(lag.p90)}, p99 {millis(lag.p99)}, max {millis(lag.max)}"
     dropped = f", {count(loop.events_dropped, 'event')} dropped" if loop.events_dropped else ""
-    yield f"    ELU {percent(figures.elu)}, {figures.seen:,} of {figures.expected:,} heartbeats{dropped}"
+    if figures.expected:
+        yield f"    ELU {percent(figures.elu)}, {figures.seen:,} of {figures.expected:,} heartbeats{dropped}"
+    else:
+        yield f"    no heartbeat fell within the watch{dropped}"
 
 
 def _ranking(snapshot: Snapshot) -> Iterator[str]:
