@@ -1,4 +1,5 @@
 import os
+import re
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
@@ -11,7 +12,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from looptop.model.events import Excerpt
-from looptop.model.snapshot import Origin, Stall
+from looptop.model.snapshot import Origin, Place, Stall
 from looptop.outputs.bars import bar
 from looptop.outputs.text import owner, within
 from looptop.ui.palette import Palette
@@ -19,6 +20,7 @@ from looptop.words import duration, printable
 
 _SIDE_BY_SIDE = 130
 _HERE = os.environ.get("PWD", "\0").rstrip("/") + "/"
+_INSTALLED_IN = re.compile(r"^.*/(?:site-packages/|dist-packages/|node_modules/|(?=python3\.\d+t?/))")
 
 
 class StallDetail(VerticalScroll):
@@ -54,6 +56,12 @@ class StallDetail(VerticalScroll):
 def _nearby(file: str) -> str:
     """As the user would type it."""
     return printable(file.removeprefix(_HERE))
+
+
+def folder_of(place: Place) -> str:
+    """For a library, its package says more than where it is installed."""
+    file = place.file if place.origin is Origin.APP else _INSTALLED_IN.sub("", place.file)
+    return _nearby(file).rpartition("/")[0]
 
 
 def _account(stall: Stall, palette: Palette) -> Table:
@@ -118,6 +126,5 @@ def _stack(stall: Stall, palette: Palette) -> Iterator[Text]:
     for place in stall.stack:
         own = place.origin is Origin.APP
         mark = "▶" if place == stall.site else "•" if own else " "
-        folder = _nearby(place.file).rpartition("/")[0]
         name = f"{mark} {place.short}", palette.accent if own else palette.muted
-        yield Text.assemble(name, (f"  {folder}", palette.faint), no_wrap=True, overflow="ellipsis")
+        yield Text.assemble(name, (f"  {folder_of(place)}", palette.faint), no_wrap=True, overflow="ellipsis")
