@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from looptop.control.environment import with_agent
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 from tests.support.processes import ROOT, wait_until
 
 SERVERS = Path(__file__).with_name("servers")
@@ -40,7 +40,7 @@ def serving(language, app, tool, core=None):
     if core is not None:
         command = ["taskset", "--cpu-list", str(core), *command]
     peers = {"PYTHONPATH": str(PEERS), "NODE_PATH": str(PEERS / "node_modules")}
-    environment = with_agent(Settings()) if tool == WATCHED else os.environ | peers
+    environment = with_agent(AgentSettings()) if tool == WATCHED else os.environ | peers
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             port = int(process.stdout.readline())

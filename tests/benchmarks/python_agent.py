@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from looptop.control.environment import with_agent
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 from tests.benchmarks._measure import show
 from tests.support.processes import LOOPTOP, RawReader, write_program
 
@@ -30,7 +30,7 @@ STALL = """
 
 
 def samples_of_a_healthy_loop(program):
-    with subprocess.Popen([sys.executable, program], stdout=subprocess.PIPE, env=with_agent(Settings())) as run:
+    with subprocess.Popen([sys.executable, program], stdout=subprocess.PIPE, env=with_agent(AgentSettings())) as run:
         with RawReader(Path(os.environ["LOOPTOP_DIR"], f"{run.pid}.sock")) as reader:
             reader.until("beats", lambda _: sum(len(each.get("beats", ())) for each in reader.seen) >= 500)
         run.kill()
@@ -57,7 +57,9 @@ def main():
                     subprocess.check_output([*prefix, sys.executable, program, seconds], stderr=subprocess.DEVNULL)
                 )
 
-            show(f"a computing stall of {seconds} s is longer by", [lost(watched) - lost([]) for _ in range(5)], "%", 2)
-    on, off = with_agent(Settings()), dict(os.environ)
+            show(
+                f"a computing stall of {seconds} s is longer by", [lost(watched) - lost([]) for _ in range(15)], "%", 2
+            )
+    on, off = with_agent(AgentSettings()), dict(os.environ)
     added = [(start_up_ms(on) - start_up_ms(off) - start_up_ms(off) + start_up_ms(on)) / 2 for _ in range(40)]
     show("start-up added to a Python with no loop", added, "ms", 2)

@@ -97,9 +97,10 @@ def take_turns(servers, core, rounds):
 def measure_set(language, app, tools):
     cores = sorted(os.sched_getaffinity(0))
     with ExitStack() as stack:
-        servers = [stack.enter_context(serving(language, app, tool, cores[-1])) for tool in tools]
+        order = random.sample(range(len(tools)), len(tools))  # so that none is always started or finished first
+        servers = [stack.enter_context(serving(language, app, tools[at], cores[-1])) for at in order]
         take_turns(servers, cores[0], WARM_UP_ROUNDS[language])
-        return take_turns(servers, cores[0], ROUNDS)
+        return [rate for _, rate in sorted(zip(order, take_turns(servers, cores[0], ROUNDS), strict=True))]
 
 
 def compare(case, sets):

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from looptop.control.environment import with_agent
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 from tests.support.node import NODES, write_script
 from tests.support.processes import RawReader, write_program
 
@@ -77,7 +77,7 @@ def app_command(request, tmp_path):
 def start_app(spawn, app_command, socket_folder):
     """With its agent, and behind the given words, if any."""
     return lambda *before, **options: App(
-        spawn([*before, *app_command], **{"env": with_agent(Settings())} | options), socket_folder
+        spawn([*before, *app_command], **{"env": with_agent(AgentSettings())} | options), socket_folder
     )
 
 

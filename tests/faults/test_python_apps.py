@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from looptop.control.environment import with_agent
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 from tests.support.processes import RawReader, is_gone, marked_line, wait_until, watch, write_program
 
 STALL = """
@@ -105,7 +105,7 @@ def test_a_daemon_gets_a_socket_of_its_own_and_keeps_its_standard_streams(tmp_pa
         print(streams)
     """
     command = [python, write_program(tmp_path, source), tmp_path / "stop", tmp_path / "log"]
-    daemon = psutil.Process(int(subprocess.check_output(command, env=with_agent(Settings()))))
+    daemon = psutil.Process(int(subprocess.check_output(command, env=with_agent(AgentSettings()))))
     with RawReader(socket_folder / f"{daemon.pid}.sock") as reader:
         reader.until("beats")
     (tmp_path / "stop").touch()

@@ -13,7 +13,7 @@ from looptop.lab.demo import Demo
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.ui.show import dashboard_for
-from looptop_agent.settings import Settings as AgentSettings
+from looptop_agent.settings import AgentSettings
 from tests.support.processes import write_program
 
 

@@ -62,7 +62,7 @@ def test_in_a_service_each_run_is_confirmed(tmp_path):
     command = [*LOOPTOP, "run", "--allow-scenarios", "--", sys.executable, program]
     with Terminal(command, env={"TMPDIR": str(tmp_path)}) as terminal:
         terminal.expect("Blocking")
-        for key, answer in ("bn", "wy"):
+        for key, answer in ("bn", "b\r", "wy"):
             terminal.type(key)
             terminal.expect("cooperative")
             terminal.type(answer)

@@ -40,6 +40,10 @@ def percent(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:.0%}"
 
 
+def megabytes(size: float | None) -> str:
+    return UNKNOWN if size is None else f"{size / 2**20:,.0f} MB"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

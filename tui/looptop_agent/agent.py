@@ -19,7 +19,7 @@ from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Mark, Messag
 from looptop_agent.scenarios import Scenarios
 from looptop_agent.selector_heartbeat import begin_heartbeat
 from looptop_agent.server import Server
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 from looptop_agent.sync_io import SyncIoTracer
 from looptop_agent.threads import app_threads
 from looptop_agent.unpatched import _thread, time
@@ -42,7 +42,7 @@ class Agent:
         self, on_orphan: Callable[[AbstractEventLoop], None], on_demand: Callable[[bool], None] | None
     ) -> None:
         """With `on_demand`, the agent is dormant while it has no reader, and calls that as it wakes and sleeps."""
-        settings = Settings() if on_demand else Settings.from_environment(os.environ)
+        settings = AgentSettings() if on_demand else AgentSettings.from_environment(os.environ)
         self._on_demand = on_demand
         self._dormant = on_demand is not None
         self._on_orphan = on_orphan
@@ -147,7 +147,7 @@ class Agent:
             ready.acquire(timeout=0.1)
         return go
 
-    def _open_sockets(self, settings: Settings) -> None:
+    def _open_sockets(self, settings: AgentSettings) -> None:
         with self._lock:
             self._server.mend()
             if settings.launcher:

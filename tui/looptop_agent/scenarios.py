@@ -8,7 +8,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING
 
 from looptop_agent.protocol import Message
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 
 if TYPE_CHECKING:
     from looptop_agent.scenario_run import Runner
@@ -24,7 +24,7 @@ def scenario_files(folder: str, suffix: str = ".py") -> dict[str, str]:
 
 
 class Scenarios:
-    def __init__(self, settings: Settings, announce: Callable[[Message], None]) -> None:
+    def __init__(self, settings: AgentSettings, announce: Callable[[Message], None]) -> None:
         self._settings = settings
         self._modules: dict[str, str] = {}
         for folder in settings.scenario_folders:

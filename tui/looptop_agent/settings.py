@@ -7,7 +7,7 @@ from typing import NamedTuple
 from looptop_agent.protocol import DEFAULT_THRESHOLD_MS
 
 
-class Settings(NamedTuple):
+class AgentSettings(NamedTuple):
     launcher: str = ""  # the socket to dial
     launcher_pid: int = 0
     threshold_ms: float = DEFAULT_THRESHOLD_MS
@@ -26,7 +26,7 @@ class Settings(NamedTuple):
         }
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str]) -> "Settings":
+    def from_environment(cls, environment: Mapping[str, str]) -> "AgentSettings":
         return cls(
             launcher=environment.get("LOOPTOP_LAUNCHER", ""),
             launcher_pid=int(environment.get("LOOPTOP_LAUNCHER_PID") or 0),

@@ -2,9 +2,8 @@ import sys
 
 import click
 
-from looptop.cli.lab_options import load_option, scenarios_option, workers_option
+from looptop.cli.lab_options import load_option, runtime_option, scenarios_option, workers_option
 from looptop.cli.options import json_option
-from looptop.cli.runtime import runtime_option
 from looptop.control.signals import Signals
 from looptop.lab.catalogue import choose, read_catalogue
 from looptop.lab.compare import run_in_turn

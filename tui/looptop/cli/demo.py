@@ -3,9 +3,8 @@ from pathlib import Path
 import click
 
 from looptop.cli.console import say
-from looptop.cli.lab_options import load_option, scenarios_option, workers_option
+from looptop.cli.lab_options import load_option, runtime_option, scenarios_option, workers_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
-from looptop.cli.runtime import runtime_option
 from looptop.cli.session import Session
 from looptop.errors import UsageError
 from looptop.lab.demo import Demo

@@ -2,9 +2,16 @@ import click
 
 from looptop.cli.options import FOLDER
 from looptop.lab.catalogue import own_folders
+from looptop.lab.runtimes import RUNTIMES
 
 MAX_WORKERS = 16
 
+runtime_option = click.option(
+    "--runtime",
+    type=click.Choice(list(RUNTIMES), case_sensitive=False),
+    default="asyncio",
+    help="The kind of event loop.",
+)
 scenarios_option = click.option(
     "--scenarios",
     "folders",

@@ -14,7 +14,7 @@ from looptop.control.environment import with_agent
 from looptop.control.output_file import OutputFile
 from looptop.errors import LooptopError, UsageError
 from looptop.lab.service import all_folders, service_lab
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 
 
 @click.command(short_help="Start a command and watch it.", context_settings={"allow_interspersed_args": False})
@@ -39,7 +39,7 @@ def run(
     # Naming any root says that the rest is not the user's, so these are added only to roots of theirs.
     roots = map(Path, allowed if options.app_root else ())
     with Session(options, options.settings(*roots), relays=not options.has_dashboard) as session:
-        settings = Settings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io, allowed)
+        settings = AgentSettings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io, allowed)
         environment = with_agent(settings, command)
         if not options.has_dashboard:
             return _watch(session, Command(command, environment, close_fds=False))

@@ -3,9 +3,8 @@ import json
 import click
 
 from looptop.cli.console import say
-from looptop.cli.lab_options import scenarios_option
+from looptop.cli.lab_options import runtime_option, scenarios_option
 from looptop.cli.options import json_option
-from looptop.cli.runtime import runtime_option
 from looptop.lab.catalogue import read_catalogue
 from looptop.scenario import Scenario
 from looptop.words import printable

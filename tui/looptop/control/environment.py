@@ -7,14 +7,14 @@ from pathlib import Path
 
 import looptop_agent
 from looptop_agent.folder import socket_folder
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 
 _PYTHON_BOOT = Path(looptop_agent.__file__).with_name("boot")
 _NODE_BOOT = Path(looptop_agent.__file__).with_name("node") / "boot.js"
 _NODE_PERMISSION_FLAG = re.compile(r"(^|\s)--(experimental-)?permission(\s|$)")
 
 
-def with_agent(settings: Settings, command: Sequence[str] = ()) -> dict[str, str]:
+def with_agent(settings: AgentSettings, command: Sequence[str] = ()) -> dict[str, str]:
     environment = os.environ | settings.to_environment()
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_PYTHON_BOOT), os.environ.get("PYTHONPATH")]))
     if not uses_node_permissions(command):

@@ -21,7 +21,7 @@ from looptop.lab.runtimes import RUNTIMES
 from looptop.monitor import Monitor
 from looptop.scenario import NO_SCENARIOS
 from looptop.subject import Subject
-from looptop_agent.settings import Settings
+from looptop_agent.settings import AgentSettings
 
 _GRACE_S = 1  # it has nothing to save, and may be stuck
 
@@ -38,7 +38,7 @@ class Demo(Subject):
         self._runtime, self._folders, self._workers = runtime, folders, workers
         launcher = str(monitor.listen()), os.getpid(), monitor.settings.threshold_ms
         all_folders = str(RUNTIMES[runtime].folder), *folders
-        self._settings = Settings(*launcher, trace_sync_io, all_folders, warm_lab=True)
+        self._settings = AgentSettings(*launcher, trace_sync_io, all_folders, warm_lab=True)
         self.output = self._output = OutputFile(keep=False)
         # Ours, so that the URL is known at once and outlasts a restart.
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)

@@ -16,6 +16,7 @@ from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.monitor import Feed
 from looptop.subject import Subject
 from looptop.ui import plot
+from looptop.ui.key_repeat import KeyRepeat
 from looptop.ui.keys import Controls, live_controls
 from looptop.ui.palette import DARK, LIGHT
 from looptop.ui.screens.confirm import ConfirmScreen
@@ -26,7 +27,6 @@ from looptop.ui.screens.processes import ProcessesTab
 from looptop.ui.screens.stalls import StallsTab
 from looptop.ui.screens.tab import Tab
 from looptop.ui.terminal import surviving_hang_up
-from looptop.ui.trigger import Trigger
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import Banner
 from looptop.ui.widgets.key_bar import KeyBar
@@ -76,7 +76,7 @@ class Dashboard(App[None]):
         self._loop_id: str | None = None
         self._loop_was_chosen = False
         self._frozen: tuple[Snapshot, str | None] | None = None
-        self._trigger = Trigger()
+        self._key_repeat = KeyRepeat()
         self._notices_shown = 0
         self._calm_frame = 0.0
         for palette in (DARK, LIGHT):
@@ -147,7 +147,7 @@ class Dashboard(App[None]):
         self._show()
 
     def action_save(self) -> None:
-        if self._trigger.is_held_down("save", time.monotonic()):
+        if self._key_repeat.is_held_down("save", time.monotonic()):
             return
         try:
             self._monitor.save(path := Path(time.strftime("looptop-%Y%m%d-%H%M%S.rec")))

@@ -8,16 +8,12 @@ from looptop.model.health import SLOW_P99_MS
 from looptop.model.histogram import BIN_EDGES_MS, BINS_A_DECADE
 from looptop.model.history import History, Point
 from looptop.model.snapshot import Lag
-from looptop.words import clock, count, duration, percent
+from looptop.words import clock, count, duration, megabytes, percent
 
 _FLOOR_MS = 0.1
 _TIME_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 _MAX_TIME_TICKS = 8
 _READ_EVERY_MS = 2500  # a level holds until the next reading, but not for longer than this
-
-
-def _megabytes(size: float) -> str:
-    return f"{size / 2**20:,.0f} MB"
 
 
 def _whole(number: float) -> str:
@@ -27,8 +23,8 @@ def _whole(number: float) -> str:
 # Each level's title, its spelling, and the least that its axis reaches. The first two are shown even if unknown.
 _LEVELS: dict[str, tuple[str, Callable[[float], str], float]] = {
     "cpu": ("CPU", percent, 1),
-    "rss_bytes": ("Memory", _megabytes, 1),
-    "heap_bytes": ("Heap", _megabytes, 1),
+    "rss_bytes": ("Memory", megabytes, 1),
+    "heap_bytes": ("Heap", megabytes, 1),
     "handles": ("Handles", _whole, 1),
     "tasks": ("Tasks", _whole, 1),
     "connections": ("Connections", _whole, 1),
@@ -101,7 +97,7 @@ class Timeline:
             return max(100 * math.log10(max(lag, _FLOOR_MS) / _FLOOR_MS) / decades, 1)
 
         areas = {
-            kind: self._area([(at, height(lag)) for at, lag in lags if severity(lag, self._threshold) == kind], 0)
+            kind: self._area([(at, height(lag)) for at, lag in lags if _css_class(lag, self._threshold) == kind], 0)
             for kind in ("good", "warn", "bad")
         }
         ticks = [Tick(100 * power / decades, _round_duration(_FLOOR_MS * 10**power)) for power in range(1, decades + 1)]
@@ -140,7 +136,7 @@ class Timeline:
         return round(min(max(100 * (at - self._start) / self._span, 0), 100), 2)
 
 
-def severity(lag: float, threshold: float) -> str:
+def _css_class(lag: float, threshold: float) -> str:
     return "bad" if lag >= threshold else "warn" if lag >= SLOW_P99_MS else "good"
 
 
@@ -152,7 +148,7 @@ def histogram(lag: Lag, threshold: float) -> tuple[list[Column], list[Tick]]:
         low, high = BIN_EDGES_MS[index : index + 2]
         span = f"{duration(low) if index else 0} to {duration(max(high, lag.max) if high > 9999 else high)}"
         if beats:
-            kind, tip = severity(min(high * 0.99, lag.max), threshold), f"{span}: {count(beats, 'heartbeat')}"
+            kind, tip = _css_class(min(high * 0.99, lag.max), threshold), f"{span}: {count(beats, 'heartbeat')}"
             columns.append(Column(round(index * width, 2), round(100 * math.log1p(beats) / tallest, 1), kind, tip))
     edges = range(0, len(BIN_EDGES_MS), BINS_A_DECADE)
     return columns, [Tick(round(edge * width, 2), _round_duration(BIN_EDGES_MS[edge])) for edge in edges]

@@ -85,7 +85,7 @@ class LabDashboard(Dashboard):
     def action_load(self) -> None:
         if self._lab.load is None:
             self._tell("Load goes only to the demo's own server.")
-        elif not self._trigger.is_held_down("load", time.monotonic()):
+        elif not self._key_repeat.is_held_down("load", time.monotonic()):
             self._set_load(on=not self._lab.load.rate)
 
     def action_rate(self, direction: int) -> None:
@@ -96,7 +96,7 @@ class LabDashboard(Dashboard):
     def action_restart(self) -> None:
         if not self._lab.is_demo:
             self._tell("looptop restarts only the demo's server, never yours.")
-        elif not self._trigger.is_held_down("restart", time.monotonic()):
+        elif not self._key_repeat.is_held_down("restart", time.monotonic()):
             self._lab.restart()
             self._frozen, self._loop_was_chosen = None, False
             self._tell("Restarting the server.")
@@ -107,7 +107,7 @@ class LabDashboard(Dashboard):
             self._show()
 
     def _ask_for(self, scenarios: Sequence[Scenario]) -> None:
-        if self._trigger.is_held_down(" ".join(each.name for each in scenarios), time.monotonic()):
+        if self._key_repeat.is_held_down(" ".join(each.name for each in scenarios), time.monotonic()):
             return
         if refusal := self._refusal():
             self._tell(refusal)

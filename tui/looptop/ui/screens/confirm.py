@@ -8,7 +8,7 @@ from textual.widgets import Button, Static
 
 
 class ConfirmScreen(ModalScreen[bool]):
-    AUTO_FOCUS = "#yes"
+    AUTO_FOCUS = "#no"  # or the Enter that asked, if held down, would also consent
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),
         Binding("n,escape", "dismiss(False)"),

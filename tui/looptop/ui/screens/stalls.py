@@ -10,7 +10,7 @@ from looptop.ui.view import View
 from looptop.ui.widgets.stall_detail import StallDetail
 from looptop.ui.widgets.stall_list import StallList
 
-_DETAIL_EVERY_MS = 480
+_DETAIL_EVERY_MS = 500
 
 
 class StallsTab(Tab):

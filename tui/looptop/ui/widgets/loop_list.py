@@ -5,12 +5,13 @@ from rich.segment import Segment
 
 from looptop.model.health import severity
 from looptop.model.snapshot import LoopSnapshot, LoopState
+from looptop.model.timeline import SLOT_MS
 from looptop.outputs.bars import columns
 from looptop.ui.rows import Row, clip, fit, runs_of
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import MARKS
 from looptop.ui.widgets.row_list import RowList
-from looptop.words import UNKNOWN, count, duration, percent, printable
+from looptop.words import UNKNOWN, count, duration, megabytes, percent, printable
 
 _ENDED_STAY_MS = 10 * 60_000
 _SLOTS_A_CELL = 10
@@ -25,7 +26,7 @@ class LoopList(RowList[LoopSnapshot]):
 
     def items(self, view: View) -> Sequence[LoopSnapshot]:
         recent = view.snapshot.now - _ENDED_STAY_MS
-        loops = [loop for loop in view.snapshot.loops if view.ending or loop.timeline.last * 100 >= recent]
+        loops = [loop for loop in view.snapshot.loops if view.ending or loop.timeline.last * SLOT_MS >= recent]
         running = sum(loop.state is not LoopState.ENDED for loop in loops)
         self.caption(
             "Loops, the worst first",
@@ -50,7 +51,7 @@ class LoopList(RowList[LoopSnapshot]):
         running = item.state is LoopState.RUNNING
         health = f"{MARKS[item.health]} {item.health}" if running else f"○ {item.state}"
         name = item.runtime + ("" if item.on_main_thread else f" {item.thread}")
-        memory = f"{process.rss_bytes / 2**20:,.0f} MB" if process and process.rss_bytes else UNKNOWN
+        memory = megabytes(process.rss_bytes if process else None)
         usage = f"{percent(item.elu_now):>6}{percent(process.cpu if process else None):>6}{memory:>9}"
         latest = item.stalls[-1] if item.stalls and width > 100 else None
         row = [

@@ -7,7 +7,7 @@ from looptop.ui.rows import Row, join
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
 from looptop.wire.messages import Counters, Pool
-from looptop.words import UNKNOWN, duration, percent, printable
+from looptop.words import UNKNOWN, duration, megabytes, percent, printable
 
 _LONG_WAIT_MS = 50
 
@@ -15,7 +15,7 @@ _LONG_WAIT_MS = 50
 class ProcessFigures(Panel):
     """What lag does not show."""
 
-    EVERY_MS = 480
+    EVERY_MS = 500
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         loop = view.loop
@@ -26,10 +26,10 @@ class ProcessFigures(Panel):
         process, counters = loop.process, loop.counters
         usage = [
             _figure("CPU", percent(process.cpu if process else None), palette),
-            _figure("RSS", _megabytes(process.rss_bytes if process else None), palette),
+            _figure("RSS", megabytes(process.rss_bytes if process else None), palette),
         ]
         if counters and counters.heap:
-            usage.append(_figure("heap", _megabytes(counters.heap.used), palette))
+            usage.append(_figure("heap", megabytes(counters.heap.used), palette))
         counts = [
             _pending_work(counters, palette),
             _figure(
@@ -56,10 +56,6 @@ class ProcessFigures(Panel):
 
 def _number(value: int | None) -> str:
     return UNKNOWN if value is None else f"{value:,}"
-
-
-def _megabytes(size: int | None) -> str:
-    return f"{size / 2**20:,.0f} MB" if size else UNKNOWN
 
 
 def _figure(name: str, value: str, palette: Palette, style: Style | None = None) -> Row:

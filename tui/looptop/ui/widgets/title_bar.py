@@ -22,6 +22,8 @@ class TitleBar(Panel):
             place = [each.id for each in loops].index(view.loop.id) + 1
             which = f" · {place}/{len(loops)}" if len(loops) > 1 else ""
             name = loop_name(view.loop)
+            if len(name + which) > room:
+                name = name.removeprefix("pid ")
             right = [
                 Segment(f"{fit(name, room - len(which)).rstrip()}{which} ", clickable(palette.plain, "app.step(1)"))
             ]

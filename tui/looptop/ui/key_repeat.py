@@ -3,7 +3,7 @@
 _REPEAT_S = 0.7  # longer than a keyboard's delay before it repeats
 
 
-class Trigger:
+class KeyRepeat:
     def __init__(self) -> None:
         self._last_press: tuple[str, float] = ("", 0.0)
 
