@@ -136,9 +136,9 @@ async def tour() -> None:
 
 
 async def main() -> None:
-    await live((120, 40), "live.svg")
+    await live((120, 40), "live.svg", "z")
     await live((80, 24), "live-80x24.svg")
-    await live((120, 40), "live-light.svg", "t", "l")
+    await live((120, 40), "live-light.svg", "z", "t", "l")
     await film()
     await lab_and_stalls()
     await tour()

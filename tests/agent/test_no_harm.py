@@ -70,6 +70,15 @@ PROGRAMS = {
             await (kept := numbers()).__anext__()
         run(main())
     """,
+    "objects keep CPython's fast layout, without a dict": """
+        import gc
+        async def main():
+            await asyncio.sleep(0.3)
+            loop = asyncio.get_running_loop()
+            for owner, name in (loop, "_ready"), (loop._selector, "_fd_to_key"):
+                print(any(type(held) is dict and name in held for held in gc.get_referents(owner)))
+        run(main())
+    """,
     "a loop with a made-up clock": """
         class Frozen(asyncio.SelectorEventLoop):
             def time(self): return 0

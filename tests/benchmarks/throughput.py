@@ -5,7 +5,7 @@ of 40 ms, so every variant meets the same noise. A variant's throughput is its r
 its whole process used in its turns: the agent's threads are charged to it, and other programs on the core are not.
 No two processes are laid out or compiled alike, so this is done with several sets of fresh ones.
 
-CASES=express,aiohttp chooses cases, and SETS=8 takes more sets.
+CASES=express,aiohttp chooses cases, and SETS=12 takes more sets.
 """
 
 import os
@@ -34,8 +34,8 @@ CASES = {
 }
 PEERS = {"python": ["debug mode", "aiocop", "pyleak"], "node": ["monitorEventLoopDelay", "blocked-at"]}
 # V8 goes on compiling for seconds.
-WARM_UP_ROUNDS = {"python": 3, "node": 30}
-ROUNDS = 25
+WARM_UP_ROUNDS = {"python": 3, "node": 100}
+ROUNDS = {"python": 40, "node": 100}
 TURN_S = 0.04
 CONNECTIONS = 16
 # The heartbeat's CPU is counted while a server finishes its last requests, so that time is kept short.
@@ -100,7 +100,7 @@ def measure_set(language, app, tools):
         order = random.sample(range(len(tools)), len(tools))  # so that none is always started or finished first
         servers = [stack.enter_context(serving(language, app, tools[at], cores[-1])) for at in order]
         take_turns(servers, cores[0], WARM_UP_ROUNDS[language])
-        return [rate for _, rate in sorted(zip(order, take_turns(servers, cores[0], ROUNDS), strict=True))]
+        return [rate for _, rate in sorted(zip(order, take_turns(servers, cores[0], ROUNDS[language]), strict=True))]
 
 
 def compare(case, sets):

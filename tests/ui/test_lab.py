@@ -62,7 +62,7 @@ def test_in_a_service_each_run_is_confirmed(tmp_path):
     command = [*LOOPTOP, "run", "--allow-scenarios", "--", sys.executable, program]
     with Terminal(command, env={"TMPDIR": str(tmp_path)}) as terminal:
         terminal.expect("Blocking")
-        for key, answer in ("bn", "b\r", "wy"):
+        for key, answer in ("bn", "c\r", "wy"):
             terminal.type(key)
             terminal.expect("cooperative")
             terminal.type(answer)
@@ -70,6 +70,7 @@ def test_in_a_service_each_run_is_confirmed(tmp_path):
         terminal.expect("max lag")
         assert "worker" in terminal.text
         assert "blocking" not in terminal.text
+        assert "chunked" not in terminal.text
         terminal.type("R")
         terminal.expect("never yours")
 

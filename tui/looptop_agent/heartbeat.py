@@ -37,9 +37,11 @@ class Host(Protocol):
 
 def keeps_real_time(loop: asyncio.AbstractEventLoop) -> bool:
     """Test loops with a made-up clock jump to their next timer, so a heartbeat would change what they do."""
-    if "time" in getattr(loop, "__dict__", ()):
+    # Not through the loop's __dict__: once that has been asked for, CPython is slower at all its attributes.
+    clock = loop.time
+    if getattr(clock, "__self__", None) is not loop:
         return False
-    return is_uvloop(loop) or type(loop).time is asyncio.BaseEventLoop.time
+    return is_uvloop(loop) or getattr(clock, "__func__", None) is asyncio.BaseEventLoop.time
 
 
 def _current_greenlet() -> Any:

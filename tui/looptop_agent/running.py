@@ -24,6 +24,8 @@ def _held_by(frame: FrameType) -> Iterator[object]:
         return
     for value in [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]:
         yield value
+        if issubclass(type(value), asyncio.AbstractEventLoop):
+            continue  # asking for its __dict__ would slow it down for good
         try:
             attributes = object.__getattribute__(value, "__dict__")
         except AttributeError:

@@ -25,8 +25,8 @@ class SelectorHeartbeat(Heartbeat):
 
     def _measure_idle(self) -> Callable[[], float]:
         self._selector = selector = self.loop._selector  # type: ignore[attr-defined]
-        self._shadowed = vars(selector).get("select")
         self._wait = wait = selector.select
+        self._shadowed = None if getattr(wait, "__func__", None) is type(selector).select else wait
         plain_epoll = type(selector).__name__ == "EpollSelector" and self._shadowed is None
         # epoll reports an event until it is handled, so it can be looked at without the selector's own work.
         self._peek: Callable[[float, int], Any] | None = selector._selector.poll if plain_epoll else None
@@ -77,7 +77,7 @@ class SelectorHeartbeat(Heartbeat):
 
     def remove(self) -> None:
         super().remove()
-        if vars(self._selector).get("select") is self._wrapper:
+        if self._selector.select is self._wrapper:
             del self._selector.select
             if self._shadowed is not None:
                 self._selector.select = self._shadowed
