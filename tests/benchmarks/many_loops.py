@@ -26,6 +26,6 @@ def main():
             for tab in ("Live", "Processes"):
                 terminal.type(terminal.text.partition(f" {tab}")[0][-1])
                 terminal.watch_for(1)
-                cpu = [percent_of_a_core(terminal.process.pid, lambda: terminal.watch_for(4)) for _ in range(2)]
+                cpu = [percent_of_a_core(terminal.process.pid, lambda: terminal.watch_for(4)) for _ in range(5)]
                 show(f"64 loops, {tab} tab: dashboard CPU", cpu, "%")
                 show(f"64 loops, {tab} tab: key answered", list(key_answers(terminal, rounds=10)), "ms")

@@ -15,6 +15,7 @@ import psutil
 
 from looptop.model.events import Connected, Disconnected, Event, Excerpt, Heard, Notice, SourceRead, Tick
 from looptop.sources.clock import now
+from looptop.sources.connections import ConnectionCounter
 from looptop.sources.link import Link
 from looptop.sources.observer import SILENT_MS, Observer
 from looptop.sources.scheduler import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
@@ -45,6 +46,7 @@ class Collector:
         self._new_links: SimpleQueue[Link] = SimpleQueue()
         self._observers: dict[int, Observer] = {}
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
+        self._connections = ConnectionCounter()
         self._tick_due = now()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
@@ -165,7 +167,8 @@ class Collector:
                 self._sink.apply(event)
                 if isinstance(event, Connected) and link.local_pid:
                     with suppress(psutil.Error):
-                        self._observers[link.source] = Observer(link.source, link.local_pid, event.hello, self._helpers)
+                        about = link.source, link.local_pid, event.hello
+                        self._observers[link.source] = Observer(*about, self._helpers, self._connections)
         except ProtocolError as error:
             self.failure = f"{link.name} {error}"
             self._sink.apply(Notice(self.failure))

@@ -13,7 +13,7 @@ from looptop.sources.procfs import own_pid, peer_pid
 from looptop.wire.framing import Decoder, Malformed, encode
 from looptop.wire.messages import Beats, Command, Hello, Message
 
-_READ_BYTES = 256 * 1024
+_READ_BYTES = 96 * 1024  # from 128 KB on, malloc would map new memory for every read
 _SAME_CLOCK_MS = 60_000
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 
 from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading, SourceRead
+from looptop.sources.connections import ConnectionCounter
 from looptop.sources.process_stats import ProcessStats
 from looptop.sources.procfs import root_of
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
@@ -26,12 +27,12 @@ _FAILED_DUMPS = 6
 class Observer:
     """Raises psutil.Error if the process has already gone."""
 
-    def __init__(self, source: int, pid: int, hello: Hello, helpers: Executor) -> None:
+    def __init__(self, source: int, pid: int, hello: Hello, helpers: Executor, connections: ConnectionCounter) -> None:
         process = psutil.Process(pid)
         self._source, self._pid, self._hello, self._helpers = source, pid, hello, helpers
         self._started = _start_time(process)
         self._root = str(root_of(pid))
-        self._stats = ProcessStats(source, process)
+        self._stats = ProcessStats(source, process, connections)
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
         self._probes: dict[int, SchedulerProbe | None] = {}

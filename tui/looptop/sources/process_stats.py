@@ -1,23 +1,18 @@
-"""CPU, memory and connections of one process, through psutil."""
-
-from contextlib import suppress
+"""CPU, memory and connections of one process."""
 
 import psutil
 
 from looptop.model.events import ProcessReading
 from looptop.sources.clock import now
-
-_CONNECTIONS_EVERY_MS = 2000
-_CONNECTIONS_COST_SHARE = 0.005  # counting reads the host's whole table of sockets
+from looptop.sources.connections import ConnectionCounter
 
 
 class ProcessStats:
-    def __init__(self, source: int, process: psutil.Process) -> None:
+    def __init__(self, source: int, process: psutil.Process, connections: ConnectionCounter) -> None:
         self._source = source
         self._process = process
         self._has_baseline = False
-        self._connections: int | None = None
-        self._connections_due = 0.0
+        self._connections = connections
 
     def read(self) -> ProcessReading | None:
         process = self._process
@@ -29,12 +24,4 @@ class ProcessStats:
         if not rss:  # it has just ended, and the last picture should stay
             return None
         known_cpu, self._has_baseline = cpu if self._has_baseline else None, True
-        return ProcessReading(self._source, now(), known_cpu, rss, threads, self._count_connections())
-
-    def _count_connections(self) -> int | None:
-        if (began := now()) >= self._connections_due:
-            with suppress(psutil.Error):
-                found = self._process.net_connections("tcp")
-                self._connections = sum(each.status == psutil.CONN_ESTABLISHED for each in found)
-            self._connections_due = began + max(_CONNECTIONS_EVERY_MS, (now() - began) / _CONNECTIONS_COST_SHARE)
-        return self._connections
+        return ProcessReading(self._source, now(), known_cpu, rss, threads, self._connections.count(process.pid))

@@ -6,11 +6,12 @@ import re
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_TCP_LISTEN = "0A"
+_TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
 _UNIX_LISTEN = b"00010000"
 
 
@@ -129,13 +130,23 @@ class Listener(NamedTuple):
 def tcp_listeners(pid: int) -> list[Listener]:
     """Everything that listens in the process's network namespace. psutil sees only our own."""
     own, found = set(descriptors(pid).values()), []
+    for local, descriptor in _tcp_sockets(pid, _TCP_LISTEN):
+        address, port = local.split(":")
+        words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
+        host = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
+        found.append(Listener(str(host), int(port, 16), descriptor in own))
+    return found
+
+
+def tcp_connections(pid: int) -> set[str]:
+    """Those of the process's whole network namespace, named as descriptors() names them."""
+    return {descriptor for _, descriptor in _tcp_sockets(pid, _TCP_ESTABLISHED)}
+
+
+def _tcp_sockets(pid: int, state: str) -> Iterator[tuple[str, str]]:
     for table in ("tcp", "tcp6"):
         with suppress(OSError):
             for line in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
                 fields = line.split()
-                if fields[3] == _TCP_LISTEN:
-                    address, port = fields[1].split(":")
-                    words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
-                    host = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
-                    found.append(Listener(str(host), int(port, 16), f"socket:[{fields[9]}]" in own))
-    return found
+                if fields[3] == state:
+                    yield fields[1], f"socket:[{fields[9]}]"
