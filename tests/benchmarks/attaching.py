@@ -16,7 +16,7 @@ from tests.support.services import Load, service_command
 from tests.support.terminal import Terminal
 
 VISITS = int(os.environ.get("VISITS", "50"))
-FRESH_SERVERS = 3
+FRESH_SERVERS = 9
 
 
 def visit(process):

@@ -116,7 +116,13 @@ class LagHistogram:
         return Lag(percentile(50), percentile(90), percentile(99), max_ms, bins)
 
     def _catch_up(self) -> None:
+        counts, floors, interval_ms = self._histogram.counts, _counter_floors(), self._interval_ms
         for gap, times in self._waiting.items():
-            if times:
-                self.add(max(gap - self._interval_ms, 0), times)
+            if (lag_ms := gap - interval_ms) >= interval_ms:
+                self.add(lag_ms, times)
+            else:  # it swallowed none, like nearly all
+                units = round(lag_ms * _UNITS_A_MS) if lag_ms > 0 else 0
+                counts[bisect_right(floors, units) - 1] += times
+                self._histogram.total_count += times
+                self._total_units += times * units
         self._waiting.clear()

@@ -14,8 +14,8 @@ from looptop.wire.messages import Beats, Counters, Loop, Sample
 MAX_RESTING_LOOPS = 128
 _KEEP_LATEST_RESTING = 32
 _MAX_NOTICES = 20
-_GLANCE_MS_A_LOOP = 30
-_STALEST_MS = 2000
+_GLANCE_MS_A_LOOP = 45
+_STALEST_MS = 3000
 
 
 class Model:
@@ -88,7 +88,7 @@ class Model:
         return self._assemble([loop.snapshot(self._now) for _, loop in self._loops()])
 
     def glance(self, loop_id: str | None) -> Snapshot:
-        """For a screen that shows one loop. Among many others, those that are calm may be a second or two old."""
+        """For a screen that shows one loop. Among many others, those that are calm may be a few seconds old."""
         stale_ms = min(self.loop_count * _GLANCE_MS_A_LOOP, _STALEST_MS)
         return self._assemble([loop.glance(self._now, stale_ms * (loop.id != loop_id)) for _, loop in self._loops()])
 

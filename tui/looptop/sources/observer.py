@@ -68,7 +68,7 @@ class Observer:
                 self._stopped = any(reading.stopped for reading in readings[-1:])
                 yield from readings
         if self._reading is None and at >= self._stats_due:
-            self._stats_due = at + max(_STATS_EVERY_MS, 5 * calm_every_ms)
+            self._stats_due = at + max(_STATS_EVERY_MS, 9 * calm_every_ms)
             self._reading = self._helpers.submit(self._stats.read)
 
     def dump_if_silent(self, at: float, silence: float) -> None:
