@@ -60,10 +60,10 @@ def main():
     show("first frame", list(first_frames()), "ms", 0)
     with Terminal([*LOOPTOP, "demo"]) as terminal:
         pid = terminal.process.pid
-        terminal.watch_for(3)
+        terminal.watch_for(60)  # until the timeline is full
         show("dashboard CPU, idle loop", [percent_of_a_core(pid, lambda: terminal.watch_for(4)) for _ in range(3)], "%")
         show(
-            "dashboard CPU, during b, c and w", [percent_of_a_core(pid, lambda: play(terminal)) for _ in range(2)], "%"
+            "dashboard CPU, during b, c and w", [percent_of_a_core(pid, lambda: play(terminal)) for _ in range(5)], "%"
         )
         show("key answered", list(key_answers(terminal)), "ms")
         show("dashboard memory", [psutil.Process(pid).memory_info().rss / 2**20], "MB")

@@ -137,6 +137,13 @@ async def test_help_themes_and_any_size(dashboard):
         await user.sees("Heartbeats", "q Quit")
 
 
+def test_a_column_of_the_chart_looks_the_same_wherever_it_has_scrolled_to():
+    plot.load()
+    shares = [0.0, 0.3, 0.6, 0.6, None, 1.0]
+    assert plot.area(shares, 2) == [" ▄▐", "▟█▐"]
+    assert plot.area([*shares[2:], 0.3, None], 2) == ["▄▐ ", "█▐▌"]
+
+
 def test_the_chart_survives_what_would_abort_plotext():
     plot.load()
     rows = plot.area([math.nan, math.inf, None, -1, 1e300, 1e300], 4)

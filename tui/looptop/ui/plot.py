@@ -2,10 +2,15 @@
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 DOTS_A_CELL = 2
+
+_Levels = tuple[int, int]
+_Column = tuple[str, ...]
 
 _plotext: Any = None
 
@@ -25,17 +30,39 @@ def is_loaded() -> bool:
 def area(shares: Sequence[float | None], height: int) -> list[str]:
     """Rows of a filled chart, top first, with two values to a cell. A share of 1 reaches the top."""
     width = len(shares) // DOTS_A_CELL
-    # plotext aborts the whole process on a NaN, or on a point far beyond the limits.
-    points = [(x + 0.5, min(max(y, 0.001), 0.999)) for x, y in enumerate(shares) if y is not None and math.isfinite(y)]
-    if not points or not is_loaded() or width < 2 or height < 2:
+    if not is_loaded() or width < 2 or height < 2:
         return [" " * width] * height
+    levels = [_level(share, height * DOTS_A_CELL) for share in shares]
+    cells = list(zip(levels[::2], levels[1::2], strict=False))
+    known = _known_columns(height)
+    if new := list(set(cells) - known.keys()):
+        known.update(zip(new, _draw_columns(new, height), strict=False))
+    return ["".join(row) for row in zip(*(known[cell] for cell in cells), strict=True)]
+
+
+def _level(share: float | None, dots: int) -> int:
+    """How many dots are filled. plotext aborts the whole process on a NaN, or on a point far beyond the limits."""
+    if share is None or not math.isfinite(share):
+        return 0
+    return min(int(min(max(share, 0), 1) * dots) + 1, dots)
+
+
+@lru_cache(maxsize=4)
+def _known_columns(height: int) -> dict[_Levels, _Column]:
+    """A chart that scrolls is nearly all columns that were drawn before, and drawing is slow."""
+    return {(0, 0): (" ",) * height}
+
+
+def _draw_columns(cells: list[_Levels], height: int) -> Iterator[_Column]:
+    width = len(cells) + 1  # plotext needs two
+    points = [(x + 0.5, level - 0.5) for x, level in enumerate(chain.from_iterable(cells)) if level]
     figure = _plotext.figure
     figure.clear()
     figure.plot_size(width, height)
     figure.axes(False)
-    figure.ruler("x").lim(0, len(shares)).alignment(lim="edge").ticks([])
-    figure.ruler("y").lim(0, 1).alignment(lim="edge").ticks([])
+    figure.ruler("x").lim(0, width * DOTS_A_CELL).alignment(lim="edge").ticks([])
+    figure.ruler("y").lim(0, height * DOTS_A_CELL).alignment(lim="edge").ticks([])
     signal = figure.signal([x for x, _ in points], [y for _, y in points], marker="hd")
     signal.fillx()
     figure.draw(signal)
-    return str(figure.build().string(colorless=True)).split("\n")[:height]
+    return zip(*str(figure.build().string(colorless=True)).split("\n")[:height], strict=True)
