@@ -76,6 +76,23 @@ def test_start_up_is_not_lag(node, tmp_path, name, load):
     assert loop["heartbeats"]["seen"] > 10
 
 
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [("a.test.js", 'const test = require("node:test")'), ("a.test.mjs", 'import test from "node:test"')],
+)
+def test_a_test_that_runs_before_the_first_turn_is_not_start_up(node, tmp_path, name, load):
+    source = f"""
+        {load};
+        const wait = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms); // blame
+        wait(3000);
+        test("slow", () => void wait(800));
+    """
+    (suite := tmp_path / name).write_text(source)
+    watched = watch(tmp_path, node, "--test", suite, flags=["--max-lag", "500"])
+    assert (watched.status, watched.longest["site"]["line"]) == (3, marked_line(suite)), watched.stderr
+    assert watched.longest["duration_ms"] < 3000
+
+
 def test_under_the_permission_model_the_app_runs_and_looptop_says_why(node, tmp_path):
     script = write_script(tmp_path, "later(() => console.log('ran'));")
     watched = watch(tmp_path, node, permission_flag(node), f"--allow-fs-read={script}", script)

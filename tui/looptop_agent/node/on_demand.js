@@ -4,6 +4,7 @@
 
 const { clearImmediate, setImmediate } = require("node:timers");
 const { captureStack } = require("./loop/stacks");
+const { quietly } = require("./quietly");
 
 // Code that the agent is about to call itself, and must not find half done.
 const DELICATE = /^node:internal\/(timers|linkedlist|priority_queue|modules\/)|^node:timers$/;
@@ -13,15 +14,8 @@ const DELICATE = /^node:internal\/(timers|linkedlist|priority_queue|modules\/)|^
  * @param {() => void} step
  */
 function soon(step) {
-  const guarded = () => {
-    try {
-      step();
-    } catch {
-      // Nothing of the agent's may be thrown into the app.
-    }
-  };
-  if (DELICATE.test(captureStack().frames[0]?.[0] ?? "")) Promise.resolve().then(guarded);
-  else guarded();
+  if (DELICATE.test(captureStack().frames[0]?.[0] ?? "")) Promise.resolve().then(() => quietly(step));
+  else quietly(step);
 }
 
 /**

@@ -5,6 +5,8 @@ const { performance } = require("node:perf_hooks");
 const { clearInterval, setInterval } = require("node:timers");
 const { isMainThread, threadId } = require("node:worker_threads");
 const { HEARTBEAT_MS, now } = require("../protocol");
+const { quietly } = require("../quietly");
+const { onFirstTest } = require("./first_test");
 
 const { nodeTiming } = performance;
 
@@ -18,6 +20,7 @@ class Heartbeat {
   #clock;
   #onBeat;
   #timer;
+  #forgetTests = onFirstTest(() => quietly(() => this.beginNow()));
   #createdAt = now();
   /** @type {number | null} null until the loop's first turn */
   #at = null;
@@ -40,6 +43,7 @@ class Heartbeat {
 
   /** Without waiting for a first turn, for a loop that is known to run. It may be stuck already. */
   beginNow() {
+    this.#forgetTests();
     clearInterval(this.#timer);
     this.#timer = this.#every(HEARTBEAT_MS);
     this.#onBeat(this.#begin());
@@ -47,19 +51,14 @@ class Heartbeat {
 
   /** Takes a last beat, so that a stall at the very end is not lost. */
   stop() {
+    this.#forgetTests();
     clearInterval(this.#timer);
     if (this.#at !== null) this.#beat(this.#at, false);
   }
 
   /** @param {number} ms */
   #every(ms) {
-    return setInterval(() => {
-      try {
-        this.#tick();
-      } catch {
-        // Nothing of the agent's may be thrown into the app.
-      }
-    }, ms).unref();
+    return setInterval(quietly, ms, () => this.#tick()).unref();
   }
 
   #tick() {
