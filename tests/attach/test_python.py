@@ -154,6 +154,7 @@ def test_the_workers_of_a_server_are_followed_also_after_a_restart(ptrace, spawn
             lambda: len(found := {int(p.stem) for p in socket_folder.glob("*.sock")}) == 2 and found, 60
         )
     assert load.failed == 0
+    assert any(f"{server.pid} " in row and "has 2 workers" in row for row in looptop("ps").stdout.splitlines())
     os.kill(min(workers), signal.SIGKILL)
     (newcomer,) = wait_until(lambda: {int(path.stem) for path in socket_folder.glob("*.sock")} - workers, 60)
     for _ in range(2):  # the first may come before its heartbeat has begun

@@ -63,6 +63,11 @@ def test_a_command_with_no_loop_is_told_why():
     isolated = "--", sys.executable, "-I", "-c", "import asyncio; asyncio.run(asyncio.sleep(0))"
     assert_one_sentence(looptop("run", *isolated), 0, "No event loop", "-I")
     assert_one_sentence(looptop("run", "--max-lag", "100", *isolated), 1, "No event loop")
+    assert_one_sentence(looptop("run", "false"), 1, "The command failed")
+
+
+def test_a_script_without_its_interpreter_is_told_so(tmp_path):
+    assert_one_sentence(looptop("run", write_program(tmp_path, "").name, cwd=tmp_path), 1, "interpreter first")
 
 
 @pytest.mark.parametrize(
@@ -75,6 +80,7 @@ def test_a_command_with_no_loop_is_told_why():
         (["run", "--duration", "-1", "true"], 2, "--duration"),
         (["run", "--app-root", "/no/such", "true"], 2, "/no/such"),
         (["demo", "--runtime", "trio"], 2, "uvloop"),
+        (["attach", "uvicorn"], 2, "looptop ps"),
         (["dance"], 2, "dance"),
     ],
 )

@@ -192,6 +192,7 @@ def test_silence_alone_is_no_suspension():
         ((), "data = file.read()", "", 0, "File I/O"),
         ((), "bcrypt.checkpw(word, hashed)", "", 1, "Password hashing"),
         ((frame(f"{STDLIB}/json/decoder.py"),), "", "", 1, "Big JSON"),
+        ((frame("/venv/site-packages/fastapi/encoders.py"),), "", "", 1, "large response"),
         ((), "found = PATTERN.search(text)", "re", 1, "backtrack"),
         ((), "total += price  # not time.sleep(1)", "", 1, "chunks"),
     ],
@@ -200,3 +201,8 @@ def test_advice_for_well_known_blockers(inner, line, imports, cpu_share, words):
     story = Story()
     story.model.apply(SourceRead(1, Excerpt(HANDLER.file, 10, 10, (line,), frozenset([imports]))))
     assert words in story.stall(200, (*inner, HANDLER), cpu_share).advice
+
+
+def test_a_module_that_the_server_loads_on_its_loop_is_pointed_to_the_warm_up():
+    importing = frame("<frozen importlib._bootstrap>", 1, "_find_and_load")
+    assert "--warmup" in Story().stall(200, (importing, frame(HANDLER.file, 1, "<module>"), importing), 1).advice

@@ -107,6 +107,21 @@ def test_max_lag_fails_a_passing_npm_test_and_names_the_line(tmp_path):
     assert f"{suite}:{marked_line(suite)}" in done.stderr.splitlines()[-1]
 
 
+def test_a_suite_that_takes_warnings_for_errors_still_passes(tmp_path):
+    suite = write_program(tmp_path, "def test_it(): run(asyncio.sleep(0))", name="test_suite.py")
+    # -p has pytest treat the package as it does when looptop is installed from a wheel.
+    flags = "-p", "looptop_agent", "-p", "no:asyncio", "-W", "error"
+    done = looptop("run", "--", *PYTEST, *flags, suite, cwd=tmp_path)
+    assert (done.returncode, "warning" in done.stdout) == (0, False), done.stderr
+
+
+def test_a_limit_that_checks_nothing_says_so(tmp_path):
+    command = sys.executable, write_program(tmp_path, "run(asyncio.sleep(0.1))")
+    assert "no loop outlasted --warmup" in looptop("run", "--max-lag", 9000, "--warmup", 60, "--", *command).stderr
+    assert "--warmup" not in looptop("run", "--max-lag", 9000, "--warmup", 0.01, "--", *command).stderr
+    assert "put it first" in looptop("run", *command, "--max-lag", 100).stderr
+
+
 def test_a_limit_under_the_threshold_says_how_to_see_the_line(tmp_path):
     program = write_program(tmp_path, "async def main(): time.sleep(0.1)\nrun(main())")
     done = looptop("run", "--max-lag", 20, "--threshold", 60_000, "--", sys.executable, program)

@@ -46,6 +46,15 @@ async def test_the_picker_filters_explains_and_asks():
     assert picker.return_value == CANDIDATES[1]
 
 
+async def test_the_parent_of_workers_can_be_picked():
+    parent = Candidate(44, "app", "python", "3.12", "uvicorn shop", Access.NONE, "it runs no event loop", workers=2)
+    picker = Picker(lambda: [parent])
+    async with picker.run_test(size=(80, 24)) as pilot:
+        await User(pilot, None).sees("has 2 workers to watch")
+        await pilot.press("j", "enter")
+    assert picker.return_value == parent
+
+
 async def test_enter_starts_the_demo():
     picker = Picker(list)
     async with picker.run_test() as pilot:

@@ -37,6 +37,24 @@ def test_the_demo_blocks_on_b_and_leaves_nothing_behind(leave, socket_folder):
         assert list(socket_folder.iterdir()) == []
 
 
+def test_enter_runs_the_row_that_keys_sent_with_it_chose():
+    with Terminal([*LOOPTOP, "demo"]) as terminal:
+        terminal.expect("♥")
+        terminal.type("s")
+        terminal.expect("Problem: blocking")
+        terminal.type("jj\r")
+        terminal.expect("worker · measured")
+
+
+def test_a_command_that_fails_has_its_last_words_shown(tmp_path):
+    program = write_program(tmp_path, 'sys.exit("no module named shop")')
+    with Terminal([*LOOPTOP, "run", "--", sys.executable, program], env={"TMPDIR": str(tmp_path)}) as terminal:
+        terminal.expect("The command failed")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 1
+        assert b"  no module named shop" in terminal.raw
+
+
 def test_a_held_key_starts_one_run():
     with Terminal([*LOOPTOP, "demo"]) as terminal:
         terminal.expect("♥")

@@ -51,6 +51,9 @@ class Subject:
         """How it ended, in a sentence, or None while it runs."""
         raise NotImplementedError
 
+    def why_no_loop(self) -> str:
+        return self.waiting_hint
+
     def has_failed(self) -> bool:
         """Whether it could not be watched, and a notice has said why."""
         return False

@@ -1,13 +1,23 @@
 """Figures and foreign text, as people read them. Screens, reports and findings all spell them this way."""
 
+import re
+
+MAX_COLUMNS = 1000
 UNKNOWN = "–"
 
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _LARGE_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
 def printable(text: str) -> str:
     """Text from a watched program or a user, with nothing left in it that a terminal would obey."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def plain_lines(output: str, max_lines: int) -> list[str]:
+    """The end of a program's output, printable and without its colours."""
+    plain = _COLOURS.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
+    return [printable(line[:MAX_COLUMNS].expandtabs()) for line in plain.split("\n")[-max_lines:]]
 
 
 def millis(ms: float | None) -> str:

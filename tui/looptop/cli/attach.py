@@ -9,8 +9,12 @@ from looptop.errors import LooptopError, UsageError
 from looptop.model.candidate import Access
 
 
+class _Pid(click.IntRange):
+    name = "PID; looptop ps lists them"
+
+
 @click.command(short_help="Watch a running process and its children.")
-@click.argument("pid", type=click.IntRange(1, 2**31 - 1), required=False)
+@click.argument("pid", type=_Pid(1, 2**31 - 1), required=False)
 @click.option("--inject", is_flag=True, help="Put an agent into the process and its children, where they have none.")
 @click.option("--socket", type=PATH, metavar="PATH", help="An agent's socket, instead of a PID.")
 @watch_options
@@ -26,7 +30,7 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | 
     root = find_process(pid)
     easiest = choose_way_in(root)
     if easiest.access is Access.INJECTABLE and not inject:
-        inject = options.has_dashboard and click.confirm(easiest.consent_question, err=True)
+        inject = options.has_dashboard and click.confirm(easiest.consent_question(pid), err=True)
         if not inject:
             raise LooptopError(
                 f"Cannot attach to {pid}: it has no agent. Add --inject to put one in, with a brief pause."

@@ -10,5 +10,5 @@ def pick() -> list[str] | None:
 
     choice = Picker(list_candidates).run()
     if isinstance(choice, Candidate):
-        return ["attach", str(choice.pid), *(["--inject"] if choice.access is not Access.AGENT else [])]
+        return ["attach", str(choice.pid), *(["--inject"] if choice.access is Access.INJECTABLE else [])]
     return ["demo"] if choice else None

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import psutil
 
-from looptop.cli.console import say
+from looptop.cli.console import say, say_lines
 from looptop.cli.lab_options import scenarios_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.session import Session
@@ -14,7 +14,10 @@ from looptop.control.environment import with_agent
 from looptop.control.output_file import OutputFile
 from looptop.errors import LooptopError, UsageError
 from looptop.lab.service import all_folders, service_lab
+from looptop.words import plain_lines
 from looptop_agent.settings import AgentSettings
+
+_LAST_LINES = 10
 
 
 @click.command(short_help="Start a command and watch it.", context_settings={"allow_interspersed_args": False})
@@ -35,6 +38,8 @@ def run(
         raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
     if folders and not allow_scenarios:
         raise UsageError("--scenarios would run code inside your command. Add --allow-scenarios to permit that.")
+    if options.max_lag is None and any(word.partition("=")[0] == "--max-lag" for word in command):
+        say("--max-lag stands after the command, so the command gets it. For looptop to check lag, put it first.")
     allowed = all_folders(folders) if allow_scenarios else ()
     # Naming any root says that the rest is not the user's, so these are added only to roots of theirs.
     roots = map(Path, allowed if options.app_root else ())
@@ -55,6 +60,8 @@ def run(
         finally:
             if lab:
                 lab.close()
+            if started.exit_status() and (ending := output.read_end().rstrip()):
+                say_lines("\n  ".join(["The command's output ends:", *plain_lines(ending, _LAST_LINES)]))
             output.close()
             say(f"The command's output is in {output.path}")
 

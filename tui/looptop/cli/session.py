@@ -120,7 +120,7 @@ class Session:
                 news_due = at + _NEWS_EVERY_S
                 self._tell_news(snapshot := self.monitor.snapshot())
                 if at >= patience_ends and not snapshot.loops:
-                    say(f"No event loop seen yet. {subject.waiting_hint}")
+                    say(f"No event loop seen yet. {subject.why_no_loop()}")
                     patience_ends = float("inf")
             time.sleep(_POLL_S)
 
@@ -157,7 +157,7 @@ class Session:
         if snapshot.loops:
             say_lines(summary(snapshot))
         elif not subject.has_failed():
-            say(f"No event loop was seen. {subject.waiting_hint}")
+            say(f"No event loop was seen. {subject.why_no_loop()}")
 
     def _judge(self, snapshot: Snapshot) -> int:
         limit = self._options.max_lag
@@ -166,6 +166,8 @@ class Session:
         if snapshot.worst_lag is None:
             return 1
         if snapshot.worst_lag < limit:
+            if self._options.warmup and not any(loop.overall.expected for loop in snapshot.loops):
+                say("--max-lag checked nothing, because no loop outlasted --warmup. Make the warm-up shorter.")
             return 0
         say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.{_culprit(snapshot, limit)}")
         return LAG_EXCEEDED

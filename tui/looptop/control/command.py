@@ -1,5 +1,6 @@
 """A command that looptop started."""
 
+import os
 import shlex
 import signal
 import subprocess
@@ -17,25 +18,29 @@ from looptop.words import printable
 
 _POLL_S = 0.02
 _KILL_WAIT_S = 2
+_HINT = "Put its interpreter first, as in: looptop run -- python app.py"
 
 
 class Command(Subject):
-    waiting_hint = NO_LOOP_REASONS
-
     def __init__(self, words: Sequence[str], environment: dict[str, str], **popen: Any) -> None:
         self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
         self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
         self._ended_by_looptop = False
-        if uses_node_permissions(words):
-            self.waiting_hint = NO_LOOP_UNDER_PERMISSIONS
+        self._is_sandboxed = uses_node_permissions(words)
         try:
             self.process = subprocess.Popen(words, env=environment, **popen)
         except FileNotFoundError:
+            if "/" not in words[0] and os.path.isfile(words[0]):
+                raise LooptopError(f"Cannot run {shlex.quote(words[0])}: it is not on your PATH. {_HINT}") from None
             problem = "there is no such command, or its interpreter is missing. Check the spelling and your PATH"
             raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {problem}.") from None
         except OSError as error:
-            hint = "Put its interpreter first, as in: looptop run -- python app.py"
-            raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {reason(error)}. {hint}") from None
+            raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {reason(error)}. {_HINT}") from None
+
+    def why_no_loop(self) -> str:
+        if self._is_sandboxed:
+            return NO_LOOP_UNDER_PERMISSIONS
+        return "The command failed, and its output may say why." if self.exit_status() else NO_LOOP_REASONS
 
     def ending(self) -> str | None:
         code = self.process.poll()

@@ -42,6 +42,10 @@ class OutputFile:
             self._position = start + len(data)
         return skipped + self._decoder.decode(data)
 
+    def read_end(self) -> str:
+        start = max(os.fstat(self.fd).st_size - _READ_BYTES, 0)
+        return os.pread(self.fd, _READ_BYTES, start).decode(errors="replace")
+
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()

@@ -5,7 +5,7 @@ import re
 from looptop.model.blame import Blame
 from looptop.model.events import Excerpt
 from looptop.model.languages.language import Blocker, Language
-from looptop.model.snapshot import Cause, Origin
+from looptop.model.snapshot import Cause, Origin, Place
 
 _IN_ANY_LANGUAGE = {
     Cause.STARVED: "The program is not at fault: look at what else runs on the host, and at the CPU quota.",
@@ -17,16 +17,22 @@ _IN_ANY_LANGUAGE = {
 def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:
     stack, site = blamed.stack, blamed.site
     if site is not None and cause in (Cause.CPU, Cause.BLOCKING_CALL):
-        called = [f"{p.file}:{p.function}" for p in stack[: stack.index(site) + 1] if p.origin is not Origin.APP]
+        depth = stack.index(site) + 1
+        called, caller = _not_the_apps(stack[:depth]), _not_the_apps(stack[depth : depth + 1])
         fitting = [blocker for blocker in language.blockers if blocker.only in (None, cause)]
         for blocker in fitting:
-            if re.match(blocker.in_call, blamed.call or "") or any(re.search(blocker.in_path, f) for f in called):
+            in_stack = re.search(blocker.in_path, called, re.MULTILINE) or re.search(blocker.in_caller, caller)
+            if in_stack or re.match(blocker.in_call, blamed.call or ""):
                 return blocker.advice
         # The line's text tells only of a call that has no frame of its own.
         for blocker in fitting if stack[0] == site else ():
             if _is_called_on_line(blocker, excerpt, language):
                 return blocker.advice
     return language.advice.get(cause) or _IN_ANY_LANGUAGE.get(cause, "")
+
+
+def _not_the_apps(places: tuple[Place, ...]) -> str:
+    return "\n".join(f"{place.file}:{place.function}" for place in places if place.origin is not Origin.APP)
 
 
 def _is_called_on_line(blocker: Blocker, excerpt: Excerpt | None, language: Language) -> bool:

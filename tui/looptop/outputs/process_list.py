@@ -44,6 +44,7 @@ def render_json(candidates: list[Candidate]) -> str:
             "command": each.command,
             "cpu_percent": None if each.cpu is None else round(each.cpu * 100, 1),
             "access": each.access,
+            "workers": each.workers,
             "reason": each.obstacle or None,
             "next_step": each.next_step or None,
         }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from looptop.model.account import Report
-from looptop.model.snapshot import LoopSnapshot, Snapshot, Stall
+from looptop.model.snapshot import Cause, LoopSnapshot, Snapshot, Stall
 from looptop.model.stall_log import rank_sites
 from looptop.words import count, duration, millis, percent, printable
 
@@ -108,6 +108,8 @@ def _ranking(snapshot: Snapshot) -> Iterator[str]:
         yield f"    {rank}. {cost}: {worst.cause}"
         if worst.site:
             yield f"       {worst.site.full}" + ("" if worst.certainty == "live" else " (a guess)")
+        elif worst.cause in (Cause.CPU, Cause.BLOCKING_CALL):
+            yield "       No stack sample could name the line, as happens in native code."
         if worst.excerpt and worst.excerpt.text and not worst.excerpt.problem:
             yield f"         {printable(worst.excerpt.text.strip())}"
         yield f"       {worst.advice}"

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -36,14 +37,19 @@ NO_LOOP = Obstacle("it runs no event loop", "Give the PID of a process that does
 
 
 def list_candidates() -> list[Candidate]:
-    """Those that can be watched come first, and then the busiest."""
-    found = [(process, examine(process)) for process in psutil.process_iter() if process.pid != os.getpid()]
+    """Parents of workers come first, then those that can be watched, and then the busiest."""
+    found = [(process, examine(process)) for process in psutil.process_iter(["ppid"]) if process.pid != os.getpid()]
     kept = [(process, candidate) for process, candidate in found if candidate]
     for process, _ in kept:
         _cpu(process)
     time.sleep(_CPU_SPAN_S)
-    measured = [replace(candidate, cpu=_cpu(process)) for process, candidate in kept]
-    return sorted(measured, key=lambda each: (list(Access).index(each.access), -(each.cpu or 0), each.pid))
+    children = Counter(process.info["ppid"] for process, candidate in kept if candidate.can_be_watched)
+    measured = [
+        replace(each, cpu=_cpu(process), workers=children[each.pid] if each.obstacle == NO_LOOP.what else 0)
+        for process, each in kept
+    ]
+    order = list(Access).index
+    return sorted(measured, key=lambda each: (not each.workers, order(each.access), -(each.cpu or 0), each.pid))
 
 
 def examine(process: psutil.Process) -> Candidate | None:

@@ -91,16 +91,17 @@ class Picker(App[Candidate | Literal["demo"]]):
         if chosen is None:
             self._hint.update("A small HTTP server, whose loop you can block at the press of a key.")
         else:
-            self._hint.update(printable(chosen.refusal if chosen.access is Access.NONE else chosen.command))
+            self._hint.update(printable(chosen.command if chosen.can_be_watched else chosen.refusal))
 
     def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
         chosen = self._candidates.get(event.row_key.value or "")
         if chosen is None:
             self.action_demo()
-        elif chosen.access is Access.AGENT:
+        elif chosen.access is Access.AGENT or chosen.workers:  # attach asks, if a worker needs it
             self.exit(chosen)
         elif chosen.access is Access.INJECTABLE:
-            self.push_screen(ConfirmScreen(chosen.consent_question), lambda yes: self.exit(chosen) if yes else None)
+            question = chosen.consent_question(chosen.pid)
+            self.push_screen(ConfirmScreen(question), lambda yes: self.exit(chosen) if yes else None)
         else:
             self.bell()
 
@@ -130,6 +131,6 @@ class Picker(App[Candidate | Literal["demo"]]):
 
 def _row(candidate: Candidate) -> list[Text]:
     *about, status, command = cells(candidate)
-    plain = DARK.muted if candidate.access is Access.NONE else DARK.plain
+    plain = DARK.plain if candidate.can_be_watched else DARK.muted
     mark = {Access.AGENT: DARK.good, Access.INJECTABLE: DARK.warn}.get(candidate.access, plain)
     return [*(Text(cell, plain) for cell in about), Text(fit(status, _STATUS_WIDTH), mark), Text(command, plain)]

@@ -26,7 +26,7 @@ class _Recorded(Subject):
     waiting_hint = "None had run by this point of the recording."
 
     def __init__(self, player: Player) -> None:
-        self.label = printable(f"replay of {player.name}")
+        self.label = printable(f"{player.name} (replay)")
         self._player = player
 
     def ending(self) -> str | None:

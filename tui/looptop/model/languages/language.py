@@ -10,6 +10,7 @@ class Blocker(NamedTuple):
     advice: str
     in_call: str = "(?!)"
     in_path: str = "(?!)"
+    in_caller: str = "(?!)"  # the frame that called the site
     in_line: str = "(?!)"
     needs_import: str | None = None
     only: Cause | None = None

@@ -27,6 +27,11 @@ _ADVICE = {
 }
 
 _BLOCKERS = (
+    Blocker(  # uvicorn's workers load the app on their loop
+        "This module is being imported on a running loop. If the server is starting, leave that out with --warmup; "
+        "if not, import it at start-up.",
+        in_caller=r"^<frozen importlib\._bootstrap>:",
+    ),
     Blocker(
         "An import reads and runs files on the loop: import it at start-up instead.",
         in_path=r"^<frozen importlib\._bootstrap>:_find_and_load",
@@ -66,6 +71,11 @@ _BLOCKERS = (
         "sqlite3 is synchronous: use aiosqlite, or run the query with await asyncio.to_thread(…).",
         in_line=r"\.(execute(many|script)?|fetch(all|one|many)|commit)\(|\bsqlite3\.",
         needs_import="sqlite3",
+    ),
+    Blocker(
+        "FastAPI is converting a large response: return fewer items at a time, or a Response that is already encoded.",
+        in_path=r"/fastapi/(encoders\.py|routing\.py:serialize_response)",
+        only=Cause.CPU,
     ),
     Blocker(
         "Big JSON holds the GIL, so a thread will not help: limit its size, take it in pieces (JSON Lines, ijson), "

@@ -61,7 +61,7 @@ STEPS = (
     Step(
         "The starved pool",
         "Lag is not everything. Slow jobs fill the thread pool, and a tiny file read queues behind them while "
-        "the loop looks healthy.",
+        "lag stays low.",
         ("pool-starvation", "pool-limited"),
         "Scenarios",
     ),

@@ -37,6 +37,7 @@ class ScenariosTab(Tab):
         super().__init__()
         self._choice = choice
         self._list = ScenarioList(classes="box")
+        self._list.when_moved = self._follow_cursor
         self._results_only = False
         self._view: View | None = None
         self._shown_runs: object = None
@@ -76,10 +77,6 @@ class ScenariosTab(Tab):
         was_results_only, self._results_only = self.has_class("-results-only"), False
         return was_results_only
 
-    def on_row_list_moved(self) -> None:
-        if chosen := self._list.chosen:
-            self.choose(chosen.name)
-
     def on_resize(self) -> None:
         self._redraw()
 
@@ -103,6 +100,10 @@ class ScenariosTab(Tab):
         self._redraw()
         if before == [panel.drawn for panel in panels]:  # at the end already
             self._choice.scroll = scroll
+
+    def _follow_cursor(self) -> None:
+        if chosen := self._list.chosen:
+            self.choose(chosen.name)
 
     def _is_cramped(self) -> bool:
         return (self.size.height or self.screen.size.height - 3) < _ROOM_FOR_BOTH

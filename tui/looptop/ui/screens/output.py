@@ -1,4 +1,3 @@
-import re
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -8,11 +7,9 @@ from textual.widgets import Log
 from looptop.subject import Output
 from looptop.ui.screens.tab import Tab
 from looptop.ui.view import View
-from looptop.words import printable
+from looptop.words import MAX_COLUMNS, plain_lines
 
 _MAX_LINES = 2000
-_MAX_COLUMNS = 1000
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class _OutputLog(Log):
@@ -35,8 +32,7 @@ class OutputTab(Tab):
     def show(self, view: View, at_once: bool) -> None:
         if view.paused or not self._log.size or not (text := self._output.read_new()):
             return
-        plain = _COLOURS.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-        first, *rest = (printable(line[:_MAX_COLUMNS].expandtabs()) for line in plain.split("\n")[-_MAX_LINES:])
-        first = first[: max(_MAX_COLUMNS - self._open_line, 0)]
+        first, *rest = plain_lines(text, _MAX_LINES)
+        first = first[: max(MAX_COLUMNS - self._open_line, 0)]
         self._open_line = len(rest[-1]) if rest else self._open_line + len(first)
         self._log.write("\n".join([first, *rest]), scroll_end=self._log.is_vertical_scroll_end)

@@ -28,7 +28,7 @@ class LagTimeline(Panel):
         self.caption(f"Lag · {view.span_s} s")
         if view.loop is None:
             waited = view.ending or view.snapshot.now - view.snapshot.start > _PATIENCE_MS
-            hint = f"No event loop seen. {view.subject.waiting_hint}" if waited else ""
+            hint = f"No event loop seen. {view.subject.why_no_loop()}" if waited else ""
             return middle(paragraph(hint, view.palette.muted, min(width - 4, 70)), width, height)
         columns, rows = width - _AXIS_WIDTH, height - 1
         if columns < 2 or rows < 2:

@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from rich.segment import Segment
@@ -34,6 +34,7 @@ class RowList(Panel, Generic[Item], can_focus=True):
         self._items: Sequence[Item] = ()
         self._chosen_key: Hashable = None
         self._top = 0
+        self.when_moved: Callable[[], None] = lambda: None  # at once; Moved comes after keys that are already queued
 
     def items(self, view: View) -> Sequence[Item]:
         raise NotImplementedError
@@ -95,4 +96,5 @@ class RowList(Panel, Generic[Item], can_focus=True):
         if self._items:
             self._chosen_key = self.key(self._items[min(max(index, 0), len(self._items) - 1)])
             self.redraw()
+            self.when_moved()
             self.post_message(self.Moved())

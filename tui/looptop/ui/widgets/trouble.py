@@ -19,6 +19,8 @@ class Trouble(Panel):
             return []
         if not loop.stalls and not loop.findings:
             calm = f"No stalls: no heartbeat has been {duration(view.snapshot.threshold)} late."
+            if any(other.stalls for other in view.snapshot.loops):
+                calm = "No stalls in this loop, but there are in another. Press n for the next loop."
             return middle([[Segment(calm, palette.muted)]], width, height)
         # What the stalls above them cannot say comes first.
         findings = sorted(loop.findings, key=lambda finding: finding.rule in ("blocking-site", "lag-spike"))
