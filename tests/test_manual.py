@@ -4,13 +4,13 @@ import json
 import os
 import re
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 from looptop.cli.app import looptop as commands
+from tests.support.lab import NODE
 from tests.support.processes import ROOT, RawReader, free_port, looptop, with_agent_importable, write_program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,12 +26,9 @@ EXAMPLES = sorted(
 SERVICE = "import looptop_agent\nlooptop_agent.start()\nrun(asyncio.sleep(float(sys.argv[1])))"
 
 
-def need_node():
-    if not shutil.which("node"):
-        pytest.skip("needs Node.js")
-
-
-@pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize(
+    "example", [pytest.param(e, marks=NODE.marks) if "--runtime node" in e else e for e in EXAMPLES]
+)
 def test_a_command_runs(example, tmp_path, spawn, socket_folder):
     """A small program stands in for the reader's own, whose pid or command the example names."""
     service = [sys.executable, write_program(tmp_path, SERVICE)]
@@ -39,8 +36,6 @@ def test_a_command_runs(example, tmp_path, spawn, socket_folder):
     example = re.sub(r"(0\.0\.0\.0:)?9464", str(free_port()), example)
     options, _, command = example.partition(" -- ")
     words = shlex.split(options)[1:]
-    if "node" in words:
-        need_node()
     if command:
         words += ["--", *service, 0.2]
     elif words[0] == "attach":
@@ -58,10 +53,9 @@ def test_a_command_runs(example, tmp_path, spawn, socket_folder):
     assert done.stdout or done.stderr or "-o" in words
 
 
-@pytest.mark.parametrize(("fence", "suffix", "runtime"), [("python", "py", "asyncio"), ("js", "js", "node")])
-def test_the_example_scenario_runs(tmp_path, fence, suffix, runtime):
-    if runtime == "node":
-        need_node()
+@pytest.mark.parametrize("runtime", ["asyncio", NODE])
+def test_the_example_scenario_runs(tmp_path, runtime):
+    fence, suffix = ("js", "js") if runtime == "node" else ("python", "py")
     source = re.search(rf"```{fence}\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(), re.DOTALL)[1]
     (tmp_path / f"big_sort.{suffix}").write_text(source)
     done = looptop(

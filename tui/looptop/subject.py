@@ -45,14 +45,13 @@ class Subject:
     lab: Lab | None = None
     opens_with_tour = False
     quit_question: str | None = None  # set where leaving would end something of the user's
-    waiting_hint = "It has not run an event loop yet."
 
     def ending(self) -> str | None:
         """How it ended, in a sentence, or None while it runs."""
         raise NotImplementedError
 
     def why_no_loop(self) -> str:
-        return self.waiting_hint
+        return "It has not run an event loop yet."
 
     def has_failed(self) -> bool:
         """Whether it could not be watched, and a notice has said why."""

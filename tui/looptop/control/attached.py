@@ -19,10 +19,12 @@ _FIRST_ANSWER_S = 1
 
 class _Attached(Subject):
     label = "attached"
-    waiting_hint = "Its agent has not answered yet: the process may be stopped, stuck, or between two loops."
 
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
+
+    def why_no_loop(self) -> str:
+        return "Its agent has not answered yet: the process may be stopped, stuck, or between two loops."
 
     def has_failed(self) -> bool:
         return self._monitor.failure is not None

@@ -28,7 +28,6 @@ _GRACE_S = 1  # it has nothing to save, and may be stuck
 
 class Demo(Subject):
     label = "demo"
-    waiting_hint = "The demo server is starting."
     lab: Conductor
 
     def __init__(
@@ -53,6 +52,9 @@ class Demo(Subject):
     @property
     def pids(self) -> list[int]:
         return [server.process.pid for server in self._servers]
+
+    def why_no_loop(self) -> str:
+        return "The demo server is starting."
 
     def ending(self) -> str | None:
         endings = [server.ending() for server in self._servers]

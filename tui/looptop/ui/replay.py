@@ -23,11 +23,12 @@ _HELP = (
 
 
 class _Recorded(Subject):
-    waiting_hint = "None had run by this point of the recording."
-
     def __init__(self, player: Player) -> None:
         self.label = printable(f"{player.name} (replay)")
         self._player = player
+
+    def why_no_loop(self) -> str:
+        return "None had run by this point of the recording."
 
     def ending(self) -> str | None:
         if not self._player.at_end:

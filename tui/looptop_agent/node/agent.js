@@ -11,6 +11,7 @@ const { Scenarios } = require("./loop/scenarios");
 const { SyncIo } = require("./loop/sync_io");
 const { Mailbox } = require("./mailbox");
 const { AGENT_KEY } = require("./protocol");
+const { quietly } = require("./quietly");
 const { readSettings } = require("./settings");
 const { ThreadClock } = require("./thread_clock");
 const { joinWatcher, startWatcher } = require("./watcher_link");
@@ -19,7 +20,7 @@ const { joinWatcher, startWatcher } = require("./watcher_link");
 
 const KEY = Symbol.for(AGENT_KEY);
 
-/** Each part's last step, to be run in reverse order. */
+/** Each part's last step, to be run in reverse order, even if another fails. */
 class Undo {
   /** @type {(() => void)[]} */
   #steps = [];
@@ -30,13 +31,7 @@ class Undo {
   }
 
   run = () => {
-    for (const step of this.#steps.splice(0).reverse()) {
-      try {
-        step();
-      } catch {
-        // The other parts must still be undone.
-      }
-    }
+    for (const step of this.#steps.splice(0).reverse()) quietly(step);
   };
 
   /** @param {() => void} work */
