@@ -1,30 +1,24 @@
 const { setImmediate } = require("node:timers/promises");
+const { collectGarbage } = require("./_collector");
 
-const TITLE = "A heap of live objects";
+const TITLE = "Millions of live objects";
 const WATCH = "The collector must visit them all: a stall with no line to blame.";
 const ROLE = "problem";
 const PARTNER = "gc-light";
-const PARAMETERS = { thousands: [200, 800, 2000] };
+const PARAMETERS = { thousands: [1000, 5000, 8000] };
 
 /** @type {Scenario} */
 async function run(_lab, { thousands }) {
   const pages = [];
   let total = 0;
   for (let page = 0; page < thousands; page++) {
-    // An object for each number, weakly chained. The
-    // collector must stop the loop to follow the links.
-    const next = new WeakMap();
-    let row = { n: 0 };
-    for (let n = 1; n < 1000; n++) {
-      const link = { n };
-      next.set(link, row);
-      row = link;
-    }
-    pages.push({ first: row, next });
+    // An object for each number, and all are kept.
+    pages.push(Array.from({ length: 1000 }, (_, n) => ({ n })));
     await setImmediate();
   }
-  for (const { first, next } of pages) {
-    for (let row = first; row; row = next.get(row)) total += row.n;
+  collectGarbage(); // as when memory runs short
+  for (const page of pages) {
+    for (const { n } of page) total += n;
     await setImmediate();
   }
   return total;

@@ -125,9 +125,16 @@ def test_thread_pool(bench):
 
 
 def test_garbage(bench):
-    pause, light = bench.pair("gc-pause", "gc-light", thousands=800 if bench.runtime == "node" else 2000)
+    # The largest heap, so that the fastest machine stalls too.
+    pause, light = bench.pair("gc-pause", "gc-light", thousands=8000 if bench.runtime == "node" else 6000)
     bench.assert_blamed(pause, "gc")
     assert light.figures.lag.p50 < lag(pause) / 4
+
+
+@pytest.mark.parametrize("bench", [NODE], indirect=True)
+def test_garbage_stalls_every_time_although_v8_has_room_to_spare(bench):
+    for _ in range(4):
+        bench.assert_blamed(bench.run("gc-pause", thousands=8000), "gc")
 
 
 def test_overload(bench):
