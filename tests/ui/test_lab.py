@@ -68,7 +68,7 @@ def test_in_a_service_each_run_is_confirmed(tmp_path):
             terminal.type(answer)
             terminal.expect("cooperative", present=False)
         terminal.expect("max lag")
-        assert "worker" in terminal.text
+        terminal.expect("worker")
         assert "blocking" not in terminal.text
         assert "chunked" not in terminal.text
         terminal.type("R")

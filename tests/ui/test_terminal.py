@@ -107,5 +107,6 @@ def test_no_color_and_resizing():
         terminal.expect("♥")
         terminal.resize(160, 45)
         terminal.expect("Max lag")
-        colours = set(re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.raw))
-        assert all(red == green == blue for red, green, blue in colours)
+        # The last read may end inside a colour, so only closed ones count.
+        colours = set(re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)(?=[;m])", terminal.raw))
+        assert colours and not [colour for colour in colours if len(set(colour)) > 1]
