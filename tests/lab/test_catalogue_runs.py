@@ -86,7 +86,7 @@ def test_big_json(bench):
 
 
 def test_regular_expression(bench):
-    redos, safe = bench.pair("redos", "safe-regex", n=25 if bench.runtime == "node" else 23)
+    redos, safe = bench.pair("redos", "safe-regex", n=27 if bench.runtime == "node" else 23)
     assert timings(redos)[-1] > 2 * min(timings(redos)[:2])
     assert min(timings(safe)) * 100 < timings(redos)[-1]
     bench.assert_blamed(redos, "cpu", "pattern.")
