@@ -109,4 +109,5 @@ def test_no_color_and_resizing():
         terminal.expect("Max lag")
         # The last read may end inside a colour, so only closed ones count.
         colours = set(re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)(?=[;m])", terminal.raw))
-        assert colours and not [colour for colour in colours if len(set(colour)) > 1]
+        assert colours
+        assert not [colour for colour in colours if len(set(colour)) > 1]
