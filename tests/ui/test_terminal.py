@@ -96,6 +96,7 @@ def test_the_picker_takes_keys_typed_in_one_burst_and_starts_the_demo():
         terminal.expect("Which process")
         terminal.type("/q/d no such process")
         terminal.expect("q/d no such process")
+        terminal.expect("the demo", present=False)
         terminal.type("\x1b")
         terminal.expect("the demo")
         terminal.type("d")
