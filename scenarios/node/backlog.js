@@ -1,5 +1,5 @@
 const { setImmediate } = require("node:timers/promises");
-const { addRoots } = require("./_work");
+const { spin } = require("./_work");
 
 const TITLE = "Jobs arrive faster than they finish";
 const WATCH = "Each job takes 3 ms, yet lag creeps up: every turn of the loop has more of them.";
@@ -8,8 +8,8 @@ const PARTNER = "backpressure";
 const PARAMETERS = { jobs: [100, 500, 2000] };
 
 /** @type {Scenario} */
-async function run(lab, { jobs }) {
-  const job = () => addRoots(lab.steps(3));
+async function run(_lab, { jobs }) {
+  const job = () => spin(0.003); // by the clock, as the arrivals are
   const began = performance.now();
   const started = [];
   for (let n = 0; n < jobs; n++) {
@@ -17,7 +17,7 @@ async function run(lab, { jobs }) {
     while (performance.now() < began + n * 1.5) await setImmediate();
     started.push(setImmediate().then(job));
   }
-  return (await Promise.all(started)).reduce((a, b) => a + b);
+  return (await Promise.all(started)).length;
 }
 
 module.exports = { run };

@@ -3,7 +3,7 @@ import time
 
 from looptop_agent.lab import Lab
 
-from ._work import add_roots
+from ._work import spin
 
 TITLE = "Jobs arrive faster than they finish"
 WATCH = "Each job takes 3 ms, yet lag creeps up: every turn of the loop has more of them."
@@ -13,12 +13,12 @@ PARAMETERS = {"jobs": (100, 500, 2000)}
 
 
 async def run(lab: Lab, jobs: int) -> int:
-    async def job() -> int:
-        return add_roots(lab.steps(3))
+    async def job() -> None:
+        spin(0.003)  # by the clock, as the arrivals are
 
     began, tasks = time.monotonic(), []
     for n in range(jobs):  # one arrives every 1.5 ms
         if (early := began + n * 0.0015 - time.monotonic()) > 0:
             await asyncio.sleep(early)
         tasks.append(asyncio.create_task(job()))
-    return sum(await asyncio.gather(*tasks))
+    return len(await asyncio.gather(*tasks))

@@ -2,7 +2,7 @@ import asyncio
 
 from looptop_agent.lab import Lab
 
-from ._work import add_roots
+from ._work import spin
 
 TITLE = "The same jobs, let in two at a time"
 WATCH = "The sender waits for room, so a turn stays short however fast jobs come."
@@ -12,12 +12,12 @@ PARAMETERS = {"jobs": (100, 500, 2000)}
 
 
 async def run(lab: Lab, jobs: int) -> int:
-    async def job() -> int:
+    async def job() -> None:
         room.release()
-        return add_roots(lab.steps(3))
+        spin(0.003)
 
     room, tasks = asyncio.Semaphore(2), []
     for _ in range(jobs):
         await room.acquire()  # the sender waits
         tasks.append(asyncio.create_task(job()))
-    return sum(await asyncio.gather(*tasks))
+    return len(await asyncio.gather(*tasks))
