@@ -51,8 +51,8 @@ def test_heavy_computing(bench):
 
 
 def test_chunk_size(bench):
-    coarse = bench.run("coarse-chunks", work_ms=600, chunk_ms=150)
-    tiny = bench.run("tiny-chunks", work_ms=600, chunk_ms=0.001 if bench.runtime == "node" else 0.2)
+    coarse = bench.run("coarse-chunks", work_ms=1000, chunk_ms=250)
+    tiny = bench.run("tiny-chunks", work_ms=1000, chunk_ms=0.001 if bench.runtime == "node" else 0.2)
     assert coarse.result == tiny.result
     assert coarse.total / 6 < lag(coarse) < coarse.total * 0.7
     bench.assert_blamed(coarse, "cpu", SUM)
@@ -105,7 +105,7 @@ def test_synchronous_io(bench):
 
 
 def test_password_hashing(bench):
-    on_loop, in_thread = bench.pair("sync-hash", "async-hash", hash_ms=130)
+    on_loop, in_thread = bench.pair("sync-hash", "async-hash", hash_ms=250)
     assert_breathes(in_thread, on_loop)
     assert in_thread.figures.elu < 0.4 < on_loop.figures.elu
     bench.assert_blamed(on_loop, "cpu", "pbkdf2")
