@@ -121,7 +121,7 @@ def test_a_loop_that_is_only_busy_is_not_called_stuck(ptrace, spawn, attach, tmp
     app.stdout.readline()
     attachment = attach(app.pid, "--inject", "--threshold", "1")
     attachment.until_it_says("stall ")
-    assert "stuck" not in attachment.said
+    assert "stuck, at " not in attachment.said  # the verdict; a slow attach may name it as one possibility
 
 
 def test_workers_that_give_up_root_under_run_are_found(root, tmp_path):

@@ -24,7 +24,7 @@ class _Attached(Subject):
         self._monitor = monitor
 
     def why_no_loop(self) -> str:
-        return "Its agent has not answered yet: the process may be stopped, stuck, or between two loops."
+        return "Its agent has not answered yet: the process may be very busy, stopped, stuck, or between two loops."
 
     def has_failed(self) -> bool:
         return self._monitor.failure is not None
