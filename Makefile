@@ -4,13 +4,16 @@ READY := .venv/ready
 # Without Node.js, its tests skip and the rest still run.
 NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
 
-.PHONY: demo test lint bench screenshots clean
+.PHONY: demo test test-slow lint bench screenshots clean
 
 demo: $(READY)
 	@$(BIN)/looptop demo $(ARGS)
 
 test: $(READY)-dev $(NODE_READY)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 -m 'quick or not slow' $(ARGS)
+
+test-slow: $(READY)-dev $(NODE_READY)
+	$(BIN)/pytest -m 'slow and not quick' $(ARGS)
 
 lint: $(READY)-dev node_modules/.ready
 	$(BIN)/ruff check .

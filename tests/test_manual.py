@@ -11,7 +11,8 @@ import pytest
 
 from looptop.cli.app import looptop as commands
 from tests.support.lab import NODE
-from tests.support.processes import ROOT, RawReader, free_port, looptop, with_agent_importable, write_program
+from tests.support.processes import LOOPTOP, ROOT, RawReader, free_port, looptop, with_agent_importable, write_program
+from tests.support.terminal import Terminal
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = "\n".join(page.read_text() for page in PAGES)
@@ -29,6 +30,7 @@ SERVICE = "import looptop_agent\nlooptop_agent.start()\nrun(asyncio.sleep(float(
 @pytest.mark.parametrize(
     "example", [pytest.param(e, marks=NODE.marks) if "--runtime node" in e else e for e in EXAMPLES]
 )
+@pytest.mark.slow
 def test_a_command_runs(example, tmp_path, spawn, socket_folder):
     """A small program stands in for the reader's own, whose pid or command the example names."""
     service = [sys.executable, write_program(tmp_path, SERVICE)]
@@ -46,15 +48,20 @@ def test_a_command_runs(example, tmp_path, spawn, socket_folder):
         looptop("run", "--record", "night.rec", "--", *service, 0.2, cwd=tmp_path)
     if words[0] in ("attach", "demo"):
         words += ["--duration", 1]
-    if "--tour" in words:  # it needs a terminal, and tests/ui walks through it
-        words.append("--help")
+    if "--tour" in words:
+        with Terminal([*LOOPTOP, *words[:-2]]) as terminal:
+            terminal.expect("An idle loop")
+            terminal.type("q")
+            assert terminal.wait_for_exit() == 0
+        return
     done = looptop(*words, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert done.stdout or done.stderr or "-o" in words
 
 
 @pytest.mark.parametrize("runtime", ["asyncio", NODE])
-def test_the_example_scenario_runs(tmp_path, runtime):
+@pytest.mark.slow
+def test_the_example_scenarios(tmp_path, runtime):
     fence, suffix = ("js", "js") if runtime == "node" else ("python", "py")
     source = re.search(rf"```{fence}\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(), re.DOTALL)[1]
     (tmp_path / f"big_sort.{suffix}").write_text(source)

@@ -54,7 +54,7 @@ class Camera:
 
     async def stall_reaches(self, ms: float) -> None:
         await self.until(
-            lambda: (loop := self.app.view.loop) and loop.current_stall and loop.current_stall.duration > ms
+            lambda: (loop := self.app.view.loop) and loop.stalls.current and loop.stalls.current.duration > ms
         )
 
     async def shoot(self) -> None:

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.processes import RawReader, watch, write_program
 
+pytestmark = pytest.mark.slow
+
 
 def test_elu_is_the_time_not_spent_waiting(tmp_path, python, runtime):
     source = """
@@ -24,6 +26,7 @@ def test_elu_is_the_time_not_spent_waiting(tmp_path, python, runtime):
     assert float(watched.stdout) - 0.08 < watched.loop["elu"] < float(watched.stdout) + 0.25
 
 
+@pytest.mark.quick
 def test_stalls_at_the_very_start_and_end_count_and_the_time_between_loops_does_not(tmp_path, python, runtime):
     source = """
         async def main(): time.sleep(0.2)
@@ -58,6 +61,7 @@ def test_loops_in_threads_and_children_are_all_found(tmp_path, python, runtime):
     assert all(loop["heartbeats"]["seen"] for loop in loops)
 
 
+@pytest.mark.quick
 def test_start_adopts_loops_that_already_run(start_app, runtime):
     source = f"""
         loop = __import__({runtime!r}).new_event_loop()
@@ -104,6 +108,7 @@ def test_the_agent_samples_for_the_lowest_threshold(start_app):
         assert sample["stack"][0][2] == "main"
 
 
+@pytest.mark.quick
 def test_pools_tasks_and_collections_are_counted(start_app, runtime):
     source = """
         import concurrent.futures, gc

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.processes import RawReader, looptop, watch, write_program
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = {
     "threads, tasks and path": """
         async def main():
@@ -115,6 +117,7 @@ def test_the_sitecustomize_that_ours_hides_still_runs(tmp_path, python):
     assert watched.loop
 
 
+@pytest.mark.quick
 def test_a_python_that_runs_no_loop_loads_next_to_nothing(python):
     code = "import sys; print(*sorted(sys.modules))"
     plain = subprocess.run([python, "-c", code], capture_output=True, text=True, check=True).stdout.split()
@@ -124,6 +127,7 @@ def test_a_python_that_runs_no_loop_loads_next_to_nothing(python):
     )
 
 
+@pytest.mark.quick
 def test_a_forked_child_leaves_its_parents_socket_alone(start_app):
     source = """
         looptop_agent.start()

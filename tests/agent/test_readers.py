@@ -8,8 +8,10 @@ import resource
 import psutil
 import pytest
 
-from looptop_agent.outbox import Outbox
+from looptop_agent.transport.outbox import Outbox
 from tests.support.processes import RawReader, wait_until
+
+pytestmark = pytest.mark.slow
 
 IDLE = "looptop_agent.start(); run(until_told()); print('done')"
 
@@ -19,6 +21,7 @@ def assert_ends_well(app):
     assert app.returncode == 0
 
 
+@pytest.mark.quick
 def test_a_late_reader_is_told_of_an_earlier_stall(start_app):
     source = """
         async def main():
@@ -35,6 +38,7 @@ def test_a_late_reader_is_told_of_an_earlier_stall(start_app):
         assert [message["type"] for message in reader.seen[:2]] == ["hello", "loop"]
 
 
+@pytest.mark.quick
 def test_the_socket_is_private_and_goes_at_exit(start_app):
     app, path = start_app(IDLE)
     with RawReader(path) as reader:
@@ -96,9 +100,10 @@ def test_a_reader_that_never_reads_holds_nothing_up_and_learns_what_it_missed(st
     assert_ends_well(app)
 
 
+@pytest.mark.quick
 def test_what_is_read_and_what_is_dropped_add_up():
     outbox, lines = Outbox(), []
-    _, place = outbox.start_for_latecomer()
+    _, place = outbox.start_for_new_reader()
     for number in range(20_000):
         outbox.put({"type": "note", "number": number})
         outbox.seal()

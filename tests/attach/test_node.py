@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.processes import assert_one_sentence, free_port, looptop, marked_line, wait_until
 
+pytestmark = pytest.mark.slow
+
 OBEDIENT = """\
 const fs = require("node:fs");
 const original = JSON.parse;
@@ -48,6 +50,7 @@ def stall_once_watched(app, attachment):
     return attachment.until_it_says("blocking-call")
 
 
+@pytest.mark.quick
 def test_it_is_watched_left_dormant_and_reused(obedient, attach, tmp_path):
     app = obedient(f"--inspect-port={free_port()}")
     first = attach(app.pid, "--inject")

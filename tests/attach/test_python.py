@@ -13,6 +13,8 @@ import pytest
 from tests.support.processes import assert_one_sentence, looptop, marked_line, wait_until, watch, write_program
 from tests.support.services import Load, get, service_command
 
+pytestmark = pytest.mark.slow
+
 # Idle, with no timer at all, until a line on stdin tells it what to do.
 OBEDIENT = """
     import gc, re
@@ -180,6 +182,7 @@ def test_another_users_process_with_its_own_tmp_pids_and_network(ptrace, root, o
     assert "time.sleep(0.3)  # blame" in attachment.said
 
 
+@pytest.mark.quick
 def test_listing_touches_nothing(ptrace, obedient, spawn, socket_folder):
     app, plain = obedient(), spawn([sys.executable, "-c", "input()"])
     rows = {row["pid"]: row for row in json.loads(looptop("ps", "--json").stdout)}
@@ -225,6 +228,7 @@ def test_another_users_process_is_named_as_such(root, obedient, spawn):
     assert done.wait() == 1
 
 
+@pytest.mark.quick
 def test_the_agents_written_out_work_by_themselves(obedient, attach, tmp_path):
     said = looptop("agent", tmp_path / "my image").stdout
     boot = tmp_path / "my image/looptop_agent/boot"

@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from looptop.control.attached import AttachedFamily
+from looptop.control.attached import AttachedTree
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from tests.benchmarks._measure import show
@@ -21,9 +21,9 @@ FRESH_SERVERS = 9
 
 def visit(process):
     with Monitor(Settings()) as monitor:
-        subject = AttachedFamily(monitor, process, may_inject=True)
-        wait_until(lambda: any(loop.overall.seen for loop in monitor.snapshot().loops))
-        subject.stop(0)
+        target = AttachedTree(monitor, process, may_inject=True)
+        wait_until(lambda: any(loop.lag.overall.seen for loop in monitor.snapshot().loops))
+        target.stop(0)
 
 
 def resources(process):

@@ -37,6 +37,6 @@ def main():
         used = time.process_time() - began
         print(
             f"to hour {(part + 1) * minutes // 60:3}: {size_of(story.model) / 2**20:5.2f} MB, "
-            f"{used / minutes * 1000:4.1f} ms of CPU for each minute, {story.loop.stall_count} stalls",
+            f"{used / minutes * 1000:4.1f} ms of CPU for each minute, {story.loop.stalls.count} stalls",
             flush=True,
         )

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, with_agent_importable, write_program
 
+pytestmark = pytest.mark.slow
+
 SERVICE = """
     import looptop_agent; looptop_agent.start()
     async def main():
@@ -42,6 +44,7 @@ def mock_agent(socket_folder):
     return serve
 
 
+@pytest.mark.quick
 def test_each_reader_has_the_history_and_its_own_threshold(service, tmp_path, socket_folder):
     def stalls(*arguments):
         assert looptop("attach", *arguments, "--duration", "0.5", "--report", tmp_path / "r.json").returncode == 0
@@ -89,6 +92,7 @@ def test_nothing_to_attach_to(tmp_path):
     ],
     ids=["newer", "foreign", "oversized", "mute"],
 )
+@pytest.mark.quick
 def test_a_peer_that_is_no_agent(mock_agent, data, words):
     assert_one_sentence(looptop("attach", "--socket", mock_agent(data)), 1, words)
 

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.processes import LOOPTOP, looptop, marked_line, wait_until, watch, write_program
 
+pytestmark = pytest.mark.slow
+
 
 def in_a_task(body, setup=""):
     lines = "".join(f"    {line}\n" for line in body.split("\n"))
@@ -22,6 +24,7 @@ def assert_blamed(stall, program, cause):
     assert (stall["site"]["file"], stall["site"]["line"]) == (str(program), marked_line(program)), stall
 
 
+@pytest.mark.quick
 def test_waiting_and_computing(tmp_path, python, runtime):
     body = "time.sleep(0.6)  # blame\ntime.sleep(0.1)\nawait asyncio.sleep(0.05)\nspin(0.3)"
     program = write_program(tmp_path, in_a_task(body), runtime)
@@ -107,6 +110,7 @@ def test_the_caller_of_a_very_deep_recursion_is_found(tmp_path):
     assert claimed["site"]["file"] == str(library / "deep.py")
 
 
+@pytest.mark.quick
 def test_hostile_names_stay_text():
     code = r"""
 import asyncio

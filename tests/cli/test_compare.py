@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.support.processes import assert_one_sentence, looptop
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_same_work_with_three_effects_on_the_loop(runtime):
@@ -21,5 +25,6 @@ def test_the_table_has_bars():
     assert blocking.count("█") > 4 * worker.count("█")
 
 
+@pytest.mark.quick
 def test_an_unknown_scenario_gets_the_nearest():
     assert_one_sentence(looptop("compare", "chunkd"), 1, "'chunkd'", "chunked")

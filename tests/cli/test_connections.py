@@ -1,8 +1,12 @@
 import socket
 import sys
 
+import pytest
+
 from looptop.sources.connections import ConnectionCounter
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_each_process_gets_its_own_count_and_a_dead_one_none(spawn):

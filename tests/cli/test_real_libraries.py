@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.processes import ROOT, marked_line, watch
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = ROOT / "tests/programs/real_libraries.py"
 
 

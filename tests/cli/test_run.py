@@ -8,13 +8,17 @@ import pytest
 import looptop as package
 from tests.support.processes import assert_one_sentence, is_gone, looptop, watch, write_program
 
+pytestmark = pytest.mark.slow
+
 STALL = "async def main(): time.sleep(0.3)\nrun(main())\n"
 
 
+@pytest.mark.quick
 def test_version():
     assert looptop("--version").stdout == f"looptop {package.__version__}\n"
 
 
+@pytest.mark.quick
 def test_the_report_keeps_to_the_contract(tmp_path, socket_folder):
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, STALL))
     report, loop, stall = watched.report, watched.loop, watched.longest
@@ -45,6 +49,7 @@ def test_exit_status(tmp_path, ending, flags, status):
     assert looptop("run", *flags, "--", sys.executable, write_program(tmp_path, STALL + ending)).returncode == status
 
 
+@pytest.mark.quick
 def test_the_command_keeps_its_streams_and_its_own_options():
     done = looptop("run", "sh", "-c", 'cat; echo "$1" >&2', "sh", "--headless", input="hello")
     assert done.stdout == "hello"
@@ -84,6 +89,7 @@ def test_a_script_without_its_interpreter_is_told_so(tmp_path):
         (["dance"], 2, "dance"),
     ],
 )
+@pytest.mark.quick
 def test_bad_usage(arguments, status, words):
     assert_one_sentence(looptop(*arguments), status, words)
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.processes import LOOPTOP, is_gone, wait_until, write_program
 
+pytestmark = pytest.mark.slow
+
 COUNTER = """
     import signal
     seen = []

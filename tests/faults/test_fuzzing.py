@@ -8,14 +8,13 @@ from contextlib import suppress
 
 import pytest
 
-from looptop.errors import LooptopError
 from looptop.model import events
 from looptop.model.model import Model
 from looptop.model.settings import Settings
 from looptop.outputs.report_file import render
 from looptop.wire.framing import Decoder, Malformed, ProtocolError
 from looptop.wire.messages import Hello
-from tests.support.recordings import EPOCH, FIXTURES, replayed
+from tests.support.recordings import EPOCH, FIXTURES, is_readable, replayed
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
 NUMBERS = [0, 1, -1, 1e-9, 0.5, 49.99, 1e4, 1e9, 1e13, 2**28 - 1, 2**63 - 1, 1e308]
@@ -101,7 +100,7 @@ def test_what_a_recording_holds(recorded, tmp_path):
     reports = 0
     for seed in range(ROUNDS):
         (tmp_path / "run.rec").write_bytes(gzip.compress(mangle(random.Random(seed), recorded), 1))
-        with suppress(LooptopError):
+        if is_readable(tmp_path / "run.rec"):
             assert_renders(replayed(tmp_path / "run.rec"), seed)
             reports += 1
     assert reports > ROUNDS / 10

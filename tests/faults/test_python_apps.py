@@ -11,6 +11,8 @@ from looptop.control.environment import with_agent
 from looptop_agent.settings import AgentSettings
 from tests.support.processes import RawReader, is_gone, marked_line, wait_until, watch, write_program
 
+pytestmark = pytest.mark.slow
+
 STALL = """
     async def stall():
         await asyncio.sleep(0.05)

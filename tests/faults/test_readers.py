@@ -12,6 +12,8 @@ import pytest
 from tests.support.processes import LOOPTOP, RawReader, wait_until
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 
 def is_connected(app):
     return len([each for each in app.process.net_connections("unix") if each.laddr == str(app.socket)]) > 1

@@ -15,6 +15,8 @@ import pytest
 
 from tests.support.processes import LOOPTOP, RawReader, assert_one_sentence
 
+pytestmark = pytest.mark.slow
+
 NOBODY = 65534
 
 

@@ -14,6 +14,8 @@ from tests.support.node import write_script
 from tests.support.processes import free_port, marked_line, write_program
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 COMMAND = Path(os.environ.get("LOOPTOP_TEST_COMMAND") or Path(sys.executable).with_name("looptop"))
 
 
@@ -36,6 +38,7 @@ def output(*command, **options):
     return done.stdout
 
 
+@pytest.mark.quick
 def test_demo(runtime):
     port = free_port()
     with Terminal([COMMAND, "demo", "--runtime", runtime, "--listen", port]) as terminal:
@@ -53,6 +56,7 @@ def test_compare(runtime):
     assert "blocking" in output(COMMAND, "compare", "blocking", "--runtime", runtime)
 
 
+@pytest.mark.quick
 def test_run_and_report(tmp_path, runtime):
     if runtime == "node":
         command, mark = ["node", write_script(tmp_path, "later(() => pause(400));")], "pause"

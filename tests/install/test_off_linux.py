@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.processes import marked_line, write_program
+
+pytestmark = pytest.mark.slow
 
 PRETEND = """
 import asyncio, socket, sys, time
@@ -37,6 +41,7 @@ def test_run_names_the_line_and_the_cause(tmp_path):
     assert (stall["cause"], stall["site"]["line"]) == ("blocking-call", marked_line(program))
 
 
+@pytest.mark.quick
 def test_the_demo_runs_a_scenario():
     runs = json.loads(looptop_off_linux("compare", "sync-sleep", "--set", "wait_ms=300", "--json").stdout)["runs"]
     assert runs[0]["lag_ms"]["max"] > 250

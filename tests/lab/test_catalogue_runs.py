@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.lab import NODE, open_bench
 
+pytestmark = pytest.mark.slow
+
 WORK = {"work_ms": 400}
 SUM = "sqrt", "for "
 

@@ -6,6 +6,8 @@ import pytest
 from tests.support.lab import NODE, open_bench
 from tests.support.processes import is_gone, looptop, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("runtime", ["uvloop", NODE])
 def test_requests_wait_behind_a_stall_and_a_recording_has_them(runtime, tmp_path):

@@ -10,6 +10,8 @@ from looptop.scenario import Ask
 from tests.support.lab import NODE, open_bench, write_scenario
 from tests.support.processes import is_gone, wait_until
 
+pytestmark = pytest.mark.slow
+
 # In Python, and in JavaScript.
 BODIES = {
     "echo": ("return size", "return values.size;"),

@@ -8,6 +8,8 @@ import pytest
 from tests.support.lab import NODE
 from tests.support.processes import LOOPTOP, RawReader, write_program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["asyncio", NODE])
 def service(request, tmp_path, spawn, socket_folder):

@@ -7,7 +7,7 @@ from types import FunctionType, ModuleType
 from pytest import approx  # noqa: PT013
 
 from looptop.model.model import MAX_RESTING_LOOPS
-from looptop.model.stall_log import KEEP_LATEST, KEEP_LONGEST
+from looptop.model.stalls.log import KEEP_LATEST, KEEP_LONGEST
 from tests.support.story import Story, frame
 
 
@@ -36,10 +36,10 @@ def test_a_storm_of_stalls_at_ever_new_lines():
     early = size_of(story.model)
     storm(story, range(2100, 8100))
     loop = story.loop
-    assert loop.stall_count == sum(total.count for total in loop.sites) == 8001
-    assert loop.blocked == approx(900 + 8000 * 60)
-    assert len(loop.stalls) <= KEEP_LATEST + KEEP_LONGEST
-    assert (loop.stalls[0].duration, loop.stalls[-1].site.line) == (900, 8099)
+    assert loop.stalls.count == sum(total.count for total in loop.stalls.sites) == 8001
+    assert loop.stalls.blocked == approx(900 + 8000 * 60)
+    assert len(loop.stalls.kept) <= KEEP_LATEST + KEEP_LONGEST
+    assert (loop.stalls.kept[0].duration, loop.stalls.kept[-1].site.line) == (900, 8099)
     assert size_of(story.model) < early * 1.5
 
 
@@ -50,7 +50,7 @@ def test_an_endless_stall_keeps_its_shares():
         story.silence(20, run_delay=0.2)
         if lag % 100_000 == 0:
             sizes.append(size_of(story.model))
-    split = {place.line: ms for place, ms in story.loop.current_stall.split}
+    split = {place.line: ms for place, ms in story.loop.stalls.current.split}
     assert split == approx({2: 300_000, 1: 100_000}, rel=0.05)
     assert sizes[-1] < sizes[0] * 2
 
@@ -65,4 +65,4 @@ def test_of_many_short_processes_the_worst_are_kept():
         brief.disconnect()
     snapshot = first.model.snapshot()
     assert len(snapshot.loops) == MAX_RESTING_LOOPS == 399 - snapshot.loops_omitted
-    assert first.loop.stall_count == 1
+    assert first.loop.stalls.count == 1

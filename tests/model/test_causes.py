@@ -2,8 +2,11 @@
 
 import pytest
 
-from looptop.model.events import Excerpt, OutsideThread, SourceRead, ThreadReading
-from looptop.model.snapshot import Cause, Health, LoopState
+from looptop.model.cause import Cause
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import OutsideThread, SourceRead, ThreadReading
+from looptop.model.lag.view import Health
+from looptop.model.snapshot import LoopState
 from looptop.wire import messages as wire
 from tests.support.story import AGENT, HANDLER, PACKAGES, STDLIB, Story, frame
 
@@ -65,9 +68,9 @@ def test_a_held_gil_is_named_from_outside_while_it_lasts():
     story = Story()
     story.say(wire.Loop(42, story.now, "MainThread", "uvloop", 7, frame(line=99, function="<module>"), 1))
     story.silence(300, cpu=1)
-    assert verdict(story.loop.current_stall) == (Cause.CPU, "none", None)
+    assert verdict(story.loop.stalls.current) == (Cause.CPU, "none", None)
     story.dump(OutsideThread(7, "MainThread", True, (LIBRARY, frame(line=99, function="<module>"))))
-    assert verdict(story.loop.current_stall) == (Cause.CPU, "live", LIBRARY.line)
+    assert verdict(story.loop.stalls.current) == (Cause.CPU, "live", LIBRARY.line)
 
 
 def test_a_sample_that_waited_for_the_gil_is_a_guess():
@@ -99,7 +102,7 @@ def test_a_collection_is_known_while_it_lasts_and_blames_no_line():
     story.say(wire.Collecting(story.now, done=False))
     story.silence(400, cpu=1)
     story.dump(OutsideThread(7, "MainThread", True, (HANDLER,)))
-    assert verdict(story.loop.current_stall) == (Cause.GC, "none", None)
+    assert verdict(story.loop.stalls.current) == (Cause.GC, "none", None)
     story.say(wire.Collecting(story.now, done=True))
     assert verdict(story.end_stall(420, cpu_share=1, gc=400)) == (Cause.GC, "none", None)
 
@@ -114,7 +117,7 @@ def test_a_busy_host_does_not_hide_a_thread_that_holds_the_gil():
     story = Story()
     story.silence(900, others_cpu=0.3, run_delay=0.6)
     story.dump(OutsideThread(7, "MainThread", False, POLL), OutsideThread(8, "ranker", True, (OTHER,)))
-    assert verdict(story.loop.current_stall) == (Cause.GIL, "live", 20)
+    assert verdict(story.loop.stalls.current) == (Cause.GIL, "live", 20)
 
 
 def test_a_sleep_beside_a_computing_thread_is_not_the_gil():
@@ -146,7 +149,7 @@ def test_starvation_is_seen_by_state_while_it_lasts():
     story = Story()
     story.silence(400, runnable=1)
     story.dump(OutsideThread(7, "MainThread", True, (HANDLER,)))
-    assert verdict(story.loop.current_stall) == (Cause.STARVED, "none", None)
+    assert verdict(story.loop.stalls.current) == (Cause.STARVED, "none", None)
 
 
 @pytest.mark.parametrize("field", ["run_delay", "agent_run_delay"])
@@ -156,7 +159,7 @@ def test_run_delay_that_is_credited_after_the_stall_still_counts(field):
     story.beat((131, 0))
     story.model.apply(ThreadReading(1, 42, story.now - 5, story.now + 15, **{field: 118}))
     story.steady(0.1)
-    assert verdict(story.loop.stalls[0]) == (Cause.STARVED, "none", None)
+    assert verdict(story.loop.stalls.kept[0]) == (Cause.STARVED, "none", None)
 
 
 @pytest.mark.parametrize("evidence", ["stopped", "unseen"])
@@ -167,15 +170,15 @@ def test_a_suspension_is_left_out_of_the_figures(evidence):
     assert (story.loop.state, story.loop.health) == (LoopState.SUSPENDED, Health.OK)
     assert verdict(story.end_stall(2000, late=1975)) == (Cause.SUSPENDED, "none", None)
     loop = story.loop
-    assert (loop.overall.lag.max, loop.overall.elu, loop.blocked, loop.findings) == (0, 0, 0, ())
-    assert loop.overall.seen == loop.overall.expected
+    assert (loop.lag.overall.lag.max, loop.lag.overall.elu, loop.stalls.blocked, loop.findings) == (0, 0, 0, ())
+    assert loop.lag.overall.seen == loop.lag.overall.expected
 
 
 def test_silence_alone_is_no_suspension():
     story = Story()
     story.sample(900, POLL, late=875)
     assert verdict(story.end_stall(900, idle=910)) == (Cause.UNKNOWN, "none", None)
-    assert story.loop.blocked == 900
+    assert story.loop.stalls.blocked == 900
 
 
 @pytest.mark.parametrize(

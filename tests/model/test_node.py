@@ -2,7 +2,8 @@
 
 import pytest
 
-from looptop.model.snapshot import Cause, Origin
+from looptop.model.cause import Cause
+from looptop.model.code.frames import Origin
 from looptop.wire import messages as wire
 from tests.support.story import Story, frame
 
@@ -64,7 +65,7 @@ def test_any_other_late_sample_is_a_guess(story):
 def test_a_stall_that_answers_nothing_is_shown_without_the_previous_stalls_line(story):
     story.stall(100, (APP,), cpu_share=1)
     unanswered(story, 500, cpu_share=0)
-    stall = story.loop.current_stall
+    stall = story.loop.stalls.current
     assert (stall.cause, stall.site) == (Cause.BLOCKING_CALL, None)
 
 
@@ -92,7 +93,7 @@ def test_a_collection_is_joined_to_a_stall_by_time(story, earlier_by, cause):
     story.beat((310, 0))
     story.say(wire.Collected(story.tid, began + 20, began + 300, 280))
     story.steady(0.1)
-    assert story.loop.stalls[-1].cause is cause
+    assert story.loop.stalls.kept[-1].cause is cause
 
 
 def test_busy_threads_are_never_a_gil(story):

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from looptop.model import loop as loop_module
-from looptop.model.account import LAG_BOUNDS_MS
+from looptop.model.cause import Cause
 from looptop.model.events import ProcessReading
 from looptop.model.history import MAX_POINTS
-from looptop.model.snapshot import Cause
-from looptop.model.stall_log import KEEP_STACKS
+from looptop.model.lag.beats import BeatMeter
+from looptop.model.lag.view import LAG_BOUNDS_MS
+from looptop.model.stalls.log import KEEP_STACKS
 from tests.support.story import START, Story, frame
 
 # Quarters, which add up exactly.
@@ -27,13 +27,19 @@ def test_a_batch_counts_as_its_beats_would_one_by_one(messages):
         for gaps in messages:
             story.beat(*((gap, min(gap, 4)) for gap in gaps))
         loop = story.loop
-        slots = list(filter(None, loop.timeline.slots))
+        slots = list(filter(None, loop.lag.timeline.slots))
         drawn = sum(slot.seen for slot in slots), max(slot.lag for slot in slots)
-        return loop.overall.lag, round(loop.overall.elu, 9), loop.overall.seen, loop.overall.expected, drawn
+        return (
+            loop.lag.overall.lag,
+            round(loop.lag.overall.elu, 9),
+            loop.lag.overall.seen,
+            loop.lag.overall.expected,
+            drawn,
+        )
 
     batched = figures()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop_module, "as_one", lambda *_: None)
+        patch.setattr(BeatMeter, "measure_batch", lambda *_: None)
         assert figures() == batched
 
 
@@ -58,19 +64,20 @@ def test_a_stall_that_is_going_on_is_in_the_history_and_the_stacks_but_not_in_th
     story.sample(2000)
     assert whole_run(story).history.points[-1].lag == pytest.approx(2000)
     assert sum(each.blocked for each in whole_run(story).stacks) == pytest.approx(2000)
-    assert story.model.totals()[story.loop.id].blocked == 0
+    assert story.model.totals()[story.loop.id].stalls.blocked == 0
 
 
 def test_totals_count_swallowed_beats():
     story = Story()
     story.steady(1)
     story.stall(95)
-    totals = story.model.totals()[story.loop.id]
-    assert (totals.seen, totals.expected, totals.blocked) == (111, 120, 95)
+    both = story.model.totals()[story.loop.id]
+    totals = both.lag
+    assert (totals.seen, totals.expected, both.stalls.blocked) == (111, 120, 95)
     assert totals.lag_sum == sum(range(5, 100, 10))
     below = dict(zip(LAG_BOUNDS_MS, totals.lags_up_to, strict=True))
     assert (below[1], below[50], below[100]) == (110, 115, 120)
-    assert totals.stalls == {Cause.BLOCKING_CALL: 1}
+    assert both.stalls.by_cause == {Cause.BLOCKING_CALL: 1}
 
 
 def test_stacks_are_bounded_and_lose_no_time():
@@ -79,4 +86,4 @@ def test_stacks_are_bounded_and_lose_no_time():
         story.stall(60, stack=(frame(line=line),))
     stacks = whole_run(story).stacks
     assert len(stacks) <= KEEP_STACKS
-    assert sum(each.blocked for each in stacks) == pytest.approx(story.loop.blocked)
+    assert sum(each.blocked for each in stacks) == pytest.approx(story.loop.stalls.blocked)

@@ -12,6 +12,8 @@ import pytest
 from tests.support.node import MODULES, with_node, write_script
 from tests.support.processes import LOOPTOP, free_port, marked_line, wait_until, watch
 
+pytestmark = pytest.mark.slow
+
 BLOCKERS = {
     "loop": ("for (const end = Date.now() + 400; Date.now() < end; );", "cpu", "setImmediate"),
     "regex": ('/^(a+)+$/.test("a".repeat(25) + "b");', "cpu", "backtrack"),
@@ -47,6 +49,7 @@ def test_a_blocker_is_blamed_on_its_own_line(node, tmp_path, name):
     assert advice in stall["advice"]
 
 
+@pytest.mark.quick
 def test_a_read_that_never_returns_is_blamed_while_it_lasts(node, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     source = """

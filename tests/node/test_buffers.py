@@ -12,7 +12,7 @@ def evaluate(node, folder, source):
 
 def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(node, tmp_path):
     source = """
-        const { Cell, Mailbox } = require(AGENT + "/mailbox");
+        const { Cell, Mailbox } = require(AGENT + "/transport/mailbox");
         const writer = new Mailbox(), reader = new Mailbox(writer.memory), taken = [];
         const text = (n) => "é\\n".repeat(n % 997);
         for (let n = 0; n < 6000; n++) {
@@ -33,8 +33,8 @@ def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(nod
 
 def test_a_reader_who_falls_out_of_the_history_is_told_how_much_it_missed(node, tmp_path):
     source = """
-        const outbox = new (require(AGENT + "/watcher/outbox").Outbox)();
-        let [lines, place] = outbox.startForLatecomer();
+        const outbox = new (require(AGENT + "/transport/outbox").Outbox)();
+        let [lines, place] = outbox.startForNewReader();
         outbox.put({ type: "loop", loop: 1 });
         for (let n = 0; n < 2000; n++) { outbox.put({ type: "note", n, text: "x".repeat(1000) }); outbox.seal(); }
         for (let more; place.chunks < outbox.end.chunks; lines += more) [more, place] = outbox.readFrom(place);

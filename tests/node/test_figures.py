@@ -2,8 +2,12 @@
 
 import os
 
+import pytest
+
 from tests.support.node import write_script
 from tests.support.processes import RawReader, marked_line, watch
+
+pytestmark = pytest.mark.slow
 
 
 def test_elu_agrees_with_nodes_own(node, tmp_path):
@@ -47,6 +51,7 @@ def test_sync_io_is_counted_only_on_request_and_not_at_start_up(node, tmp_path):
     assert watch(tmp_path, node, script).loop["sync_io"] == []
 
 
+@pytest.mark.quick
 def test_counters_tell_of_the_heap_handles_and_collections(node, tmp_path, spawn, socket_folder):
     source = """
         require(AGENT).start();

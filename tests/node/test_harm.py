@@ -9,6 +9,8 @@ import pytest
 from tests.support.node import AGENT, with_node, write_script
 from tests.support.processes import RawReader, wait_until, watch
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = {
     "exit in a stall": "later(() => { spin(200); process.exit(7); });",
     "exit after native code": 'later(() => { require("child_process").execSync("sleep 0.2"); process.exit(3); });',
@@ -119,6 +121,7 @@ def test_a_folder_that_others_can_write_gets_no_socket(node, tmp_path, spawn, so
     assert spawn([node, write_script(tmp_path, source)], env=with_agent(node)).communicate() == ("[]\n", "")
 
 
+@pytest.mark.quick
 def test_stop_leaves_nothing_and_start_works_again(node, tmp_path, spawn, socket_folder):
     source = """
         const fs = require("fs"), agent = require(AGENT);

@@ -10,6 +10,8 @@ import pytest
 from tests.support.node import with_node, write_script
 from tests.support.processes import NOISE, assert_one_sentence, looptop, marked_line, watch
 
+pytestmark = pytest.mark.slow
+
 
 def permission_flag(node):
     is_stable = subprocess.run([node, "--permission", "--version"], capture_output=True, check=False).returncode == 0
@@ -44,6 +46,7 @@ def test_cluster_workers_and_forks_are_watched(node, tmp_path):
     assert len({loop["pid"] for loop in paused_loops(watched, script)}) == 2
 
 
+@pytest.mark.quick
 def test_a_worker_is_a_loop_of_its_own(node, tmp_path):
     source = """
         const { Worker, isMainThread } = require("worker_threads");

@@ -139,6 +139,7 @@ def test_a_bad_address_is_found_before_the_command_starts(tmp_path):
 
 
 @needs_prometheus
+@pytest.mark.slow
 def test_the_example_alerts_tell_creep_step_and_spike_apart():
     done = subprocess.run(
         ["promtool", "test", "rules", ROOT / "examples/prometheus/alerts_test.yml"], capture_output=True
@@ -147,6 +148,7 @@ def test_the_example_alerts_tell_creep_step_and_spike_apart():
 
 
 @needs_prometheus
+@pytest.mark.slow
 def test_a_real_prometheus_sees_a_stall_and_then_the_series_go(tmp_path, spawn, service):
     (port, cue), web = service, free_port()
     config = {

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from looptop.model.events import Excerpt, Notice, SourceRead
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Notice, SourceRead
 from looptop.model.model import Model
 from looptop.model.settings import Settings
 from looptop.outputs.report_file import render
@@ -61,6 +62,7 @@ def marked_up():
 
 
 @pytest.mark.parametrize("width", [1200, 380])
+@pytest.mark.slow
 def test_the_page_leads_with_the_line_and_draws_one_time_axis(browse, width):
     page = browse(replayed(FIXTURES / "format1-node.rec"), width)
     assert page["sections"] == ["verdict", "loop", "sites", "findings", "stalls"]
@@ -75,6 +77,7 @@ def test_the_page_leads_with_the_line_and_draws_one_time_axis(browse, width):
     assert (page["fetches"], page["overflow"], "script" in page["tags"]) == (0, 0, False)
 
 
+@pytest.mark.slow
 def test_markup_stays_text_in_the_browser(browse):
     page = browse(marked_up())
     assert "img" not in page["tags"]

@@ -5,22 +5,21 @@ import pickle
 import resource
 import sys
 import zlib
-from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from looptop.errors import LooptopError
 from looptop.outputs.report_file import render
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, wait_until, write_program
-from tests.support.recordings import FIXTURES, RecordedModel, replayed
+from tests.support.recordings import FIXTURES, RecordedModel, is_readable, replayed
 from tests.support.story import Story
 
 GOOD = (FIXTURES / "format1-asyncio.rec").read_bytes()
 TEXT = gzip.decompress(GOOD)
 HEADER, *LINES = TEXT.splitlines(keepends=True)
 LOOP = b'{"event":"heard","source":1,"at":1,"message":{"type":"loop","loop":%d,"since":1,"thread":"","runtime":""}}\n'
+LOOP += b'{"event":"heard","source":1,"at":1,"message":{"type":"beats","loop":%d,"since":1,"beats":[]}}\n'
 
 BAD = {
     "empty": (lambda: b"", "empty"),
@@ -32,7 +31,10 @@ BAD = {
     "not json": (lambda: gzip.compress(HEADER + b"{oops\n"), "damaged"),
     "bad time": (lambda: gzip.compress(HEADER + b'{"event": "tick", "at": 1e300}\n'), "damaged"),
     "nesting": (lambda: gzip.compress(HEADER + b'{"event": "tick", "a": ' + b"[" * 100_000 + b"\n"), "damaged"),
-    "many loops": (lambda: gzip.compress(HEADER + LINES[0] + b"".join(LOOP % n for n in range(9999))), "2,000 loops"),
+    "many loops": (
+        lambda: gzip.compress(HEADER + LINES[0] + b"".join(LOOP % (n, n) for n in range(9999))),
+        "2,000 loops",
+    ),
     "endless line": (lambda: gzip.compress(HEADER + b"0" * 30_000_000), "limit of 8 MB"),
     "bomb": (lambda: gzip.compress(HEADER) + gzip.compress(b"\n" * 10_000_000) * 500, "200 times its size"),
 }
@@ -72,9 +74,9 @@ def test_a_cut_anywhere_replays_up_to_the_cut(tmp_path):
         (path := tmp_path / "cut.rec").write_bytes(GOOD[:size])
         snapshot = replayed(path).snapshot
         assert "cut short" in snapshot.notices[-1]
-        seen.append(sum(loop.overall.seen for loop in snapshot.loops))
+        seen.append(sum(loop.lag.overall.seen for loop in snapshot.loops))
     assert seen == sorted(seen)
-    assert seen[-1] > 0.9 * replayed(FIXTURES / "format1-asyncio.rec").snapshot.loops[0].overall.seen
+    assert seen[-1] > 0.9 * replayed(FIXTURES / "format1-asyncio.rec").snapshot.loops[0].lag.overall.seen
 
 
 def leaves(value):
@@ -91,11 +93,12 @@ def test_a_strange_value_gives_a_report_or_a_sentence(tmp_path_factory, data):
     owner[key] = data.draw(st.sampled_from([0, -1, 1e-9, 10**13, 2**62, 1e308, "", "\x1b[2J", None]))
     path = tmp_path_factory.mktemp("strange") / "run.rec"
     path.write_bytes(gzip.compress("".join(json.dumps(item) + "\n" for item in items).encode(), 1))
-    with suppress(LooptopError):
+    if is_readable(path):
         report = replayed(path)
         assert not any("\x1b" in render(suffix, report) for suffix in (".json", ".txt", ".folded", ".html"))
 
 
+@pytest.mark.slow
 def test_after_sigkill_the_stall_is_there_and_the_cut_is_told(tmp_path, spawn):
     source = """
         async def main():
@@ -113,6 +116,7 @@ def test_after_sigkill_the_stall_is_there_and_the_cut_is_told(tmp_path, spawn):
     assert json.loads(done.stdout)["loops"][0]["lag_ms"]["max"] >= 280
 
 
+@pytest.mark.slow
 def test_a_full_disk_ends_neither_the_watching_nor_the_program(tmp_path):
     source = """
         async def main():
@@ -139,10 +143,10 @@ def test_recording_stops_at_its_limit(tmp_path):
     story = Story(model := RecordedModel(tmp_path / "run.rec", max_bytes=2000))
     for _ in range(600):
         story.steady(0.1)
-    assert model.finish().snapshot.loops[0].overall.seen == 6000
+    assert model.finish().snapshot.loops[0].lag.overall.seen == 6000
     assert ["limit" in sentence for sentence in model.told] == [True]
     assert (tmp_path / "run.rec").stat().st_size <= 2000
-    assert 0 < replayed(tmp_path / "run.rec").snapshot.loops[0].overall.seen < 6000
+    assert 0 < replayed(tmp_path / "run.rec").snapshot.loops[0].lag.overall.seen < 6000
 
 
 def test_damage_names_the_sound_part(tmp_path):
@@ -151,6 +155,7 @@ def test_damage_names_the_sound_part(tmp_path):
     assert_one_sentence(looptop("report", path), 1, f"head -c {len(sound)}")
 
 
+@pytest.mark.slow
 def test_a_recording_is_never_overwritten(tmp_path):
     (record := tmp_path / "run.json").write_bytes(GOOD)
     (link := tmp_path / "link.html").symlink_to(record)

@@ -51,15 +51,15 @@ def test_a_moment_looks_the_same_from_either_side(recording):
     backwards = [player.seek(at) or player.snapshot() for at in reversed(moments)]
     assert [snapshot.now for snapshot in forwards] == moments
     assert forwards == backwards[::-1]
-    assert forwards[1].loops[0].stall_count == pytest.approx(0.3 * STALLS, abs=1)
+    assert forwards[1].loops[0].stalls.count == pytest.approx(0.3 * STALLS, abs=1)
 
 
 def test_every_stall_can_be_jumped_to(recording):
     player = Player(recording)
     lines = []
     while player.jump_to_stall(1):
-        lines.append(player.snapshot().loops[0].stalls[-1].site.line)
+        lines.append(player.snapshot().loops[0].stalls.kept[-1].site.line)
     assert lines == list(range(1, STALLS + 1))
-    assert player.snapshot().loops[0].current_stall.duration > 350
+    assert player.snapshot().loops[0].stalls.current.duration > 350
     assert player.jump_to_stall(-1)
-    assert (player.snapshot().loops[0].stalls[-1].site.line, player.playing) == (STALLS - 1, False)
+    assert (player.snapshot().loops[0].stalls.kept[-1].site.line, player.playing) == (STALLS - 1, False)

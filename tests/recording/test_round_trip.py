@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from looptop.model.events import Excerpt, Reset, SourceRead, Tick
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Reset, SourceRead, Tick
 from looptop.outputs.report_file import render
+from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
-from looptop.recording.tape import Tape
 from tests.support.processes import looptop, marked_line, write_program
 from tests.support.recordings import FIXTURES, RecordedModel, read_events, replayed
 from tests.support.story import HANDLER, Story, frame
@@ -77,6 +78,7 @@ def test_ticks_that_change_nothing_are_thinned(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".json", ".html", ".folded", ".txt"])
+@pytest.mark.slow
 def test_a_real_run_gives_the_same_report_without_its_source(tmp_path, suffix):
     program = write_program(tmp_path, STALLS, "uvloop" if suffix == ".html" else "asyncio")
     line, record, live = marked_line(program), tmp_path / "run.rec", tmp_path / f"live{suffix}"
@@ -92,6 +94,7 @@ def test_a_real_run_gives_the_same_report_without_its_source(tmp_path, suffix):
     assert b"-SECRET" not in gzip.decompress(record.read_bytes())
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_in_a_stall_replays_it_as_going_on(tmp_path):
     program = write_program(tmp_path, "async def main(): time.sleep(60)\nrun(main())")
     record, live = tmp_path / "run.rec", tmp_path / "live.json"
@@ -115,22 +118,22 @@ def save(model, path):
 
 
 def test_saving_from_memory_keeps_everything_so_far_and_can_be_done_again(tmp_path):
-    story = Story(model := RecordedModel(tape=Tape))
+    story = Story(model := RecordedModel(buffer=RecordingBuffer))
     story.stall(300)
-    assert save(model, tmp_path / "first.rec").snapshot.loops[0].stall_count == 1
+    assert save(model, tmp_path / "first.rec").snapshot.loops[0].stalls.count == 1
     story.stall(200)
     assert as_json(save(model, tmp_path / "second.rec")) == as_json(model.finish())
 
 
 def test_a_full_tape_drops_its_start_and_still_knows_the_loop_and_its_source(tmp_path):
-    story = Story(model := RecordedModel(tape=lambda header: Tape(header, max_bytes=20_000)))
+    story = Story(model := RecordedModel(buffer=lambda header: RecordingBuffer(header, max_bytes=20_000)))
     model.apply(SourceRead(1, Excerpt(HANDLER.file, 10, 10, ("time.sleep(1)",))))
     story.stall(900)
     for _ in range(8000):
         story.steady(0.1)
     story.stall(300)
     snapshot = save(model, tmp_path / "run.rec").snapshot
-    (stall,) = snapshot.loops[0].stalls
+    (stall,) = snapshot.loops[0].stalls.kept
     assert (stall.duration, stall.excerpt.text) == (300, "time.sleep(1)")
     assert 10_000 < snapshot.now - snapshot.start < 700_000
     assert "saved from memory" in snapshot.notices[0]
@@ -150,6 +153,6 @@ def test_recordings_of_earlier_releases_open_whole(name):
     report = replayed(FIXTURES / f"{name}.rec")
     assert holds(as_json(report), json.loads((FIXTURES / f"{name}.json").read_text()))
     assert not report.snapshot.notices
-    assert "sleep" in report.snapshot.loops[0].sites[0].worst.excerpt.text
+    assert "sleep" in report.snapshot.loops[0].stalls.sites[0].worst.excerpt.text
     lines = gzip.decompress((FIXTURES / f"{name}.rec").read_bytes()).count(b"\n")
     assert len(read_events(FIXTURES / f"{name}.rec")[1]) == lines - 1

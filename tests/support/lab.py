@@ -11,10 +11,9 @@ import pytest
 from looptop.lab.catalogue import choose
 from looptop.lab.compare import run_in_turn
 from looptop.lab.demo import Demo
+from looptop.model.lab.comparison import stalls_during
 from looptop.model.settings import Settings
-from looptop.model.verdict import stalls_during
 from looptop.monitor import Monitor
-from tests.support.processes import NOISE
 
 NODE = pytest.param("node", marks=pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed"))
 
@@ -35,7 +34,7 @@ class Bench:
         """Again, if the machine itself was the cause of the worst stall."""
         for _ in range(3):
             run = self.once(name, **values)
-            if (stall := self.worst_stall(run)) is None or stall.cause not in NOISE:
+            if (stall := self.worst_stall(run)) is None or stall.cause not in ("starved", "suspended"):
                 break
         assert run.error is None
         return run

@@ -53,7 +53,7 @@ class Story:
         self.sample(lag, None, cpu_share, others_share, final=True, **more)
         self.beat((10 + lag, idle))
         self.steady(0.1)
-        return self.loop.stalls[-1] if self.loop.stalls else None
+        return self.loop.stalls.kept[-1] if self.loop.stalls.kept else None
 
     def stall(self, lag, stack=(HANDLER,), cpu_share=0.0, others_share=0.0, every=10):
         """A whole stall, sampled on time."""
@@ -72,6 +72,12 @@ class Story:
 
     def dump(self, *threads):
         self.model.apply(events.OutsideStacks(self.source, self.now - 15, self.now, threads))
+
+    def news(self):
+        """A list that the model adds its news to from now on."""
+        told = []
+        self.model.news.subscribe(told.append)
+        return told
 
     def disconnect(self):
         self.model.apply(events.Disconnected(self.source, self.now))

@@ -6,7 +6,11 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.processes import looptop, marked_line, write_program
+
+pytestmark = pytest.mark.slow
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-rA", "--strict-markers", "-p", "no:cacheprovider"]
 WIDE = {"COLUMNS": "200"}
@@ -67,6 +71,7 @@ def test_the_marker_guards_every_kind_of_test_and_no_fixture(tmp_path, runtime):
     assert "needs a number of milliseconds" in failed["test_no_limit"]
 
 
+@pytest.mark.quick
 def test_a_suite_that_does_not_use_it_is_left_alone(tmp_path):
     source = """
         def test_nothing_is_loaded():

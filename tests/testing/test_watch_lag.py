@@ -10,6 +10,8 @@ import pytest
 from looptop.testing import LagError, watch_lag
 from tests.support.processes import marked_line
 
+pytestmark = pytest.mark.slow
+
 NEVER_MS = 10_000
 
 
@@ -56,6 +58,7 @@ def test_a_call_that_holds_the_gil_to_the_end_is_caught(run):
     assert raised.value.site is None or raised.value.site.function == "main"
 
 
+@pytest.mark.quick
 def test_another_task_is_blamed_for_its_own_stall(run):
     async def other():
         block()
@@ -149,6 +152,7 @@ def test_a_block_with_no_loop_cannot_pass():
 
 
 @pytest.mark.parametrize("limit", [0, -5, float("nan"), float("inf"), "100", None, True])
+@pytest.mark.quick
 def test_a_limit_that_makes_no_sense_is_refused(limit):
     with pytest.raises(ValueError, match="milliseconds"):
         watch_lag(limit)

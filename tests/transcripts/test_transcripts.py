@@ -75,9 +75,11 @@ def play(transcript, spawn, socket_folder):
     return against
 
 
+@pytest.mark.slow
 def test_the_python_agent(play):
     play(sys.executable, HERE / "app/app.py")
 
 
+@pytest.mark.slow
 def test_the_node_agent(play, node):
     play(node, HERE / "app/app.js")

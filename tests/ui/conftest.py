@@ -10,8 +10,11 @@ from looptop.control.command import Command
 from looptop.control.environment import with_agent
 from looptop.control.output_file import OutputFile
 from looptop.lab.demo import Demo
+from looptop.model.events import Reset
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
+from looptop.target import Target
+from looptop.ui.app import Dashboard
 from looptop.ui.show import dashboard_for
 from looptop_agent.settings import AgentSettings
 from tests.support.processes import write_program
@@ -20,8 +23,8 @@ from tests.support.processes import write_program
 class User:
     """Somebody at a real dashboard that watches a real process."""
 
-    def __init__(self, pilot, subject):
-        self.pilot, self.app, self.subject, self.press = pilot, pilot.app, subject, pilot.press
+    def __init__(self, pilot, target):
+        self.pilot, self.app, self.target, self.press = pilot, pilot.app, target, pilot.press
 
     @property
     def text(self):
@@ -51,18 +54,42 @@ def dashboard(tmp_path):
         with Monitor(Settings()) as monitor:
             output = OutputFile(keep=False)
             if source is None:
-                subject = Demo(monitor, **{"runtime": "asyncio"} | demo)
-                subject.opens_with_tour = tour
+                target = Demo(monitor, **{"runtime": "asyncio"} | demo)
+                target.opens_with_tour = tour
             else:
                 environment = with_agent(AgentSettings(str(monitor.listen()), os.getpid()))
                 command = [sys.executable, "-u", str(write_program(tmp_path, source))]
-                subject = Command(command, environment, stdout=output.fd, stderr=output.fd)
-                subject.output = output
+                target = Command(command, environment, stdout=output.fd, stderr=output.fd)
+                target.output = output
             try:
-                async with dashboard_for(monitor, subject).run_test(size=size, notifications=True) as pilot:
-                    yield User(pilot, subject)
+                async with dashboard_for(monitor, target).run_test(size=size, notifications=True) as pilot:
+                    yield User(pilot, target)
             finally:
-                subject.stop(1)
+                target.stop(1)
                 output.close()
 
     return open_dashboard
+
+
+class StoryFeed:
+    """A feed of made-up events."""
+
+    def __init__(self, model):
+        self.snapshot, self.has_stall = model.snapshot, model.has_stall
+        self.reset = lambda: model.apply(Reset(model.now))
+
+    def ask_for_detail(self, wanted):
+        self.detail_wanted = wanted
+
+
+class Running(Target):
+    label = "shop"
+
+    def ending(self):
+        return None
+
+
+@asynccontextmanager
+async def showing(story, size=(120, 40)):
+    async with Dashboard(StoryFeed(story.model), Running()).run_test(size=size, notifications=True) as pilot:
+        yield User(pilot, None)

@@ -5,6 +5,8 @@ import pytest
 
 from looptop.ui import plot
 
+pytestmark = pytest.mark.slow
+
 TWO_FAULTS = r"""
     def save():
         time.sleep(0.9)  # [bold]not markup[/]
@@ -23,7 +25,7 @@ TWO_FAULTS = r"""
 @pytest.mark.parametrize("size", [(80, 24), (200, 60)], ids=str)
 async def test_the_three_keys(dashboard, size):
     async with dashboard(size=size) as user:
-        await user.sees("p99", "ELU", "♥", "RSS", user.subject.url)
+        await user.sees("p99", "ELU", "♥", "RSS", user.target.url)
         await user.press("b")
         await user.sees("BLOCKED", "blocking.py:")
         runs = lambda: [run for run in user.app.view.snapshot.runs if run.ended]  # noqa: E731
@@ -58,11 +60,11 @@ async def test_pause_freezes_the_picture_and_goes_on_collecting(dashboard):
         await user.press("space")
         await user.sees("PAUSED")
         await asyncio.sleep(0.3)
-        picture, expected = user.text, user.app.view.loop.overall.expected
+        picture, expected = user.text, user.app.view.loop.lag.overall.expected
         await asyncio.sleep(1)
         assert user.text == picture
         await user.click("Resume")
-        assert user.app.view.loop.overall.expected > expected + 40
+        assert user.app.view.loop.lag.overall.expected > expected + 40
 
 
 async def test_the_end_is_told_and_the_picture_kept(dashboard):
@@ -80,7 +82,9 @@ async def test_a_command_with_no_loop_is_told_why(dashboard):
 async def test_the_stalls_tab(dashboard):
     async with dashboard(TWO_FAULTS) as user:
         await user.click("Stalls")
-        await user.until(lambda: user.app.view.loop and sum(s.cause == "cpu" for s in user.app.view.loop.stalls) == 3)
+        await user.until(
+            lambda: user.app.view.loop and sum(s.cause == "cpu" for s in user.app.view.loop.stalls.kept) == 3
+        )
         await user.sees(
             "in spin", "time.sleep(0.9)  # [bold]not markup[/]", "ms waiting", "asyncio.sleep(…)", "in main"
         )
@@ -100,6 +104,7 @@ async def test_the_stalls_tab(dashboard):
         await user.sees("Heartbeats")
 
 
+@pytest.mark.quick
 async def test_output_stays_text(dashboard):
     async with dashboard(TWO_FAULTS) as user:
         await user.click("Output")
@@ -137,6 +142,7 @@ async def test_help_themes_and_any_size(dashboard):
         await user.sees("Heartbeats", "q Quit")
 
 
+@pytest.mark.quick
 def test_a_column_of_the_chart_looks_the_same_wherever_it_has_scrolled_to():
     plot.load()
     shares = [0.0, 0.3, 0.6, 0.6, None, 1.0]
@@ -144,6 +150,7 @@ def test_a_column_of_the_chart_looks_the_same_wherever_it_has_scrolled_to():
     assert plot.area([*shares[2:], 0.3, None], 2) == ["▄▐ ", "█▐▌"]
 
 
+@pytest.mark.quick
 def test_the_chart_survives_what_would_abort_plotext():
     plot.load()
     rows = plot.area([math.nan, math.inf, None, -1, 1e300, 1e300], 4)

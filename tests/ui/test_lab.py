@@ -9,6 +9,8 @@ from tests.support.processes import LOOPTOP, write_program
 from tests.support.random_keys import hit_keys
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 
 def finished(user):
     return [run for run in user.app.view.snapshot.runs if run.ended]

@@ -1,4 +1,4 @@
-from looptop.model.candidate import Access, Candidate
+from looptop.processes.candidate import Access, Candidate
 from looptop.ui.picker import Picker
 from tests.ui.conftest import User
 
@@ -24,7 +24,7 @@ async def test_the_worst_worker_comes_first_and_enter_opens_it(dashboard):
     async with dashboard(WORKERS, size=(80, 24)) as user:
         await user.click("Processes")
         await user.sees("■ blocked", "○ ended", "2 loops, 1 ended")
-        stuck = next(loop for loop in user.app.view.snapshot.loops if loop.current_stall)
+        stuck = next(loop for loop in user.app.view.snapshot.loops if loop.stalls.current)
         rows = user.text.partition("health")[2].split("\n")
         assert f"{stuck.pid} " in rows[1]
         assert "ended" in rows[3]

@@ -4,7 +4,7 @@ from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.recording.player import Player
 from looptop.recording.reader import Recording
-from looptop.subject import Subject
+from looptop.target import Target
 from looptop.ui.app import Dashboard
 from looptop.ui.replay import ReplayDashboard
 from looptop.ui.widgets.scrubber import Scrubber
@@ -30,7 +30,7 @@ async def test_the_keys_move_the_playhead(player, size):
         await pilot.press("left", "greater_than_sign", "greater_than_sign", "less_than_sign")
         assert (app.view.snapshot.now, player.speed) == (pytest.approx(player.start), 2)
         await pilot.press("right_square_bracket", "right_square_bracket", "left_square_bracket")
-        assert app.view.loop.current_stall.site.function == "fetch_rates"
+        assert app.view.loop.stalls.current.site.function == "fetch_rates"
         await pilot.press("e")
         assert app.view.snapshot == player.report.snapshot
         await pilot.press("r")
@@ -56,11 +56,11 @@ async def test_a_click_on_the_bar_seeks(player):
 
 async def test_a_key_saves_the_live_run_once_however_long_it_is_held(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    subject = Subject()
-    subject.ending = lambda: None
+    target = Target()
+    target.ending = lambda: None
     with Monitor(Settings(), can_save=True) as monitor:
         monitor.tell("Something to keep.")
-        async with Dashboard(monitor, subject).run_test() as pilot:
+        async with Dashboard(monitor, target).run_test() as pilot:
             pilot.app.simulate_key("v")
             await pilot.press("v")
     (saved,) = tmp_path.glob("looptop-*.rec")

@@ -1,7 +1,7 @@
 import pytest
 
-from looptop.model.snapshot import Origin, Place
-from looptop.ui.widgets.stall_detail import folder_of
+from looptop.model.code.frames import Frame, Origin
+from looptop.ui.widgets.code import folder_of
 
 
 @pytest.mark.parametrize(
@@ -15,4 +15,4 @@ from looptop.ui.widgets.stall_detail import folder_of
     ],
 )
 def test_a_library_is_shown_by_its_package_and_the_app_by_its_path(file, origin, folder):
-    assert folder_of(Place(file, 1, "run", origin)) == folder
+    assert folder_of(Frame(file, 1, "run", origin)) == folder

@@ -10,6 +10,8 @@ import pytest
 from tests.support.processes import LOOPTOP, is_gone, wait_until, write_program
 from tests.support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
 SERVICE = """
     import signal
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("got SIGTERM"))

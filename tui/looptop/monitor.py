@@ -4,79 +4,64 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Self
 
 from looptop.errors import LooptopError, reason
-from looptop.model.account import Report, Totals
-from looptop.model.events import Event, Finished, Notice, Reset
+from looptop.formatting import printable
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Event, Finished, Notice, Reset, SourceRead
 from looptop.model.model import Model
+from looptop.model.news import Subscriber
+from looptop.model.report import Report, Totals
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.processes import sockets
+from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
 from looptop.recording.format import new_header
 from looptop.recording.recorder import Recorder
-from looptop.recording.tape import Tape
-from looptop.sources import sockets
 from looptop.sources.clock import now
 from looptop.sources.collector import Collector
 from looptop.sources.link import Link
-from looptop.wire.messages import RunScenario
-from looptop.words import printable
+from looptop.wire.messages import RunScenario, SetDetail
 
 
 class Feed(Protocol):
     """What the dashboard shows: a live monitor, or a recording that is being played."""
 
-    def snapshot(self) -> Snapshot: ...
-    def glance(self, loop_id: str | None) -> Snapshot: ...
+    def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot: ...
     def has_stall(self) -> bool: ...
     def reset(self) -> None: ...
     def save(self, path: Path) -> None: ...
 
 
-class _SharedModel:
-    """The collector's thread writes to the model, and the UI's reads it."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.lock = threading.Lock()
-        self.recorder: Recorder | None = None
-
-    def apply(self, event: Event) -> None:
-        with self.lock:
-            matters = self.model.apply(event)
-            if self.recorder:
-                self.recorder.add(event, matters)
-
-    def running_loops(self, source: int) -> list[int]:
-        with self.lock:
-            return self.model.running_loops(source)
-
-    def unread_lines(self, source: int) -> list[tuple[str, int]]:
-        with self.lock:
-            return self.model.unread_lines(source)
-
-
 class Monitor:
+    """For any thread: the collector's writes to the model, and the UI's reads it."""
+
     def __init__(self, settings: Settings, record_to: RecordingFile | None = None, can_save: bool = False) -> None:
         self.settings = settings
         self._header = header = new_header(now(), round(time.time() * 1000 - now(), 2), settings)
-        self._shared = _SharedModel(Model(settings, header.start))
+        self._model = Model(settings, header.start)
+        self._lock = threading.Lock()
+        self._recorder: Recorder | None = None
         if record_to or can_save:
-            self._shared.recorder = Recorder(header, record_to, Tape(header) if can_save else None, self.tell)
-        self._collector = Collector(self._shared, settings.threshold_ms)
+            self._recorder = Recorder(header, record_to, RecordingBuffer(header) if can_save else None, self.tell)
+        detail = SetDetail(settings.detail, stuck=settings.stuck_ms)
+        self._collector = Collector(self.apply, self._after_read, settings.threshold_ms, detail)
 
     def __enter__(self) -> Self:
-        if self._shared.recorder:
-            self._shared.recorder.start()
+        if self._recorder:
+            self._recorder.start()
         self._collector.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._collector.stop()
-        if self._shared.recorder:
-            self._shared.recorder.close()
+        if self._recorder:
+            self._recorder.close()
 
     @property
     def links(self) -> list[Link]:
@@ -86,6 +71,11 @@ class Monitor:
     def failure(self) -> str | None:
         """Why an agent was given up, if one was."""
         return self._collector.failure
+
+    @property
+    def loop_count(self) -> int:
+        with self._lock:
+            return self._model.loop_count
 
     def listen(self) -> Path:
         """Open the socket that launched agents dial."""
@@ -105,55 +95,64 @@ class Monitor:
     def add(self, connection: socket.socket, name: str, source: int | None = None) -> Link:
         return self._collector.add(connection, name, source)
 
+    def subscribe(self, subscriber: Subscriber) -> None:
+        with self._lock:
+            self._model.news.subscribe(subscriber)
+
     def apply(self, event: Event) -> None:
-        """For what no agent tells: a process before its agent can speak, and the lab's doings."""
-        self._shared.apply(event)
+        with self._lock:
+            matters = self._model.apply(event)
+            if self._recorder:
+                self._recorder.add(event, matters)
 
-    def unread_lines(self, source: int) -> list[tuple[str, int]]:
-        return self._shared.unread_lines(source)
+    def supply_source(self, source: int, read: Callable[[str, int], Excerpt]) -> None:
+        """Give the model the source of the lines that it may blame in this process."""
+        with self._lock:
+            wanted = self._model.unread_lines(source)
+        for file, line in wanted:
+            self.apply(SourceRead(source, read(file, line)))
 
-    def glance(self, loop_id: str | None) -> Snapshot:
-        with self._shared.lock:
-            return self._shared.model.glance(loop_id)
-
-    def snapshot(self) -> Snapshot:
-        with self._shared.lock:
-            return self._shared.model.snapshot()
+    def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot:
+        with self._lock:
+            return self._model.snapshot(reusable)
 
     def has_stall(self) -> bool:
         """Far cheaper than a snapshot."""
-        with self._shared.lock:
-            return self._shared.model.has_stall()
+        with self._lock:
+            return self._model.has_stall()
 
     def totals(self) -> tuple[Snapshot, dict[str, Totals]]:
         """By loop, with a snapshot of the same moment."""
-        with self._shared.lock:
-            return self._shared.model.snapshot(), self._shared.model.totals()
+        with self._lock:
+            return self._model.snapshot(), self._model.totals()
 
     def finish(self) -> Report:
-        """Stop watching, and give the last word."""
+        """Stop watching, and give the final report."""
         self._collector.stop()
-        self._shared.apply(Finished(self._shared.model.now))
-        if self._shared.recorder:
-            self._shared.recorder.close()
-        with self._shared.lock:
-            return self._shared.model.report(self._header.epoch)
+        self.apply(Finished(self._model.now))
+        if self._recorder:
+            self._recorder.close()
+        with self._lock:
+            return self._model.report(self._header.epoch)
 
     def tell(self, sentence: str) -> None:
-        self._shared.apply(Notice(printable(sentence)))
+        self.apply(Notice(printable(sentence)))
 
     def save(self, path: Path) -> None:
         """Write what is in memory as a recording."""
-        if self._shared.recorder is None:
+        if self._recorder is None:
             raise LooptopError("Nothing is kept in memory in this run. Use --record FILE.")
         file = RecordingFile(path)
         try:
-            self._shared.recorder.save(file)
+            self._recorder.save(file)
         finally:
             file.close()
 
     def reset(self) -> None:
-        self._shared.apply(Reset(now()))
+        self.apply(Reset(now()))
 
     def run_scenario(self, loop: LoopSnapshot, name: str, parameters: dict[str, float]) -> None:
         self._collector.send(loop.source, RunScenario(name, parameters))
+
+    def _after_read(self, source: int) -> None:
+        self.supply_source(source, partial(self._collector.read_source, source))

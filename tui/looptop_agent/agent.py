@@ -10,26 +10,29 @@ from contextlib import suppress
 from types import FrameType
 
 from looptop_agent.alarm import Alarm
-from looptop_agent.counters import Counters
-from looptop_agent.gc_clock import GcClock
-from looptop_agent.heartbeat import Heartbeat, keeps_real_time
-from looptop_agent.manners import ForkWarning, let_launcher_read_stacks
-from looptop_agent.outbox import Outbox
-from looptop_agent.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Mark, Message, now
-from looptop_agent.scenarios import Scenarios
-from looptop_agent.selector_heartbeat import begin_heartbeat
-from looptop_agent.server import Server
+from looptop_agent.fork_warning import ForkWarning
+from looptop_agent.loops.asyncio import begin_heartbeat
+from looptop_agent.loops.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.probes.counters import Counters
+from looptop_agent.probes.detail import FEATURES, DetailProbes
+from looptop_agent.probes.gc import GcClock
+from looptop_agent.probes.stalls import Watchdog
+from looptop_agent.probes.sync_io import SyncIoTracer
+from looptop_agent.probes.threads import app_threads
+from looptop_agent.ptrace import let_launcher_read_stacks
+from looptop_agent.scenarios.requests import Scenarios
 from looptop_agent.settings import AgentSettings
-from looptop_agent.sync_io import SyncIoTracer
-from looptop_agent.threads import app_threads
+from looptop_agent.transport.detail import Detail, read_detail
+from looptop_agent.transport.outbox import Outbox
+from looptop_agent.transport.protocol import BATCH_MS, HEARTBEAT_MS, VERSION, Clocks, Message, now
+from looptop_agent.transport.server import Server
 from looptop_agent.unpatched import _thread, time
-from looptop_agent.watchdog import Watchdog
 
 _OVERDUE_MS = BATCH_MS + 15
 _EARLIEST_BATCH_MS = BATCH_MS - 15  # so that a batch can share a wake-up with the watchdog
 _COUNT_POOLS_MS = 200
 _COUNT_MS = 500
-_MEND_MS = 2000
+_REPAIR_MS = 2000
 _EXIT_FLUSH_MS = 250
 _LOCK_WAIT_S = 0.02
 _REST_S = 0.005
@@ -53,16 +56,20 @@ class Agent:
         self._lock = _thread.allocate_lock()  # over the outbox's history and the server
         self._server = Server(self.outbox, self._hello, self._on_command)
         self._alarm = Alarm(self._server.poller)
-        self._flushed_at = self._count_due = self.chores_due = now()
-        self._mend_due = now() + _MEND_MS
+        self._flushed_at = self._count_due = self.housekeeping_due = now()
+        self._repair_due = now() + _REPAIR_MS
         self._closed = False
         self._thread_id: int | None = None
         self._scenarios = Scenarios(settings, self._announce)
         self._sync_io = SyncIoTracer(self._heartbeats) if settings.trace_sync_io else None
         self.gc_clock = GcClock(lambda message: self._announce(message, wait_s=0))
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
+        self._probes = DetailProbes(self.outbox)
+        self._probes_due = 0.0
+        self.watchdog.on_stall = self._probes.on_stall
         sockets_open = self._start_thread()
         self._open_sockets(settings)
+        self._probes.configure(self._server.detail())
         sockets_open.release()
 
     def watch(self, loop: AbstractEventLoop, caller: FrameType | None) -> None:
@@ -80,34 +87,38 @@ class Agent:
             self._heartbeats.pop(heartbeat.ident, None)
             self._counters.pop(heartbeat, None)
             heartbeat.stop()
+            self._probes.flush()
             self._flush_from_app()
 
-    def do_chores(self, heartbeat: Heartbeat, before: Mark) -> None:
-        """On a loop's thread, which has the GIL already, so that the agent's thread can sleep on."""
-        heartbeats, mark, late_ms = self._heartbeats.copy(), heartbeat.mark, self.watchdog.late_gap_ms
+    def housekeep(self, heartbeat: Heartbeat, before: Clocks) -> None:
+        """Flush, and postpone the alarm. The loop's thread has the GIL already, so the agent's thread need not wake."""
+        heartbeats, clocks, late_ms = self._heartbeats.copy(), heartbeat.clocks, self.watchdog.late_gap_ms
         if heartbeats.pop(heartbeat.ident, None) is not heartbeat:
             heartbeat.remove()
             self._on_orphan(heartbeat.loop)
             return
-        at = earliest = mark.at
+        at = earliest = clocks.at
         # Sending lets go of the GIL. Beside a thread that computes, the loop would wait to get it back.
-        others_cpu_s = mark.process_cpu_s - before.process_cpu_s - (mark.cpu_s - before.cpu_s)
-        stands_in = self._alarm.fd and others_cpu_s < _IDLE_THREADS_S and len(self._server.readers) <= _FEW_READERS
-        # Even otherwise, it sends what is overdue: readers would take the silence for a stall.
-        patience_ms = _OVERDUE_MS if not stands_in else _EARLIEST_BATCH_MS if at - before.at < late_ms else 0
+        others_cpu_s = clocks.process_cpu_s - before.process_cpu_s - (clocks.cpu_s - before.cpu_s)
+        sends_for_thread = (
+            self._alarm.fd and others_cpu_s < _IDLE_THREADS_S and len(self._server.readers) <= _FEW_READERS
+        )
+        patience_ms = _OVERDUE_MS  # any later, and readers would take the silence for a stall
+        if sends_for_thread:
+            patience_ms = _EARLIEST_BATCH_MS if at - before.at < late_ms else 0
         if at - self._flushed_at >= patience_ms:
             self._flush(wait_s=0)
         for other in heartbeats.values():
-            earliest = min(earliest, other.mark.at)
-        if stands_in and earliest + late_ms > at:
-            self._alarm.ring_in(min(earliest + late_ms, self._flushed_at + _OVERDUE_MS) - now())
-        self.chores_due = min(earliest + late_ms - 2 * HEARTBEAT_MS, self._flushed_at + _EARLIEST_BATCH_MS)
+            earliest = min(earliest, other.clocks.at)
+        if sends_for_thread and earliest + late_ms > at:
+            self._alarm.set_in(min(earliest + late_ms, self._flushed_at + _OVERDUE_MS) - now())
+        self.housekeeping_due = min(earliest + late_ms - 2 * HEARTBEAT_MS, self._flushed_at + _EARLIEST_BATCH_MS)
 
-    def mend(self) -> None:
-        self._mend_due = now() + _MEND_MS
+    def repair(self) -> None:
+        self._repair_due = now() + _REPAIR_MS
         with self._lock:
             if not self._closed:
-                self._server.mend()
+                self._server.repair()
 
     def close(self) -> None:
         self._closed = True
@@ -117,6 +128,8 @@ class Agent:
             return
         with suppress(Exception):
             self._put_sync_io()
+            self._probes.flush()
+            self._probes.configure(Detail())
             self.outbox.seal()
             self._server.send()
             while now() < deadline and (full := [fd for fd, reader in self._server.readers.items() if reader.full]):
@@ -129,9 +142,10 @@ class Agent:
 
     def disown(self) -> None:
         """In a forked child: the thread is gone, and the sockets are the parent's."""
-        self._closed, self.chores_due = True, 0
+        self._closed, self.housekeeping_due = True, 0
         self._heartbeats.clear()
         self.fork_warning.restore()
+        self._probes.configure(Detail())
         self.gc_clock.remove()
         self._server.close(remove_socket=False)
         self._alarm.close()
@@ -149,10 +163,14 @@ class Agent:
 
     def _open_sockets(self, settings: AgentSettings) -> None:
         with self._lock:
-            self._server.mend()
+            self._server.repair()
             if settings.launcher:
                 with suppress(OSError):
-                    self._server.dial(settings.launcher, settings.threshold_ms)
+                    self._server.dial(
+                        settings.launcher,
+                        settings.threshold_ms,
+                        read_detail({"level": settings.detail, "stuck": settings.stuck_ms}),
+                    )
                     let_launcher_read_stacks(settings.launcher_pid)
             self.watchdog.set_threshold(self._server.lowest_threshold_ms())
 
@@ -169,6 +187,7 @@ class Agent:
             "agent_root": os.path.dirname(__file__),
             "runtime_root": os.path.dirname(threading.__file__),
             "scenarios": self._scenarios.names,
+            "features": list(FEATURES),
         }
 
     def _on_command(self, command: Message) -> None:
@@ -209,6 +228,7 @@ class Agent:
     def _sleep_until_read(self, follow_loops: Callable[[bool], None]) -> None:
         self._dormant = True
         self._alarm.close()
+        self._probes.configure(Detail())
         follow_loops(False)
         self.gc_clock.remove()
         self._counters.clear()
@@ -218,9 +238,9 @@ class Agent:
                 heartbeat.loop.call_soon_threadsafe(heartbeat.remove)
             del heartbeat
         while not self._server.readers and not self._closed:
-            ready = self._server.poller.poll(_MEND_MS if self._server.listener.fd is None else None)
+            ready = self._server.poller.poll(_REPAIR_MS if self._server.listener.fd is None else None)
             if not ready:
-                self.mend()
+                self.repair()
             with self._lock:
                 self.outbox.forget()
                 for fd, _ in ready:
@@ -237,27 +257,32 @@ class Agent:
             self._flush(_LOCK_WAIT_S)
         elif at >= self._count_due:
             self._count(at)
+        elif at >= self._probes_due:
+            self._probes_due = min(self._probes.poll(list(self._heartbeats.copy().values()), at), at + _COUNT_MS)
         else:
             self._wait(min(sample_due, self._flushed_at + BATCH_MS))
 
     def _wait(self, until: float) -> None:
         if self._alarm.is_open():
-            self._alarm.ring_in(until - now())
+            self._alarm.set_in(until - now())
             until = self._count_due
+        until = min(until, self._probes_due)
         if ready := [fd for fd, _ in self._server.poller.poll(max(until - now(), 0)) if fd != self._alarm.fd]:
             with self._lock:
                 for fd in ready:
                     self._server.handle(fd)
                 self.watchdog.set_threshold(self._server.lowest_threshold_ms())
-            time.sleep(_REST_S)  # however eager the readers, the app gets its GIL
+            self._probes.configure(self._server.detail())
+            time.sleep(_REST_S)  # so that readers who keep sending cannot keep the GIL from the app
 
     def _count(self, at: float) -> None:
         has_threads = len(app_threads()) > 1
         self._count_due = at + (_COUNT_POOLS_MS if has_threads or self._sync_io else _COUNT_MS)
         self.fork_warning.restore()
         self._alarm.open()
-        if at >= self._mend_due:
-            self.mend()
+        self._probes.configure(self._server.detail())  # a reader may have been dropped while sending
+        if at >= self._repair_due:
+            self.repair()
         if has_threads:
             self.watchdog.busiest.refresh()
         self._put_sync_io()

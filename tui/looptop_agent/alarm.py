@@ -1,4 +1,4 @@
-"""Wakes the agent's thread only if a heartbeat is late. Each one that is on time puts the alarm off.
+"""Wakes the agent's thread only if a heartbeat is late. Each one that is on time postpones the alarm.
 
 A thread that wakes just to look needs the GIL, and on a busy loop it tries and fails thousands of times a second.
 The alarm is a Linux timerfd, called through ctypes because that keeps the GIL.
@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from looptop_agent.own_socket import LOWEST_NUMBER
-from looptop_agent.protocol import HEARTBEAT_MS
+from looptop_agent.transport.protocol import HEARTBEAT_MS
+from looptop_agent.transport.socket import LOWEST_NUMBER
 from looptop_agent.unpatched import select
 
 _CLOCK_MONOTONIC = 1
@@ -39,12 +39,12 @@ class Alarm:
             return
         with suppress(OSError):
             self.fd = fcntl.fcntl(made, fcntl.F_DUPFD_CLOEXEC, LOWEST_NUMBER)
-            self.ring_in(HEARTBEAT_MS)
+            self.set_in(HEARTBEAT_MS)
             self._poller.register(self.fd, select.POLLIN)
         os.close(made)
 
-    def ring_in(self, ms: float) -> None:
-        """This also ends a ringing. It does not check the descriptor: an app that closes all has stopped its loop."""
+    def set_in(self, ms: float) -> None:
+        """It also clears an expired timer. The descriptor is not checked: an app that closes it has no running loop."""
         wanted = self._wanted
         wanted[3] = min(max(int(ms * 1e6), 1), 999_999_999)
         self._set_time(self.fd or -1, 0, wanted, None)

@@ -36,12 +36,12 @@ def start() -> None:
 def start_on_demand() -> None:
     """For an agent that was put into a running process: it only listens, except while it has a reader."""
     global _on_demand
-    import looptop_agent.running  # noqa: F401 - now, so that waking needs no file
+    import looptop_agent.loops.running  # noqa: F401 - now, so that waking needs no file
 
     with _creating:
         _on_demand = _begin() or _on_demand
         if agent := _ensure_agent():
-            agent.mend()  # a dormant agent does not notice that its socket was deleted
+            agent.repair()  # a dormant agent does not notice that its socket was deleted
 
 
 def _begin() -> bool:
@@ -113,7 +113,7 @@ def _adopt(loop: AbstractEventLoop) -> None:
 
 def _adopt_running_loops() -> None:
     try:
-        from looptop_agent.running import running_loops
+        from looptop_agent.loops.running import running_loops
 
         for loop in running_loops():
             _adopt(loop)
@@ -123,7 +123,7 @@ def _adopt_running_loops() -> None:
 
 def _before_fork() -> None:
     if _agent is not None:
-        _agent.fork_warning.hush()
+        _agent.fork_warning.suppress()
 
 
 def _after_fork_in_child() -> None:

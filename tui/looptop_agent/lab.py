@@ -14,8 +14,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from pathlib import Path
 
-from looptop_agent.protocol import MAX_TEXT, now
-from looptop_agent.worker import Worker
+from looptop_agent.scenarios.worker import Worker
+from looptop_agent.transport.protocol import MAX_TEXT, now
 
 _MAX_LINES = 100
 _TRIALS = 9

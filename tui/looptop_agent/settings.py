@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from looptop_agent.protocol import DEFAULT_THRESHOLD_MS
+from looptop_agent.transport.protocol import DEFAULT_STUCK_MS, DEFAULT_THRESHOLD_MS
 
 
 class AgentSettings(NamedTuple):
@@ -14,6 +14,8 @@ class AgentSettings(NamedTuple):
     trace_sync_io: bool = False
     scenario_folders: tuple[str, ...] = ()
     warm_lab: bool = False  # start the scenarios' worker with the loop
+    detail: str = "off"  # what the launcher is about to ask for, so that the first requests are not missed
+    stuck_ms: float = DEFAULT_STUCK_MS
 
     def to_environment(self) -> dict[str, str]:
         return {
@@ -23,6 +25,8 @@ class AgentSettings(NamedTuple):
             "LOOPTOP_TRACE_SYNC_IO": "1" if self.trace_sync_io else "",
             "LOOPTOP_SCENARIOS": os.pathsep.join(self.scenario_folders),
             "LOOPTOP_WARM_LAB": "1" if self.warm_lab else "",
+            "LOOPTOP_DETAIL": self.detail,
+            "LOOPTOP_STUCK_MS": str(self.stuck_ms),
         }
 
     @classmethod
@@ -34,4 +38,6 @@ class AgentSettings(NamedTuple):
             trace_sync_io=bool(environment.get("LOOPTOP_TRACE_SYNC_IO")),
             scenario_folders=tuple(filter(None, environment.get("LOOPTOP_SCENARIOS", "").split(os.pathsep))),
             warm_lab=bool(environment.get("LOOPTOP_WARM_LAB")),
+            detail=environment.get("LOOPTOP_DETAIL") or "off",
+            stuck_ms=float(environment.get("LOOPTOP_STUCK_MS") or DEFAULT_STUCK_MS),
         )

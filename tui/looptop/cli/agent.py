@@ -5,7 +5,7 @@ import click
 
 from looptop.cli.options import PATH
 from looptop.errors import LooptopError, reason
-from looptop.words import printable
+from looptop.formatting import printable
 
 _HOW_TO_START = """\
 Wrote both agents to {package}. They need nothing else installed.

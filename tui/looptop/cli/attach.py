@@ -6,7 +6,7 @@ import click
 from looptop.cli.options import PATH, WatchOptions, watch_options
 from looptop.cli.session import Session
 from looptop.errors import LooptopError, UsageError
-from looptop.model.candidate import Access
+from looptop.processes.candidate import Access
 
 
 class _Pid(click.IntRange):
@@ -20,7 +20,7 @@ class _Pid(click.IntRange):
 @watch_options
 def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | None) -> int:
     """Watch a running process and its children. Leaving never ends them."""
-    from looptop.control.attached import AttachedFamily, AttachedSocket, choose_way_in, find_process
+    from looptop.control.attached import AttachedSocket, AttachedTree, choose_way_in, find_process
 
     if socket is not None and pid is None:
         with Session(options, options.settings()) as session:
@@ -36,8 +36,8 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | 
                 f"Cannot attach to {pid}: it has no agent. Add --inject to put one in, with a brief pause."
             )
     with Session(options, options.settings()) as session:
-        family = AttachedFamily(session.monitor, root, inject)
+        tree = AttachedTree(session.monitor, root, inject)
         if options.has_dashboard:
             importlib.import_module("looptop.ui.app")  # it takes about as long as an injection, so do both at once
-        family.wait_for_answer()
-        return session.watch(family)
+        tree.wait_for_answer()
+        return session.watch(tree)

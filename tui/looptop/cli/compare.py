@@ -12,7 +12,7 @@ from looptop.lab.runtimes import RUNTIMES
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.outputs.json_report import render_runs
-from looptop.sources import sockets
+from looptop.processes import sockets
 
 _DEFAULT = "blocking", "chunked", "worker"
 

@@ -1,7 +1,7 @@
 import sys
 from contextlib import suppress
 
-from looptop.words import printable
+from looptop.formatting import printable
 
 
 def say(text: str) -> None:

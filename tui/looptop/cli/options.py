@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from looptop.model.settings import Settings
+from looptop.model.settings import DetailLevel, Settings
 
 _LARGEST = 100_000_000
 
@@ -62,6 +62,13 @@ _WATCH_OPTIONS = [
     _number("--grace", "s", 0, "The wait between SIGTERM and SIGKILL: 30, or 2 after --duration."),
     _number("--max-lag", "ms", 0.001, "Exit 3 if any loop's lag reaches this, and 1 if no loop is seen."),
     click.option(
+        "--detail",
+        type=click.Choice(["auto", "full", "off"], case_sensitive=False),
+        default="auto",
+        help="The profile, routes and waits: within a small cost (auto), always (full), or never (off).",
+    ),
+    _number("--stuck", "s", 0.1, "How long a wait must last to count as stuck: 10 by default.", default=10),
+    click.option(
         "--report", type=PATH, metavar="FILE", help="Write a report at the end: .html, .json, .folded or .txt."
     ),
     click.option("--record", type=PATH, metavar="FILE", help="Write a recording as it goes, for replay and report."),
@@ -89,6 +96,8 @@ class WatchOptions:
     warmup: float
     grace: float | None
     max_lag: float | None
+    detail: DetailLevel
+    stuck: float
     report: Path | None
     record: Path | None
     listen: tuple[str, int] | None
@@ -102,7 +111,7 @@ class WatchOptions:
         roots = [*self.app_root, *more_app_roots]
         # A program may know its files by either name.
         spellings = {spell(root) for root in roots for spell in (os.path.abspath, os.path.realpath)}
-        return Settings(self.threshold, self.warmup * 1000, tuple(sorted(spellings)))
+        return Settings(self.threshold, self.warmup * 1000, tuple(sorted(spellings)), self.detail, self.stuck * 1000)
 
 
 def watch_options(command: Callable[..., int]) -> Callable[..., int]:

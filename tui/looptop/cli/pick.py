@@ -1,11 +1,11 @@
 """What bare `looptop` does."""
 
-from looptop.model.candidate import Access, Candidate
+from looptop.processes.candidate import Access, Candidate
 
 
 def pick() -> list[str] | None:
     """The command line for what the user chose."""
-    from looptop.sources.discovery import list_candidates
+    from looptop.processes.discovery import list_candidates
     from looptop.ui.picker import Picker
 
     choice = Picker(list_candidates).run()

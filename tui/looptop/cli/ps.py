@@ -8,7 +8,7 @@ from looptop.cli.options import json_option
 def ps(as_json: bool) -> int:
     """List Python and Node.js processes, and whether each can be watched. No process is touched."""
     from looptop.outputs.process_list import render_json, render_table
-    from looptop.sources.discovery import list_candidates
+    from looptop.processes.discovery import list_candidates
 
     click.echo((render_json if as_json else render_table)(list_candidates()))
     return 0

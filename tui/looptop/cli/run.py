@@ -10,12 +10,11 @@ from looptop.cli.lab_options import scenarios_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.session import Session
 from looptop.control.command import Command
-from looptop.control.environment import with_agent
+from looptop.control.environment import agent_settings, with_agent
 from looptop.control.output_file import OutputFile
 from looptop.errors import LooptopError, UsageError
+from looptop.formatting import plain_lines
 from looptop.lab.service import all_folders, service_lab
-from looptop.words import plain_lines
-from looptop_agent.settings import AgentSettings
 
 _LAST_LINES = 10
 
@@ -44,7 +43,7 @@ def run(
     # Naming any root says that the rest is not the user's, so these are added only to roots of theirs.
     roots = map(Path, allowed if options.app_root else ())
     with Session(options, options.settings(*roots), relays=not options.has_dashboard) as session:
-        settings = AgentSettings(str(session.monitor.listen()), os.getpid(), options.threshold, trace_sync_io, allowed)
+        settings = agent_settings(session.monitor)._replace(trace_sync_io=trace_sync_io, scenario_folders=allowed)
         environment = with_agent(settings, command)
         if not options.has_dashboard:
             return _watch(session, Command(command, environment, close_fds=False))
@@ -69,14 +68,14 @@ def run(
 def _watch(session: Session, command: Command) -> int:
     if os.geteuid() != 0:
         return session.watch(command)
-    from looptop.control.family import Family
+    from looptop.control.tree_follower import TreeFollower
 
     # Workers that give up root, or get a /tmp of their own, cannot dial in.
-    family = Family(session.monitor, psutil.Process(command.process.pid), may_inject=False, dials_in=True)
+    tree = TreeFollower(session.monitor, psutil.Process(command.process.pid), may_inject=False, dials_in=True)
     try:
         return session.watch(command)
     finally:
-        family.stop()
+        tree.stop()
 
 
 def _start_behind_dashboard(command: tuple[str, ...], environment: dict[str, str], output: OutputFile) -> Command:

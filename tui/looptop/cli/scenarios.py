@@ -5,9 +5,9 @@ import click
 from looptop.cli.console import say
 from looptop.cli.lab_options import runtime_option, scenarios_option
 from looptop.cli.options import json_option
+from looptop.formatting import printable
 from looptop.lab.catalogue import read_catalogue
 from looptop.scenario import Scenario
-from looptop.words import printable
 
 
 @click.command(short_help="List ways to block a loop, and their fixes.")

@@ -11,8 +11,8 @@ import psutil
 
 import looptop_agent
 from looptop.errors import LooptopError, reason
-from looptop.sources.procfs import root_of
-from looptop_agent.folder import check_folder
+from looptop.processes.linux import root_of
+from looptop_agent.transport.folder import check_folder
 
 _INSTALLED = Path(looptop_agent.__file__).parent
 

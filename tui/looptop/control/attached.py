@@ -6,18 +6,19 @@ from pathlib import Path
 
 import psutil
 
-from looptop.control.family import Family, survey
+from looptop.control.tree_follower import TreeFollower, survey
 from looptop.errors import LooptopError
-from looptop.model.candidate import Access, Candidate
 from looptop.monitor import Monitor
-from looptop.sources import sockets
-from looptop.sources.discovery import NO_LOOP, denied
-from looptop.subject import Subject
+from looptop.processes import sockets
+from looptop.processes.candidate import Access, Candidate
+from looptop.processes.discovery import NO_LOOP, denied
+from looptop.processes.tree import is_running
+from looptop.target import Target
 
 _FIRST_ANSWER_S = 1
 
 
-class _Attached(Subject):
+class _Attached(Target):
     label = "attached"
 
     def __init__(self, monitor: Monitor) -> None:
@@ -54,33 +55,33 @@ class AttachedSocket(_Attached):
         return "Its agent could not be understood." if self._monitor.failure else "Its agent hung up."
 
 
-class AttachedFamily(_Attached):
+class AttachedTree(_Attached):
     def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool) -> None:
         super().__init__(monitor)
         self._root = root
-        self._family = Family(monitor, root, may_inject)
+        self._tree = TreeFollower(monitor, root, may_inject)
 
     def wait_for_answer(self) -> None:
-        monitor, family = self._monitor, self._family
-        self._wait_a_moment(lambda: monitor.failure or any(link.hello for link in monitor.links) or not family.is_busy)
+        monitor, tree = self._monitor, self._tree
+        self._wait_a_moment(lambda: monitor.failure or any(link.hello for link in monitor.links) or not tree.is_busy)
         if self.has_failed():
-            family.stop()
-            raise LooptopError(family.failure or monitor.failure)
+            tree.stop()
+            raise LooptopError(tree.failure or monitor.failure)
 
     def ending(self) -> str | None:
         if self._monitor.links:
             return None
         if self.has_failed():
             return "It could not be attached to."
-        if self._root.is_running() and sockets.is_alive(self._root.pid):
+        if is_running(self._root):
             return None
         return f"Process {self._root.pid} has ended; only its parent knows the status."
 
     def stop(self, grace_s: float) -> None:
-        self._family.stop()
+        self._tree.stop()
 
     def has_failed(self) -> bool:
-        return self._family.is_hopeless or super().has_failed()
+        return self._tree.is_hopeless or super().has_failed()
 
 
 def find_process(pid: int) -> psutil.Process:

@@ -13,15 +13,16 @@ import psutil
 
 from looptop.control.environment import uses_node_permissions
 from looptop.errors import LooptopError, reason
-from looptop.subject import NO_LOOP_REASONS, NO_LOOP_UNDER_PERMISSIONS, Subject
-from looptop.words import printable
+from looptop.formatting import printable
+from looptop.processes.tree import descendants, is_running
+from looptop.target import NO_LOOP_REASONS, NO_LOOP_UNDER_PERMISSIONS, Target
 
 _POLL_S = 0.02
 _KILL_WAIT_S = 2
 _HINT = "Put its interpreter first, as in: looptop run -- python app.py"
 
 
-class Command(Subject):
+class Command(Target):
     def __init__(self, words: Sequence[str], environment: dict[str, str], **popen: Any) -> None:
         self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
         self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
@@ -58,26 +59,26 @@ class Command(Subject):
             return
         self._ended_by_looptop = True
         deadline = time.monotonic() + grace_s
-        family = self._family()
+        tree = self._tree()
         self.process.terminate()
         self.process.send_signal(signal.SIGCONT)  # a stopped process would not act on it
         self._wait(lambda: self.process.poll() is not None or self.hurry(), deadline)
         if self.process.poll() is not None:  # such as a shell, which passes nothing on
-            _signal_all(family, signal.SIGTERM)
-            self._wait(lambda: not any(map(_lives, family)) or self.hurry(), deadline)
-        self.kill(family)
+            _signal_all(tree, signal.SIGTERM)
+            self._wait(lambda: not any(map(is_running, tree)) or self.hurry(), deadline)
+        self.kill(tree)
 
     def kill(self, known: Sequence[psutil.Process] = ()) -> None:
-        family = [*known, *self._family()]
+        tree = [*known, *self._tree()]
         self.process.kill()
-        _signal_all(family, signal.SIGKILL)
+        _signal_all(tree, signal.SIGKILL)
         deadline = time.monotonic() + _KILL_WAIT_S
-        self._wait(lambda: self.process.poll() is not None and not any(map(_lives, family)), deadline)
+        self._wait(lambda: self.process.poll() is not None and not any(map(is_running, tree)), deadline)
 
-    def _family(self) -> list[psutil.Process]:
+    def _tree(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
             if self.process.poll() is None:
-                return psutil.Process(self.process.pid).children(recursive=True)
+                return descendants(psutil.Process(self.process.pid))
         return []
 
     @staticmethod
@@ -88,13 +89,6 @@ class Command(Subject):
 
 def _signal_name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-
-
-def _lives(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
 
 
 def _signal_all(processes: Sequence[psutil.Process], number: int) -> None:

@@ -6,12 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import looptop_agent
-from looptop_agent.folder import socket_folder
+from looptop.monitor import Monitor
 from looptop_agent.settings import AgentSettings
+from looptop_agent.transport.folder import socket_folder
 
 _PYTHON_BOOT = Path(looptop_agent.__file__).with_name("boot")
 _NODE_BOOT = Path(looptop_agent.__file__).with_name("node") / "boot.js"
 _NODE_PERMISSION_FLAG = re.compile(r"(^|\s)--(experimental-)?permission(\s|$)")
+
+
+def agent_settings(monitor: Monitor) -> AgentSettings:
+    """For agents that are to dial this monitor."""
+    wanted = monitor.settings
+    dialling = AgentSettings(str(monitor.listen()), os.getpid(), wanted.threshold_ms)
+    return dialling._replace(detail=wanted.detail, stuck_ms=wanted.stuck_ms)
 
 
 def with_agent(settings: AgentSettings, command: Sequence[str] = ()) -> dict[str, str]:

@@ -35,7 +35,7 @@ class Relay:
     """Passes signals on to a command that shares looptop's process group, and so its terminal.
 
     A signal to the whole group, such as Ctrl+C, has reached the command already, and nothing in a signal says
-    where it was aimed. So an idle witness stands in the group too: if the signal killed it, it was for all.
+    where it was aimed. So an idle shell, the witness, is kept in the group: if it died too, the group was signalled.
     """
 
     def __init__(self, command: subprocess.Popen[bytes]) -> None:

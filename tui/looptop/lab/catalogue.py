@@ -9,7 +9,7 @@ from looptop.errors import LooptopError, UsageError, reason
 from looptop.lab.runtimes import RUNTIMES
 from looptop.lab.scenario_file import BrokenFileError, read_scenario
 from looptop.scenario import Ask, Broken, Catalogue, Scenario
-from looptop_agent.scenarios import scenario_files
+from looptop_agent.scenarios.files import scenario_files
 
 _OWN_TOPIC = "Your own"
 _MAX_FILES = 200

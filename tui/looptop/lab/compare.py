@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from looptop.errors import LooptopError
 from looptop.lab.demo import Demo
-from looptop.model.snapshot import Run, Snapshot
+from looptop.model.lab.view import Run
+from looptop.model.snapshot import Snapshot
 from looptop.monitor import Monitor
 from looptop.scenario import Ask
 

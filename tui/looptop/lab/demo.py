@@ -12,32 +12,32 @@ from contextlib import suppress
 import psutil
 
 from looptop.control.command import Command
-from looptop.control.environment import with_agent
+from looptop.control.environment import agent_settings, with_agent
 from looptop.control.output_file import OutputFile
 from looptop.lab.catalogue import read_catalogue
-from looptop.lab.conductor import Conductor
 from looptop.lab.load import LoadGenerator
+from looptop.lab.runner import ScenarioRunner
 from looptop.lab.runtimes import RUNTIMES
 from looptop.monitor import Monitor
 from looptop.scenario import NO_SCENARIOS
-from looptop.subject import Subject
-from looptop_agent.settings import AgentSettings
+from looptop.target import Target
 
 _GRACE_S = 1  # it has nothing to save, and may be stuck
 
 
-class Demo(Subject):
+class Demo(Target):
     label = "demo"
-    lab: Conductor
+    lab: ScenarioRunner
 
     def __init__(
         self, monitor: Monitor, runtime: str, trace_sync_io: bool = False, folders: Sequence[str] = (), workers: int = 1
     ) -> None:
         self._command = RUNTIMES[runtime].server()
         self._runtime, self._folders, self._workers = runtime, folders, workers
-        launcher = str(monitor.listen()), os.getpid(), monitor.settings.threshold_ms
         all_folders = str(RUNTIMES[runtime].folder), *folders
-        self._settings = AgentSettings(*launcher, trace_sync_io, all_folders, warm_lab=True)
+        self._settings = agent_settings(monitor)._replace(
+            trace_sync_io=trace_sync_io, scenario_folders=all_folders, warm_lab=True
+        )
         self.output = self._output = OutputFile(keep=False)
         # Ours, so that the URL is known at once and outlasts a restart.
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
@@ -47,7 +47,7 @@ class Demo(Subject):
         self._catalogue = NO_SCENARIOS
         self._start()
         self._load = LoadGenerator(monitor, self._listener)
-        self.lab = Conductor(monitor, lambda _: self._catalogue, self._restart, self._load)
+        self.lab = ScenarioRunner(monitor, lambda _: self._catalogue, self._restart, self._load)
 
     @property
     def pids(self) -> list[int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from looptop.errors import reason
 from looptop.scenario import SCENARIO_KEYS, Parameter, Scenario
-from looptop_agent.scenarios import TIME_CAP_S
+from looptop_agent.scenarios.files import TIME_CAP_S
 
 _MAX_BYTES = 256 * 1024
 _LONGEST_CAP_S = 300

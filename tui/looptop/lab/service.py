@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from looptop.lab.catalogue import read_catalogue
-from looptop.lab.conductor import Conductor
+from looptop.lab.runner import ScenarioRunner
 from looptop.lab.runtimes import RUNTIMES
 from looptop.monitor import Monitor
 from looptop.scenario import NO_SCENARIOS, Catalogue
@@ -15,9 +15,9 @@ def all_folders(own: Sequence[str]) -> tuple[str, ...]:
     return *dict.fromkeys(str(runtime.folder) for runtime in RUNTIMES.values()), *own
 
 
-def service_lab(monitor: Monitor, own: Sequence[str]) -> Conductor:
+def service_lab(monitor: Monitor, own: Sequence[str]) -> ScenarioRunner:
     @cache
     def catalogue(runtime: str | None) -> Catalogue:
-        return read_catalogue(runtime if runtime in RUNTIMES else "asyncio", own) if runtime else NO_SCENARIOS
+        return read_catalogue(runtime, own) if runtime in RUNTIMES else NO_SCENARIOS
 
-    return Conductor(monitor, catalogue)
+    return ScenarioRunner(monitor, catalogue)

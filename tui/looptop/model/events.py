@@ -4,11 +4,12 @@
 Recordings store these as they are, so a field may be added with a default, but never renamed or removed.
 """
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from looptop.wire.messages import Count, Frame, Hello, Message, Ms
+from looptop.model.code.excerpt import Excerpt
+from looptop.wire.messages import Count, Frame, Hello, Message, Ms, Stack
 
 
 class _Event(Struct, frozen=True, tag_field="event", omit_defaults=True):
@@ -40,7 +41,12 @@ class Disconnected(_Event, frozen=True, tag="disconnected"):
 
 
 class ThreadReading(_Event, frozen=True, tag="thread"):
-    """What the kernel says of a loop's thread between two looks. All fields add up over time."""
+    """What the kernel says of a loop's thread between two readings."""
+
+    DURATIONS: ClassVar = (
+        *("cpu", "others_cpu", "stopped", "runnable", "run_delay"),
+        *("agent_runnable", "agent_run_delay", "unseen"),
+    )
 
     source: int
     loop: int
@@ -53,7 +59,7 @@ class ThreadReading(_Event, frozen=True, tag="thread"):
     run_delay: Ms = 0  # the kernel's own count of that, credited only once the thread runs
     agent_runnable: Ms = 0
     agent_run_delay: Ms = 0
-    unseen: Ms = 0  # looptop did not get to look either
+    unseen: Ms = 0  # looptop did not run either
 
 
 class OutsideThread(Struct, frozen=True):
@@ -81,23 +87,29 @@ class ProcessReading(_Event, frozen=True, tag="process"):
     connections: Count | None
 
 
-class Excerpt(Struct, frozen=True):
-    """The source around a line."""
+class LoopStuck(_Event, frozen=True, tag="stuck"):
+    """A Python loop, seen from outside, that has been too stuck to let its agent start since it was asked to."""
 
-    file: str
-    line: Count
-    first_line: Count = 1
-    lines: tuple[str, ...] = ()
-    imports: frozenset[str] = frozenset()
-    problem: str | None = None  # why there are no lines, or why they may be the wrong ones
+    source: int
+    pid: Count
+    loop: Count
+    since: Ms
+    at: Ms
+    thread: str
+    runtime: str
+    ident: int
+    stdlib: str
+    stack: Stack
+    cpu: Ms | None
 
-    def __post_init__(self) -> None:
-        if self.lines and not 0 <= self.line - self.first_line < len(self.lines):
-            raise ValueError("the line is not in its excerpt")
 
-    @property
-    def text(self) -> str:
-        return self.lines[self.line - self.first_line] if self.lines else ""
+class LoopFreed(_Event, frozen=True, tag="freed"):
+    """That loop has moved on."""
+
+    source: int
+    loop: Count
+    since: Ms
+    at: Ms
 
 
 class SourceRead(_Event, frozen=True, tag="source"):
@@ -142,18 +154,6 @@ class Finished(_Event, frozen=True, tag="finished"):
     at: Ms
 
 
-Event = (
-    Tick
-    | Connected
-    | Heard
-    | Disconnected
-    | ThreadReading
-    | OutsideStacks
-    | ProcessReading
-    | SourceRead
-    | Requests
-    | RunCutShort
-    | Notice
-    | Reset
-    | Finished
-)
+# What looptop saw of one process for itself.
+Observation = ThreadReading | OutsideStacks | ProcessReading | LoopStuck | LoopFreed | SourceRead | RunCutShort
+Event = Tick | Connected | Heard | Disconnected | Observation | Requests | Notice | Reset | Finished

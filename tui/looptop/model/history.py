@@ -1,12 +1,17 @@
-"""A loop's whole run on one time axis. The longer it runs, the wider each step gets, so memory is bounded."""
+"""A loop's whole run on one time axis, for charts. The longer it runs, the wider each step, so memory is bounded."""
+
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from looptop.model.tally import Beat
+from looptop.model.events import ProcessReading
+from looptop.model.lag.beats import Beat
+from looptop.wire.messages import Counters
 
 MAX_POINTS = 600
 
 _FIRST_STEP_MS = 125
+_LONGEST_READING_MS = 1000
 
 
 class Point(Struct, frozen=True):
@@ -27,71 +32,85 @@ class _Step:
     __slots__ = ("busy", "lag", "levels", "measured")
 
     def __init__(self) -> None:
-        self.lag = -1.0
+        self.lag = -1.0  # no beat yet
         self.busy = self.measured = 0.0
         self.levels: dict[str, float] = {}
 
-    def absorb(self, other: "_Step") -> None:
+    def merge(self, other: "_Step") -> None:
         self.lag = max(self.lag, other.lag)
         self.busy += other.busy
         self.measured += other.measured
         for name, value in other.levels.items():
             self.levels[name] = max(value, self.levels.get(name, value))
 
+    def as_point(self, at: float) -> Point:
+        elu = min(self.busy / self.measured, 1) if self.measured else None
+        return Point(at, self.lag if self.lag >= 0 else None, elu, self.levels)
+
 
 class HistoryBuilder:
-    def __init__(self) -> None:
+    def __init__(self, counts_from: float) -> None:
+        self._counts_from = self._read_at = counts_from
         self._step_ms: float = _FIRST_STEP_MS
         self._steps: dict[int, _Step] = {}
 
     def add(self, beat: Beat) -> None:
-        """A late beat rises through the steps that it spans."""
-        while beat.gap > MAX_POINTS * self._step_ms:
+        """Each step that a late beat spans gets the lag that had built up by the step's end."""
+        at, gap, busy = beat.at, beat.gap, beat.busy
+        while gap > MAX_POINTS * self._step_ms:
             self._widen()
-        width, since = self._step_ms, beat.at - beat.gap
-        for number in range(int(since // width), int(beat.at // width) + 1):
-            step = self._steps.get(number) or self._steps.setdefault(number, _Step())
-            ended = min((number + 1) * width, beat.at)
-            lag = beat.lag if beat.gaps else max(beat.lag - (beat.at - ended), 0)
+        width, since = self._step_ms, at - gap
+        for number in range(int(since // width), int(at // width) + 1):
+            step = self._step(number)
+            ended = min((number + 1) * width, at)
+            lag = beat.lag if beat.gaps else max(beat.lag - (at - ended), 0)
             if lag > step.lag:
                 step.lag = lag
-            if beat.busy is not None and (inside := ended - max(number * width, since)) > 0:
-                step.busy += beat.busy * inside / beat.gap
+            if busy is not None and (inside := ended - max(number * width, since)) > 0:
+                step.busy += busy * inside / gap
                 step.measured += inside
         while len(self._steps) > MAX_POINTS:
             self._widen()
 
-    def add_levels(self, at: float, **levels: float | None) -> None:
-        number = int(at // self._step_ms)
-        known = (self._steps.get(number) or self._steps.setdefault(number, _Step())).levels
+    def add_reading(self, reading: ProcessReading) -> None:
+        if reading.at >= self._counts_from:
+            self._add_levels(reading.at, rss_bytes=reading.rss_bytes, connections=reading.connections)
+            # CPU use is that of the time since the reading before.
+            self._add_levels(max(self._read_at, reading.at - _LONGEST_READING_MS), cpu=reading.cpu)
+            self._read_at = reading.at
+
+    def add_counters(self, counters: Counters) -> None:
+        if counters.at >= self._counts_from:
+            heap = counters.heap.used if counters.heap else None
+            self._add_levels(counters.at, tasks=counters.tasks, handles=counters.handles, heap_bytes=heap)
+
+    def view(self, uncounted: Iterable[Beat]) -> History:
+        whole = HistoryBuilder(self._counts_from)
+        whole._step_ms, whole._steps = self._step_ms, _merged(self._steps, 1)
+        for beat in uncounted:
+            whole.add(beat)
+        points = (step.as_point(number * whole._step_ms) for number, step in sorted(whole._steps.items()))
+        return History(whole._step_ms, tuple(points))
+
+    def _step(self, number: int) -> _Step:
+        if number not in self._steps:
+            self._steps[number] = _Step()
+        return self._steps[number]
+
+    def _add_levels(self, at: float, **levels: float | None) -> None:
+        known = self._step(int(at // self._step_ms)).levels
         for name, value in levels.items():
             if value is not None and value >= known.get(name, 0):
                 known[name] = value
         while len(self._steps) > MAX_POINTS:
             self._widen()
 
-    def view(self, overdue: Beat | None) -> History:
-        whole = HistoryBuilder()
-        whole._step_ms, whole._steps = self._step_ms, _joined(self._steps, 1)
-        if overdue:
-            whole.add(overdue)
-        points = (
-            Point(
-                number * whole._step_ms,
-                step.lag if step.lag >= 0 else None,
-                min(step.busy / step.measured, 1) if step.measured else None,
-                step.levels,
-            )
-            for number, step in sorted(whole._steps.items())
-        )
-        return History(whole._step_ms, tuple(points))
-
     def _widen(self) -> None:
-        self._step_ms, self._steps = self._step_ms * 2, _joined(self._steps, 2)
+        self._step_ms, self._steps = self._step_ms * 2, _merged(self._steps, 2)
 
 
-def _joined(steps: dict[int, _Step], together: int) -> dict[int, _Step]:
-    joined: dict[int, _Step] = {}
+def _merged(steps: dict[int, _Step], together: int) -> dict[int, _Step]:
+    merged: dict[int, _Step] = {}
     for number, step in steps.items():
-        joined.setdefault(number // together, _Step()).absorb(step)
-    return joined
+        merged.setdefault(number // together, _Step()).merge(step)
+    return merged

@@ -1,70 +1,208 @@
-"""One loop: turns its heartbeats into figures, and its late ones into stalls."""
+"""One loop: routes its events to the topics, and gathers their views."""
 
 from collections import deque
-from typing import TYPE_CHECKING, NamedTuple
 
-from looptop.model.batches import as_one, batches
-from looptop.model.causes import is_suspended
-from looptop.model.code import choose_site
-from looptop.model.diagnosis import diagnose
-from looptop.model.evidence import gather
-from looptop.model.findings import Facts, find
-from looptop.model.health import judge_health
-from looptop.model.ledger import Ledger
-from looptop.model.runs import RunLog
-from looptop.model.snapshot import Cause, LoopSnapshot, LoopState, Run, Stall
-from looptop.model.tally import Beat
-from looptop.model.trail import Glimpse, Trail
-from looptop.wire.messages import Beats, Counters, Loop, Sample, SyncIo
+from looptop.model import events
+from looptop.model.cause import Cause
+from looptop.model.code.frames import choose_site
+from looptop.model.findings import find_all
+from looptop.model.findings.finding import Facts, Finding
+from looptop.model.history import HistoryBuilder
+from looptop.model.lab.runs import RunLog
+from looptop.model.lag.beats import Beat, BeatMeter, batches
+from looptop.model.lag.health import judge_health
+from looptop.model.lag.state import LagState
+from looptop.model.process_state import ProcessState
+from looptop.model.report import Totals, WholeRun
+from looptop.model.resources.state import ResourcesState
+from looptop.model.snapshot import LoopSnapshot, LoopState
+from looptop.model.stalls.state import LateBeat, StallsState
+from looptop.model.stalls.view import Stall
+from looptop.wire import messages as wire
 
-if TYPE_CHECKING:
-    from looptop.model.process import Process
-
-BATCH_MS = 100  # an agent whose loop runs says something at least this often
 _SILENCE_MARGIN_MS = 50
-_SETTLE_MS = 60  # the kernel's account of a stall comes with the first look after it
+_SETTLE_MS = 60  # the kernel's figures for a stall come with the first reading after it
 _ROUNDING_MS = 0.5
 
 
-class _Unsettled(NamedTuple):
-    beat: Beat
-    due: float
-    idle: float | None
-    glimpses: list[Glimpse]
-    ended: bool = True
-
-
 class LoopModel:
-    def __init__(self, loop_id: str, description: Loop, process: "Process") -> None:
+    def __init__(self, loop_id: str, description: wire.Loop, process: ProcessState) -> None:
         self.id = loop_id
         self.description = description
+        self.process = process
         self.running = False
         self.last_beat = 0.0
-        self.trail = Trail(process.code)
-        self.runs = RunLog(loop_id, process.hello.interval)
-        self._process = process
-        self._interval = process.hello.interval
-        self._threshold = process.settings.threshold_ms
+        self._introduced_at = process.heard_at
         self._warm_at = description.since + process.settings.warmup_ms
-        self.ledger = Ledger(self._interval, self._warm_at)
-        self._unsettled: deque[_Unsettled] = deque()
-        self._stalls_ever = 0
-        self._counters: Counters | None = None
-        self._glanced: tuple[object, tuple[LoopSnapshot, tuple[Run, ...]]] | None = None
+        # A late beat is counted only once it is known not to be a suspension. Later beats queue behind it.
+        self._uncounted: deque[LateBeat | Beat] = deque()
+        self.stalls = StallsState(loop_id, process)
+        self.resources = ResourcesState(self._warm_at)
+        self.runs = RunLog(loop_id, process.interval)
+        self.reset(self._warm_at)
 
     @property
     def max_lag(self) -> float:
-        return self.ledger.overall.max_lag
+        return self.lag.overall.max_lag
 
-    def add_beats(self, message: Beats) -> None:
-        since = message.since
-        if self.trail.glimpses and since - self.last_beat > self._threshold and self.running:
+    @property
+    def last_active(self) -> float:
+        return self.last_beat or self._introduced_at
+
+    def reset(self, now: float) -> None:
+        counts_from = max(now, self._warm_at)
+        self._meter = BeatMeter(self.process.interval, self.process.settings.threshold_ms, counts_from)
+        self._uncounted.clear()
+        self.lag = LagState(self.process.interval)
+        self.history = HistoryBuilder(counts_from)
+        self.stalls.reset()
+        self.resources.reset(counts_from)
+        self.runs.forget_finished()
+
+    def hear(self, message: wire.Message) -> None:
+        match message:
+            case wire.Beats():
+                self._add_beats(message)
+            case wire.Sample():
+                self._add_sample(message)
+            case wire.Collected():
+                self.stalls.seen.collections.append(message)
+            case wire.Counters():
+                self.resources.add_counters(message)
+                self.history.add_counters(message)
+            case wire.SyncIo():
+                site = choose_site(self.process.code.callback(message.stack))
+                if site and self.last_beat >= self._meter.counts_from:
+                    self.resources.add_sync_call(message.call, site, message.count)
+            case wire.RunStarted():
+                self.runs.start(message.scenario, message.at, message.parameters)
+            case wire.RunEnded():
+                self.runs.end(message)
+
+    def observe(self, event: events.Observation) -> None:
+        match event:
+            case events.ThreadReading():
+                self.stalls.seen.add_reading(event)
+            case events.OutsideStacks() if self.running and event.since > self.last_beat:
+                self.stalls.seen.add_from_outside(event, self.description)
+            case events.ProcessReading() if self.running:
+                self.history.add_reading(event)
+            case events.RunCutShort() if event.loop_id == self.id:
+                self.runs.cut_short(event.scenario, event.at, event.reason)
+            case events.LoopStuck():
+                sample = wire.Sample(event.loop, event.since, event.at, cpu=event.cpu, stack=event.stack, callback=1)
+                self._add_sample(sample)
+            case events.LoopFreed():
+                self._add_beats(wire.Beats(event.loop, event.since, ((event.at - event.since, 0),), running=False))
+
+    def lose_track(self) -> None:
+        """Messages were lost. One may have said that the loop stopped, or that its stack changed."""
+        self.running = False
+        self.stalls.seen.forget_samples()
+
+    def settle(self, now: float) -> list[Stall]:
+        """Judge the stalls whose evidence is all in."""
+        judged = []
+        while self._uncounted:
+            first = self._uncounted[0]
+            if isinstance(first, Beat):
+                self._count(first)
+            elif first.beat.at + _SETTLE_MS <= now:
+                judged.append(stall := self.stalls.judge(first))
+                if stall.cause is not Cause.SUSPENDED:
+                    self._count(first.beat)
+            else:
+                break
+            self._uncounted.popleft()
+        return judged
+
+    def end(self, now: float) -> list[Stall]:
+        """No more will be heard. A stall that was going on is judged as one that never ended."""
+        if current := self._overdue(now):
+            self._uncounted.append(current)
+            self.last_beat = now
+        self.running = False
+        judged = self.settle(float("inf"))
+        self.runs.abandon(now)
+        return judged
+
+    def is_overdue(self, now: float) -> bool:
+        return self._overdue(now) is not None
+
+    def current_stall(self, now: float) -> Stall | None:
+        late = self._overdue(now)
+        return late and self.stalls.preview(late, ahead=sum(isinstance(each, LateBeat) for each in self._uncounted))
+
+    def findings(self, current: Stall | None) -> tuple[Finding, ...]:
+        facts = Facts(
+            max_lag=max(self.max_lag, current.blocked if current else 0),
+            trends=self.lag.trends.view,
+            sites=self.stalls.log.sites(current),
+            resources=self.resources.view(self.process.reading),
+            remedies=self.process.code.language.remedies,
+        )
+        return find_all(facts)
+
+    def snapshot(self, now: float) -> LoopSnapshot:
+        process, current = self.process, self.current_stall(now)
+        uncounted = self._uncounted_beats(now, current)
+        # A loop that has stopped keeps its last picture.
+        lag = self.lag.view(now if current else self.last_beat, uncounted)
+        return LoopSnapshot(
+            id=self.id,
+            source=process.source,
+            pid=process.pid,
+            runtime=self.description.runtime,
+            thread=self.description.thread,
+            state=self._state(now, current),
+            health=judge_health(lag.recent, stalled=bool(current and current.blocked)),
+            taken_at=now,
+            lag=lag,
+            stalls=self.stalls.log.view(current),
+            resources=self.resources.view(process.reading),
+            runs=self.runs.view(now, uncounted),
+            findings=self.findings(current),
+            events_dropped=process.events_dropped,
+            scenarios=process.scenarios,
+        )
+
+    def has_changed(self, old: LoopSnapshot, now: float) -> bool:
+        """Whether more than its ordinary figures would differ in a new snapshot."""
+        if self.runs.is_open or self._uncounted or self.is_overdue(now) or old.stalls.current:
+            return True
+        was_reset = old.taken_at <= self._meter.counts_from <= now
+        return was_reset or (old.state, old.stalls.count) != (self._state(now, None), self.stalls.log.count)
+
+    def totals(self) -> Totals:
+        return Totals(self.lag.overall.totals(), self.stalls.log.totals())
+
+    def whole_run(self, now: float) -> WholeRun:
+        current = self.current_stall(now)
+        return WholeRun(self.history.view(self._uncounted_beats(now, current)), self.stalls.log.stacks(current))
+
+    def _state(self, now: float, current: Stall | None) -> LoopState:
+        if self.process.ended:
+            return LoopState.ENDED
+        if not self.running:
+            return LoopState.STOPPED
+        if current and current.cause is Cause.SUSPENDED:
+            return LoopState.SUSPENDED
+        return LoopState.WARMING_UP if now < self._warm_at else LoopState.RUNNING
+
+    def _add_sample(self, sample: wire.Sample) -> None:
+        if sample.since >= self.last_beat - _ROUNDING_MS:
+            self.last_beat, self.running = sample.since, True
+            self.stalls.seen.add_from_agent(sample)
+
+    def _add_beats(self, message: wire.Beats) -> None:
+        since, seen = message.since, self.stalls.seen
+        if seen.samples and self.running and since - self.last_beat > self._meter.threshold:
             self._add_beat(self.last_beat, since, 0)  # it was stuck from before its heartbeat could start
         for batch in batches(message.beats):
-            plain = since >= self.ledger.counts_from and not self.runs.is_open
-            if plain and (whole := as_one(since, batch, self._interval, self._threshold)):
-                self.trail.take_until(whole.at + _ROUNDING_MS)
-                self.ledger.add(whole)
+            # A run needs its exact ends, so its beats are measured one by one.
+            if not self.runs.is_open and (whole := self._meter.measure_batch(since, batch)):
+                seen.take_until(whole.at + _ROUNDING_MS)
+                self._add_on_time(whole)
                 since = whole.at
                 continue
             for gap, idle in batch:
@@ -72,160 +210,59 @@ class LoopModel:
                 since += gap
         self.last_beat, self.running = since, message.running
         if not self.running:
-            self.trail.glimpses.clear()
-
-    def add_sample(self, sample: Sample) -> None:
-        if sample.since >= self.last_beat - _ROUNDING_MS:
-            self.last_beat, self.running = sample.since, True
-            self.trail.add_sample(sample)
-
-    def add_counters(self, counters: Counters) -> None:
-        self._counters = counters
-        if counters.at >= self.ledger.counts_from:
-            self.ledger.pressure.add_counters(counters)
-
-    def add_sync_io(self, message: SyncIo) -> None:
-        site = choose_site(self._process.code.callback(message.stack))
-        if site and self.last_beat >= self.ledger.counts_from:
-            self.ledger.pressure.add_sync_call(message.call, site, message.count)
-
-    def settle(self, now: float) -> bool:
-        """Judge the stalls whose evidence is all in. It must say whether it changed anything, for recordings."""
-        before = len(self._unsettled), len(self.trail.readings)
-        while self._unsettled and self._unsettled[0].beat.at + _SETTLE_MS <= now:
-            self._stalls_ever += 1
-            self.ledger.stalls.add(self._diagnose(self._unsettled.popleft(), self._stalls_ever))
-        if not self._unsettled:
-            self.trail.forget_readings(before=self.last_beat)
-        return before != (len(self._unsettled), len(self.trail.readings))
-
-    def end(self, now: float) -> None:
-        """No more will be heard. A stall that was going on stays one that never ended."""
-        if current := self._overdue(now):
-            self._count(current)
-        self.runs.abandon(now)
-        self.running = False
-        self.last_beat = now if current else self.last_beat
-        self.settle(float("inf"))
-
-    def reset(self, now: float) -> None:
-        self._unsettled.clear()
-        self.ledger = Ledger(self._interval, max(now, self._warm_at))
-        self.runs.forget_finished()
-
-    def is_overdue(self, now: float) -> bool:
-        return self._overdue(now) is not None
-
-    def glance(self, now: float, stale_ms: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
-        """A recent snapshot, unless something that matters has happened since."""
-        if not stale_ms or self.runs.is_open or self.is_overdue(now):
-            self._glanced = None
-            return self.snapshot(now)
-        # Each loop at its own moment, so that no frame has to work out all of them.
-        period = (now + self.description.loop * 97) // stale_ms if self.running else self.last_beat
-        news = period, self.ledger, self.ledger.stalls.count, self._process.ended
-        if self._glanced is None or self._glanced[0] != news:
-            self._glanced = news, self.snapshot(now)
-        return self._glanced[1]
-
-    def snapshot(self, now: float) -> tuple[LoopSnapshot, tuple[Run, ...]]:
-        ledger, process = self.ledger, self._process
-        late = self._overdue(now)
-        current = late and self._diagnose(late, self._stalls_ever + len(self._unsettled) + 1)
-        suspended = current is not None and current.cause is Cause.SUSPENDED
-        overdue = late.beat if late and not suspended else None
-        shown_until = now if late else self.last_beat  # a loop that has stopped keeps its last picture
-        if overdue:
-            ledger.window.slide_to(now)
-        recent, overall = ledger.window.figures(overdue), ledger.overall.figures(overdue)
-        stalls, sites = ledger.stalls.view(current)
-        max_lag = overall.lag.max if overall.lag else 0
-        snapshot = LoopSnapshot(
-            id=self.id,
-            source=process.source,
-            pid=process.pid,
-            runtime=self.description.runtime,
-            thread=self.description.thread,
-            state=self._state(now, suspended),
-            health=judge_health(recent, stalled=overdue is not None),
-            recent=recent,
-            overall=overall,
-            elu_now=ledger.window.elu(1000, overdue),
-            timeline=ledger.timeline.until(shown_until, overdue),
-            current_stall=current,
-            stalls=stalls,
-            stall_count=ledger.stalls.count + (current is not None),
-            blocked=sum(total.blocked for total in sites),
-            sites=sites,
-            findings=find(Facts(sites, max_lag, ledger.trends, ledger.pressure, process.code.language.remedies)),
-            sync_calls=ledger.pressure.sync_calls(),
-            counters=self._counters,
-            process=process.reading,
-            events_dropped=process.events_dropped,
-            scenarios=process.hello.scenarios,
-        )
-        return snapshot, self.runs.view(now, overdue)
-
-    def _state(self, now: float, suspended: bool) -> LoopState:
-        if self._process.ended:
-            return LoopState.ENDED
-        if not self.running:
-            return LoopState.STOPPED
-        if suspended:
-            return LoopState.SUSPENDED
-        return LoopState.WARMING_UP if now < self._warm_at else LoopState.RUNNING
+            seen.forget_samples()
+        if not self._uncounted:
+            seen.forget_readings(before=since)
 
     def _add_beat(self, since: float, at: float, idle: float | None) -> None:
-        glimpses = self.trail.take_until(at + _ROUNDING_MS)
-        beat = self._measure(since, at, idle, fired=True)
-        if beat is not None and beat.lag >= self._threshold:
-            self._count(_Unsettled(beat, since + self._interval, idle, glimpses))
-        elif beat is not None:
-            self.ledger.add(beat)
-            self.runs.add(beat)
+        samples = self.stalls.seen.take_until(at + _ROUNDING_MS)
+        beat = self._meter.measure(since, at, idle)
+        if beat and beat.lag >= self._meter.threshold:
+            self._uncounted.append(LateBeat(beat, since + self._meter.interval, idle, samples))
+        elif beat:
+            self._add_on_time(beat)
 
-    def _count(self, stall: _Unsettled) -> None:
-        self._unsettled.append(stall)
-        if not is_suspended(gather(stall.due, stall.beat.at, stall.glimpses, self.trail.readings)):
-            self.ledger.add(stall.beat)
-            self.runs.add(stall.beat)
+    def _add_on_time(self, beat: Beat) -> None:
+        if self._uncounted:
+            self._uncounted.append(beat)
+        else:
+            self._count(beat)
 
-    def _measure(self, since: float, at: float, idle: float | None, fired: bool) -> Beat | None:
-        """Only the part after the warm-up, or the last reset, counts."""
-        counts_from = self.ledger.counts_from
-        if at <= max(counts_from, since):
-            return None
-        gap = at - max(since, counts_from)
-        lag = max(at - max(since + self._interval, counts_from), 0)
-        busy = None if idle is None else max(1 - idle / (at - since), 0) * gap
-        if busy is not None and lag >= self._threshold:
-            busy = max(busy, lag)  # such as a wait for the GIL, which the loop's own clock takes for idle time
-        is_beat = at - since >= self._interval / 2
-        return Beat(at, gap, lag, busy, int(is_beat and fired), int(lag // self._interval) + is_beat)
+    def _count(self, beat: Beat) -> None:
+        self.lag.add(beat)
+        self.history.add(beat)
+        self.runs.add(beat)
 
-    def _overdue(self, now: float) -> _Unsettled | None:
+    def _uncounted_beats(self, now: float, current: Stall | None) -> list[Beat]:
+        """For views, which show a stall's lag at once unless it looks like a suspension so far."""
+        beats = []
+        for each in self._uncounted:
+            if isinstance(each, Beat):
+                beats.append(each)
+            elif self.stalls.preview(each).blocked:
+                beats.append(each.beat)
+        if current and current.blocked and (late := self._overdue(now)):
+            beats.append(late.beat)
+        return beats
+
+    def _overdue(self, now: float) -> LateBeat | None:
         """The stall that is going on now, if there is one."""
         if not self.running:
             return None
+        samples, meter = self.stalls.seen.samples, self._meter
         since, end = self.last_beat, now
-        sampled = next((each.at for each in reversed(self.trail.glimpses) if each.sample), None)
-        next_batch = self._process.heard_at + BATCH_MS
+        sampled_at = next((each.at for each in reversed(samples) if each.message), None)
+        next_batch = self.process.heard_at + wire.BATCH_MS
         if now < next_batch + _SILENCE_MARGIN_MS:
-            if sampled is None:
+            if sampled_at is None:
                 return None
-            end = sampled
-        elif sampled is None:
-            # Beats that were waiting for the next batch may be held up too, so this is the least it can be.
-            since = max(since, next_batch - self._interval)
-        beat = self._measure(since, end, 0, fired=False)
-        if beat is None or beat.lag < self._threshold:
+            end = sampled_at
+        elif sampled_at is None:
+            # The agent is silent. Beats may be waiting for its next batch, so the stall began then at the latest.
+            since = max(since, next_batch - meter.interval)
+        beat = meter.measure(since, end, 0, fired=False)
+        if beat is None or beat.lag < meter.threshold:
             return None
-        if self.ledger.overall.lacks_elu:
+        if self.lag.overall.lacks_elu:
             beat = beat._replace(busy=None)
-        return _Unsettled(beat, since + self._interval, None, self.trail.glimpses, ended=False)
-
-    def _diagnose(self, stall: _Unsettled, number: int) -> Stall:
-        collecting_since = None if stall.ended else self._process.collecting_since
-        readings, collections = self.trail.readings, self.trail.collections
-        seen = gather(stall.due, stall.beat.at, stall.glimpses, readings, stall.idle, collecting_since, collections)
-        return diagnose(self.id, number, stall.beat.at, stall.beat.lag, stall.ended, seen, self._process.code)
+        return LateBeat(beat, since + meter.interval, None, samples, ended=False)

@@ -1,25 +1,30 @@
-"""The model of everything that is being watched."""
+"""The model of everything that is being watched. It routes events to processes, and gathers their loops' views."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from looptop.model import events
-from looptop.model.account import Report, Totals
-from looptop.model.load import LoadLog
+from looptop.model.code.code import Code
+from looptop.model.lab.load import LoadLog
 from looptop.model.loop import LoopModel
+from looptop.model.news import NoticeNews, Publisher, StallNews
 from looptop.model.process import Process
+from looptop.model.process_state import ProcessState
+from looptop.model.report import Report, Totals
 from looptop.model.settings import Settings
-from looptop.model.snapshot import LoopSnapshot, Run, Snapshot, Stall
-from looptop.wire.messages import Beats, Counters, Loop, Sample
+from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.model.stalls.view import Stall
+from looptop.wire import messages as wire
 
 MAX_RESTING_LOOPS = 128
+MAX_NOTICES = 50
 _KEEP_LATEST_RESTING = 32
-_MAX_NOTICES = 20
-_GLANCE_MS_A_LOOP = 45
-_STALEST_MS = 3000
 
 
 class Model:
+    """Only `apply` and `advance` change it."""
+
     def __init__(self, settings: Settings, start: float) -> None:
+        self.news = Publisher()
         self._settings = settings
         self._start = self._now = start
         self._processes: dict[int, Process] = {}
@@ -40,62 +45,53 @@ class Model:
     def apply(self, event: events.Event) -> bool:
         """False if it only moved the clock on. A recording can leave such an event out."""
         match event:
-            case events.Heard() if (process := self._processes.get(event.source)) and not process.ended:
-                self._hear(process, event)
+            case events.Heard():
+                if process := self._living(event.source):
+                    self._hear(process, event)
             case events.Tick():
                 self.advance(event.at)
-                return sum(loop.settle(event.at) for _, loop in self._loops()) > 0
+                judged = self._settle(event.at)
+                self.news.check(self._loops(), self._now)
+                return judged > 0
             case events.Finished():
                 self.advance(event.at)
-                self.end()
-            case events.Connected() if process := self._processes.get(event.source):
-                process.greet(event.hello)
+                self._settle(float("inf"))
+                self.news.check(self._loops(), self._now, at_once=True)
             case events.Connected():
-                self._processes[event.source] = Process(event, self._settings, self._name_loop)
+                self._process(event.source, event.pid, event.hello.language, event.at).greet(event.hello)
+            case events.Disconnected():
+                if process := self._living(event.source):
+                    self._end(process, event.at)
             case events.Notice():
-                if len(self._notices) < _MAX_NOTICES:
-                    self._notices[event.text] = None
+                self._add_notice(event.text)
             case events.Requests():
-                self._load.add(event, [span for _, loop in self._loops() for span in loop.runs.spans()])
+                self._load.add(event, [span for loop in self._loops() for span in loop.runs.spans()])
             case events.Reset():
                 self._reset(event.at)
-            case _ if (process := self._processes.get(event.source)) and not process.ended:
-                self._tell_process(process, event)
+            case _:
+                if isinstance(event, events.LoopStuck) and event.source not in self._processes:
+                    self._process(event.source, event.pid, "python", event.at).state.code.set_roots("", event.stdlib)
+                if process := self._living(event.source):
+                    process.observe(event)
         return True
 
     def advance(self, now: float) -> None:
         """The clock changes what a snapshot shows, but never what a later event does."""
         self._now = max(self._now, now)
 
-    def end(self) -> None:
-        """Judge what is still open, for a last snapshot."""
-        for _, loop in self._loops():
-            loop.settle(float("inf"))
-
-    def running_loops(self, source: int) -> list[int]:
-        process = self._processes.get(source)
-        return [number for number, loop in process.loops.items() if loop.running] if process else []
-
     def unread_lines(self, source: int) -> list[tuple[str, int]]:
-        """Lines that may be blamed, and whose source the model would like to be told."""
-        process = self._processes.get(source)
-        return sorted(process.code.unread) if process else []
+        """Lines that may be blamed, and whose source the model has not been given."""
+        process = self._living(source)
+        return sorted(process.state.code.unread) if process else []
 
     def has_stall(self) -> bool:
-        return any(loop.is_overdue(self._now) for _, loop in self._loops())
+        return any(loop.is_overdue(self._now) for loop in self._loops())
 
-    def snapshot(self) -> Snapshot:
-        return self._assemble([loop.snapshot(self._now) for _, loop in self._loops()])
-
-    def glance(self, loop_id: str | None) -> Snapshot:
-        """For a screen that shows one loop. Among many others, those that are calm may be a few seconds old."""
-        stale_ms = min(self.loop_count * _GLANCE_MS_A_LOOP, _STALEST_MS)
-        return self._assemble([loop.glance(self._now, stale_ms * (loop.id != loop_id)) for _, loop in self._loops()])
-
-    def _assemble(self, views: list[tuple[LoopSnapshot, tuple[Run, ...]]]) -> Snapshot:
-        loops = tuple(loop for loop, _ in views)
-        lags = [loop.overall.lag.max if loop.overall.lag else 0 for loop in loops]
-        runs = (self._load.with_requests(run) for _, runs in views for run in runs)
+    def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot:
+        """`reusable` are earlier views, by loop, that will do unless that loop has stalled, stopped or the like."""
+        loops = tuple(self._loop_snapshot(loop, (reusable or {}).get(loop.id)) for loop in self._loops())
+        lags = [loop.lag.overall.lag.max if loop.lag.overall.lag else 0 for loop in loops]
+        runs = (self._load.with_requests(run) for loop in loops for run in loop.runs)
         return Snapshot(
             start=self._start,
             now=self._now,
@@ -109,58 +105,60 @@ class Model:
         )
 
     def totals(self) -> dict[str, Totals]:
-        return {loop.id: loop.ledger.totals() for _, loop in self._loops()}
+        return {loop.id: loop.totals() for loop in self._loops()}
 
     def report(self, epoch: float) -> Report:
         """`epoch` is the Unix time, in milliseconds, at which the events' clock read 0."""
-        snapshot = self.snapshot()
-        current = {loop.id: loop.current_stall for loop in snapshot.loops}
-        whole_runs = {loop.id: loop.ledger.whole_run(current[loop.id]) for _, loop in self._loops()}
-        return Report(snapshot, (epoch + snapshot.start) / 1000, whole_runs)
+        whole_runs = {loop.id: loop.whole_run(self._now) for loop in self._loops()}
+        return Report(self.snapshot(), (epoch + self._start) / 1000, whole_runs)
 
-    def stalls_after(self, numbers: dict[str, int]) -> list[Stall]:
-        """Those that have been judged since the given one of each loop, as far as they are still kept."""
-        return [stall for _, loop in self._loops() for stall in loop.ledger.stalls.after(numbers.get(loop.id, 0))]
+    def _loop_snapshot(self, loop: LoopModel, old: LoopSnapshot | None) -> LoopSnapshot:
+        return old if old and not loop.has_changed(old, self._now) else loop.snapshot(self._now)
 
-    def _loops(self) -> Iterator[tuple[Process, LoopModel]]:
-        return ((process, loop) for process in self._processes.values() for loop in process.loops.values())
+    def _loops(self) -> Iterator[LoopModel]:
+        return (loop for process in self._processes.values() for loop in process.loops.values())
+
+    def _living(self, source: int) -> Process | None:
+        process = self._processes.get(source)
+        return process if process and not process.state.ended else None
+
+    def _process(self, source: int, pid: int, language: str, at: float) -> Process:
+        if source not in self._processes:
+            state = ProcessState(source, pid, self._settings, Code(language, self._settings.app_roots), at)
+            self._processes[source] = Process(state, self._name_loop)
+        return self._processes[source]
 
     def _hear(self, process: Process, event: events.Heard) -> None:
         process.hear(message := event.message, event.at)
-        match message:
-            case Beats() | Sample() if not self._was_reset:
-                self._start = min(self._start, message.since)  # an agent's history reaches back before we came
-            case Counters() if loop := process.loops.get(message.loop):
-                loop.ledger.chart_counters(message)
-            case Loop():
-                self._forget_resting_loops()
+        if isinstance(message, wire.Beats | wire.Sample) and not self._was_reset:
+            self._start = min(self._start, message.since)  # an agent's history reaches back before we came
+        elif isinstance(message, wire.Loop):
+            self._forget_resting_loops()
 
-    def _tell_process(self, process: Process, event: events.Event) -> None:
-        match event:
-            case events.Disconnected():
-                process.end(event.at)
-                self._forget_resting_loops()
-            case events.ThreadReading() if loop := process.loops.get(event.loop):
-                loop.trail.add_reading(event)
-            case events.OutsideStacks():
-                for loop in process.loops.values():
-                    if loop.running and event.since > loop.last_beat:
-                        loop.trail.add_outside(event, loop.description)
-            case events.ProcessReading():
-                process.reading = event
-                for loop in process.loops.values():
-                    if loop.running:
-                        loop.ledger.chart_reading(event)
-            case events.RunCutShort():
-                for loop in process.loops.values():
-                    if loop.id == event.loop_id:
-                        loop.runs.cut_short(event.scenario, event.at, event.reason)
-            case events.SourceRead():
-                process.code.learn(event.excerpt)
+    def _settle(self, now: float) -> int:
+        return sum([self._publish(loop, loop.settle(now)) for loop in self._loops()])
+
+    def _publish(self, loop: LoopModel, judged: list[Stall]) -> int:
+        for stall in judged:
+            self.news.publish(StallNews(loop.process.pid, stall))
+        return len(judged)
+
+    def _end(self, process: Process, at: float) -> None:
+        for loop in process.loops.values():
+            self._publish(loop, loop.end(at))
+        process.state.ended = True
+        self._forget_resting_loops()
+
+    def _add_notice(self, text: str) -> None:
+        if text not in self._notices:
+            self._notices[text] = None
+            self.news.publish(NoticeNews(text))
+        if len(self._notices) > MAX_NOTICES:
+            del self._notices[next(iter(self._notices))]
 
     def _name_loop(self, pid: int, thread_id: int) -> str:
         """A process that calls exec, or a new one with an old PID, must not be taken for the earlier one."""
-        taken = {loop.id for _, loop in self._loops()}
+        taken = {loop.id for loop in self._loops()}
         name, repeat = f"{pid}:{thread_id}", 1
         while name in taken:
             repeat += 1
@@ -168,23 +166,25 @@ class Model:
         return name
 
     def _forget_resting_loops(self) -> None:
-        """Keep the latest and the worst of the loops that no longer run."""
-        resting = [(process, loop) for process, loop in self._loops() if not loop.running and loop.last_beat]
+        """Keep the latest and the worst of the loops that do not run."""
+        resting = [loop for loop in self._loops() if not loop.running]
         if len(resting) > MAX_RESTING_LOOPS:
-            older = sorted(resting, key=lambda pair: pair[1].last_beat)[:-_KEEP_LATEST_RESTING]
-            older.sort(key=lambda pair: pair[1].max_lag)
-            for process, loop in older[: len(resting) - MAX_RESTING_LOOPS]:
+            older = sorted(resting, key=lambda loop: loop.last_active)[:-_KEEP_LATEST_RESTING]
+            older.sort(key=lambda loop: loop.max_lag)
+            for loop in older[: len(resting) - MAX_RESTING_LOOPS]:
+                self._publish(loop, loop.settle(float("inf")))
                 self._remember_lag(loop)
                 self._loops_omitted += 1
-                process.forget(loop)
-        self._processes = {source: p for source, p in self._processes.items() if p.loops or not p.ended}
+                self._processes[loop.process.source].forget(loop)
+        self._processes = {source: p for source, p in self._processes.items() if p.loops or not p.state.ended}
 
     def _remember_lag(self, loop: LoopModel) -> None:
         self._worst_forgotten = max(self._worst_forgotten or 0, loop.max_lag)
 
     def _reset(self, at: float) -> None:
+        self._settle(float("inf"))  # a reset must not hide a stall from --max-lag
         self._start, self._was_reset = at, True
         self._load.reset()
-        for _, loop in self._loops():
+        for loop in self._loops():
             self._remember_lag(loop)
             loop.reset(at)

@@ -1,4 +1,4 @@
-"""Bars made of block characters. What is not zero is never invisible."""
+"""Bars made of block characters. A value above zero always gets at least the thinnest mark."""
 
 import math
 from collections.abc import Sequence

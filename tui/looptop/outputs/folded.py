@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from looptop.model.account import Report
-from looptop.model.snapshot import Place
-from looptop.words import printable
+from looptop.formatting import printable
+from looptop.model.code.frames import Frame
+from looptop.model.report import Report
 
 
 def render_folded(report: Report) -> str:
@@ -16,6 +16,6 @@ def render_folded(report: Report) -> str:
     return "".join(f"{stack} {ms}\n" for stack, ms in sorted(times.items()) if ms)
 
 
-def _frame(place: Place) -> str:
+def _frame(frame: Frame) -> str:
     # The format has no escapes, and a semicolon ends a frame.
-    return printable(f"{place.function} ({place.file}:{place.line})").replace(";", ",")
+    return printable(f"{frame.function} ({frame.file}:{frame.line})").replace(";", ",")

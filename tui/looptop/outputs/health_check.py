@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from looptop.formatting import duration
+from looptop.model.lag.view import SLOT_MS, WINDOW_MS
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
-from looptop.model.tally import WINDOW_MS
-from looptop.model.timeline import SLOT_MS
-from looptop.outputs.json_report import figures_json, stall_json
-from looptop.words import duration
+from looptop.outputs.topics.lag import figures_json
+from looptop.outputs.topics.stalls import stall_json
 
 FAILING_LAG_MS = 1000
 
@@ -24,15 +24,15 @@ def check_health(snapshot: Snapshot) -> dict[str, Any]:
 
 def _recent_lag(loop: LoopSnapshot, now: float) -> float:
     if loop.state in (LoopState.RUNNING, LoopState.WARMING_UP):
-        return loop.recent.lag.max if loop.recent.lag else 0
+        return loop.lag.recent.lag.max if loop.lag.recent.lag else 0
     # A loop that is at rest keeps its last figures, however old they get.
-    slots_left = int(loop.timeline.last - (now - WINDOW_MS) // SLOT_MS)
-    return max((slot.lag for slot in loop.timeline.slots[-slots_left:] if slot), default=0) if slots_left > 0 else 0
+    slots_left = int(loop.lag.timeline.last - (now - WINDOW_MS) // SLOT_MS)
+    return max((slot.lag for slot in loop.lag.timeline.slots[-slots_left:] if slot), default=0) if slots_left > 0 else 0
 
 
 def _loop(loop: LoopSnapshot, start: float) -> dict[str, Any]:
     about = {"id": loop.id, "pid": loop.pid, "runtime": loop.runtime, "thread": loop.thread, "state": loop.state}
-    stall = loop.current_stall and stall_json(loop.current_stall, start)
+    stall = loop.stalls.current and stall_json(loop.stalls.current, start)
     # Anyone who can reach the port may ask, so no path or line of code is told.
     current = stall and {name: stall[name] for name in ("duration_ms", "cause")}
-    return about | {"health": loop.health, **figures_json(loop.recent), "current_stall": current}
+    return about | {"health": loop.health, **figures_json(loop.lag.recent), "current_stall": current}

@@ -2,17 +2,19 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Any
 
-from looptop.model.account import Report
-from looptop.model.snapshot import Figures, LoopSnapshot, Place, Run, SiteTotal, Snapshot, Stall
-from looptop.model.verdict import stalls_during
+from looptop.model.lab.comparison import stalls_during
+from looptop.model.lab.view import Run
+from looptop.model.report import Report
+from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.outputs.topics import TOPICS
+from looptop.outputs.topics.lag import figures_json
+from looptop.outputs.topics.parts import Json
+from looptop.outputs.topics.stalls import stall_json
 
 FORMAT = 1
 
 _STALLS_A_RUN = 5
-
-Json = dict[str, Any]
 
 
 def render_report(made: Report) -> str:
@@ -22,7 +24,7 @@ def render_report(made: Report) -> str:
         "started_at": started_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "duration_s": round((snapshot.now - snapshot.start) / 1000, 3),
         "threshold_ms": snapshot.threshold,
-        "loops": [_loop(loop, snapshot.start) for loop in snapshot.loops],
+        "loops": [_loop(loop, made) for loop in snapshot.loops],
         "loops_omitted": snapshot.loops_omitted,
         "runs": [_run(run, snapshot) for run in snapshot.runs if run.ended],
         "notices": snapshot.notices,
@@ -35,63 +37,12 @@ def render_runs(runtime: str, runs: list[Run], snapshot: Snapshot) -> str:
     return json.dumps({"format": FORMAT, "runtime": runtime, "runs": listed}, indent=2) + "\n"
 
 
-def figures_json(figures: Figures) -> Json:
-    lag = figures.lag
-    return {
-        "lag_ms": {name: lag and round(getattr(lag, name), 2) for name in ("p50", "p90", "p99", "max")},
-        "elu": None if figures.elu is None else round(figures.elu, 4),
-        "heartbeats": {"seen": figures.seen, "expected": figures.expected},
-    }
-
-
-def _loop(loop: LoopSnapshot, start: float) -> Json:
-    return {
-        "id": loop.id,
-        "pid": loop.pid,
-        "runtime": loop.runtime,
-        "thread": loop.thread,
-        "events_dropped": loop.events_dropped,
-        "stall_count": loop.stall_count,
-        **figures_json(loop.overall),
-        "blocked_ms": round(loop.blocked, 2),
-        "stalls": [stall_json(stall, start) for stall in loop.stalls],
-        "sites": [_site_total(total) for total in loop.sites],
-        "sync_io": [{"call": each.call, "site": _place(each.site), "count": each.count} for each in loop.sync_calls],
-        "findings": [{"rule": finding.rule, "text": finding.text} for finding in loop.findings],
-    }
-
-
-def _place(place: Place) -> Json:
-    return {"file": place.file, "line": place.line, "function": place.function}
-
-
-def stall_json(stall: Stall, start: float) -> Json:
-    return {
-        "start_s": round((stall.start - start) / 1000, 3),
-        "duration_ms": round(stall.duration, 2),
-        "ended": stall.ended,
-        "cause": stall.cause,
-        "certainty": stall.certainty,
-        "site": stall.site and _place(stall.site),
-        "stack": [_place(place) for place in stall.stack],
-        "split": [{"site": _place(place), "duration_ms": round(ms, 2)} for place, ms in stall.split],
-        "task": stall.task,
-        "call": stall.call,
-        "phase": stall.phase,
-        "gil_holder": stall.holder,
-        "evidence": stall.evidence,
-        "advice": stall.advice,
-    }
-
-
-def _site_total(total: SiteTotal) -> Json:
-    return {
-        "site": total.worst.site and _place(total.worst.site),
-        "cause": total.worst.cause,
-        "count": total.count,
-        "blocked_ms": round(total.blocked, 2),
-        "worst_ms": round(total.worst.duration, 2),
-    }
+def _loop(loop: LoopSnapshot, report: Report) -> Json:
+    fields: Json = {"id": loop.id, "pid": loop.pid, "runtime": loop.runtime, "thread": loop.thread}
+    fields["events_dropped"] = loop.events_dropped
+    for topic in TOPICS:
+        fields |= topic.loop_json(loop, report)
+    return fields
 
 
 def _run(run: Run, snapshot: Snapshot) -> Json:

@@ -4,8 +4,8 @@ import json
 import shutil
 import sys
 
-from looptop.model.candidate import Candidate
-from looptop.words import percent, printable
+from looptop.formatting import percent, printable
+from looptop.processes.candidate import Candidate
 
 HEADINGS = ("PID", "USER", "RUNTIME", "CPU", "STATUS", "COMMAND")
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from looptop.errors import LooptopError, reason
-from looptop.model.account import Report
+from looptop.model.report import Report
 from looptop.outputs.folded import render_folded
 from looptop.outputs.json_report import render_report
 from looptop.outputs.text import render_text

@@ -6,17 +6,18 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from looptop.model.snapshot import Run, Snapshot
-from looptop.model.verdict import stalls_during, verdict
+from looptop.formatting import millis, percent, printable
+from looptop.model.lab.comparison import compare_runs, stalls_during
+from looptop.model.lab.view import Run
+from looptop.model.snapshot import Snapshot
 from looptop.outputs.bars import bar
 from looptop.scenario import Scenario
-from looptop.words import millis, percent, printable
 
 _BAR_WIDTH = 16
 
 
 def comparison(runs: list[Run], scenarios: list[Scenario], snapshot: Snapshot) -> Group:
-    notes = [*_details(runs, snapshot), *_verdicts(runs, scenarios, snapshot.threshold)]
+    notes = [*_details(runs, snapshot), *_comparisons(runs, scenarios, snapshot.threshold)]
     return Group(_table(runs, snapshot.threshold), *notes)
 
 
@@ -29,13 +30,13 @@ def _details(runs: list[Run], snapshot: Snapshot) -> Iterator[Text]:
             yield from (Text(f"  {line}") for line in lines)
 
 
-def _verdicts(runs: list[Run], scenarios: list[Scenario], threshold_ms: float) -> Iterator[Text]:
+def _comparisons(runs: list[Run], scenarios: list[Scenario], threshold_ms: float) -> Iterator[Text]:
     """Each run against the nearest earlier one that is its partner."""
     sentences = []
     for at, scenario in enumerate(scenarios):
         for before in reversed(range(at)):
             if scenario.partner == scenarios[before].name or scenarios[before].partner == scenario.name:
-                sentences.append(verdict(runs[before], runs[at], threshold_ms))
+                sentences.append(compare_runs(runs[before], runs[at], threshold_ms))
                 break
     if any(sentences):
         yield Text("\n" + "\n".join(map(printable, filter(None, sentences))))

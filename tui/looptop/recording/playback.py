@@ -5,11 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Self
 
-from looptop.model.account import Report
+from looptop.formatting import duration
 from looptop.model.events import Event, Finished, Notice
 from looptop.model.model import Model
+from looptop.model.report import Report
 from looptop.recording.reader import Recording
-from looptop.words import duration
 
 _MAX_LOOPS = 2000
 
@@ -63,13 +63,10 @@ class Playback:
 
     def _apply(self, events: list[Event]) -> None:
         self.events_played += len(events)
-        try:
-            for event in events:
-                self.model.apply(event)
-                if type(event) is Finished:
-                    self.ended = True
-        except (ArithmeticError, LookupError, ValueError):
-            raise self._cursor.damage() from None
+        for event in events:
+            self.model.apply(event)
+            if type(event) is Finished:
+                self.ended = True
         if self.model.loop_count > _MAX_LOOPS:
             raise self._recording.refusal(f"it is past the limit of {_MAX_LOOPS:,} loops at once. Record fewer")
 

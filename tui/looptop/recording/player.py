@@ -1,12 +1,14 @@
 """A recording with a playhead. The model only runs forwards, so going back starts from a copy that was kept."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from looptop.errors import LooptopError
-from looptop.model.snapshot import Snapshot, Stall
+from looptop.model.news import News, StallNews
+from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.model.stalls.view import Stall
 from looptop.recording.playback import Playback
 from looptop.recording.reader import Recording
 
@@ -45,19 +47,21 @@ class Player:
         self._playback = Playback(recording)
         self._copies = [self._playback.copy()]
         self._spacing = _FIRST_SPACING_EVENTS
-        self._marked: dict[str, int] = {}
         whole = Playback(recording)
+        whole.model.news.subscribe(self._on_news, stalls_only=True)
         self.report = whole.play_to_end(self._survey)
         self.end, self.cut_notice = self.report.snapshot.now, whole.cut_notice
-        self._mark(whole.model.stalls_after(self._marked))
-        self._mark([loop.current_stall for loop in self.report.snapshot.loops if loop.current_stall])
+        for loop in self.report.snapshot.loops:
+            if loop.stalls.current:
+                self._mark(loop.stalls.current)
         self.marks = sorted(Mark(min(max(at, self.start), self.end), length) for at, length in self.marks)
 
     @property
     def at_end(self) -> bool:
         return self.position >= self.end
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot:
+        """The playhead may have jumped, so nothing is reused."""
         before, self._moved_at = self._moved_at, self._clock()
         if self.playing and before is not None:
             self.seek(self.position + min(self._moved_at - before, _LONGEST_FRAME_S) * 1000 * self.speed)
@@ -89,9 +93,6 @@ class Player:
             self.playing = False
         return mark is not None
 
-    def glance(self, loop_id: str | None) -> Snapshot:
-        return self.snapshot()
-
     def has_stall(self) -> bool:
         """A replay moves on only when a snapshot is taken, so every frame is worth drawing."""
         return True
@@ -104,16 +105,17 @@ class Player:
 
     def _survey(self, playback: Playback) -> None:
         self._progress(playback.bytes_read)
-        self._mark(playback.model.stalls_after(self._marked))
         if playback.events_played - self._copies[-1].events_played >= self._spacing:
             self._copies.append(playback.copy())
             while len(self._copies) > 2 and sum(each.model.loop_count or 1 for each in self._copies) > _LOOPS_IN_COPIES:
                 self._copies, self._spacing = self._copies[::2], self._spacing * 2
 
-    def _mark(self, stalls: list[Stall]) -> None:
-        for stall in stalls:
-            self._marked[stall.loop_id] = max(stall.number, self._marked.get(stall.loop_id, 0))
-            wait = -1 if stall.duration >= _SEEN_LIVE_MS and stall.ended else _JUDGED_AFTER_MS
-            self.marks.append(Mark(stall.start + stall.duration + wait, stall.duration))
+    def _on_news(self, news: News) -> None:
+        if isinstance(news, StallNews):
+            self._mark(news.stall)
+
+    def _mark(self, stall: Stall) -> None:
+        wait = -1 if stall.duration >= _SEEN_LIVE_MS and stall.ended else _JUDGED_AFTER_MS
+        self.marks.append(Mark(stall.start + stall.duration + wait, stall.duration))
         if len(self.marks) > _MAX_MARKS:
             self.marks = sorted(self.marks, key=lambda mark: mark.duration)[_MAX_MARKS // 4 :]

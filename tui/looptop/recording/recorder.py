@@ -1,4 +1,4 @@
-"""Passes events on to a file and to the tape, from a thread of its own: a slow disk must not delay the watching."""
+"""Passes events on to a file and to the buffer, from a thread of its own: a slow disk must not delay the watching."""
 
 import threading
 from collections import deque
@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from looptop.errors import LooptopError
 from looptop.model.events import Event, Finished, Tick
+from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
 from looptop.recording.format import Header, Member, encode_lines, whole_member
-from looptop.recording.tape import Tape
 
 WRITE_EVERY_S = 0.25
 _TICK_EVERY_MS = 500
@@ -19,9 +19,9 @@ _STILL_WATCHING = "Watching goes on, and what was written can be replayed."
 
 class Recorder:
     def __init__(
-        self, header: Header, file: RecordingFile | None, tape: Tape | None, tell: Callable[[str], None]
+        self, header: Header, file: RecordingFile | None, buffer: RecordingBuffer | None, tell: Callable[[str], None]
     ) -> None:
-        self._file, self._tape, self._tell = file, tape, tell
+        self._file, self._buffer, self._tell = file, buffer, tell
         self._member = Member()
         self._waiting: deque[Event] = deque()
         self._overrun = False
@@ -50,11 +50,11 @@ class Recorder:
             self._waiting.append(event)
 
     def save(self, file: RecordingFile) -> None:
-        """Write the tape as a whole recording."""
+        """Write the buffer as a whole recording."""
         with self._lock:
             now = self._now
             self._write_waiting()
-            parts = [*(self._tape.contents() if self._tape else ()), self._member.ending()]
+            parts = [*(self._buffer.contents() if self._buffer else ()), self._member.ending()]
         file.write(b"".join([*parts, whole_member([Finished(now)])]))
 
     def flush(self) -> None:
@@ -77,8 +77,8 @@ class Recorder:
     def _write_waiting(self) -> None:
         if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
             self._write(data := self._member.add(encode_lines(events)))
-            if self._tape:
-                self._tape.add(data, events)
+            if self._buffer:
+                self._buffer.add(data, events)
         if self._member.expanded >= MEMBER_BYTES:
             self._end_member()
         if self._overrun and self._file:
@@ -87,8 +87,8 @@ class Recorder:
     def _end_member(self) -> None:
         ending, self._member = self._member.ending(), Member()
         self._write(ending)
-        if self._tape:
-            self._tape.end_member(ending, self._now)
+        if self._buffer:
+            self._buffer.end_member(ending, self._now)
 
     def _write(self, data: bytes) -> None:
         try:

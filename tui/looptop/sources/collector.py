@@ -5,40 +5,39 @@ import selectors
 import socket
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Protocol
 
 import psutil
 
-from looptop.model.events import Connected, Disconnected, Event, Excerpt, Heard, Notice, SourceRead, Tick
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Connected, Disconnected, Event, Heard, Notice, Tick
 from looptop.sources.clock import now
 from looptop.sources.connections import ConnectionCounter
 from looptop.sources.link import Link
 from looptop.sources.observer import SILENT_MS, Observer
-from looptop.sources.scheduler import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
+from looptop.sources.thread_probe import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
 from looptop.wire.framing import ProtocolError
-from looptop.wire.messages import Command, Sample, SetThreshold
+from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 
 _LAST_READS = 50
 _CLOSELY_WATCHED = 8
 _SLOWEST_LOOKS_MS = 400
-_ELSEWHERE = "The source is not shown: the process is out of looptop's sight."
-
-
-class Sink(Protocol):
-    def apply(self, event: Event) -> None: ...
-    def running_loops(self, source: int) -> list[int]: ...
-    def unread_lines(self, source: int) -> list[tuple[str, int]]: ...
+_ELSEWHERE = "The source is not shown: the process cannot be seen from here."
 
 
 class Collector:
-    def __init__(self, sink: Sink, threshold_ms: float) -> None:
+    """`emit` takes each event. `after_read` is called with a source, once all that it sent has been emitted."""
+
+    def __init__(
+        self, emit: Callable[[Event], None], after_read: Callable[[int], None], threshold_ms: float, detail: SetDetail
+    ) -> None:
         self.failure: str | None = None  # why the latest link was given up
-        self._sink = sink
-        self._threshold_ms = threshold_ms
+        self._emit, self._after_read = emit, after_read
+        self._threshold_ms, self._detail = threshold_ms, detail
         self._selector = selectors.DefaultSelector()
         self._listener: socket.socket | None = None
         self._sources = itertools.count(1)
@@ -80,6 +79,7 @@ class Collector:
             connection.close()
             return link
         link.send(SetThreshold(self._threshold_ms))
+        link.send(self._detail)
         self._links[link.source] = link
         self._new_links.put(link)
         return link
@@ -87,6 +87,10 @@ class Collector:
     def send(self, source: int, command: Command) -> None:
         if link := self._links.get(source):
             link.send(command)
+
+    def read_source(self, source: int, file: str, line: int) -> Excerpt:
+        observer = self._observers.get(source)
+        return observer.read_source(file, line) if observer else Excerpt(file, line, problem=_ELSEWHERE)
 
     def start(self) -> None:
         self._thread.start()
@@ -118,13 +122,13 @@ class Collector:
             self._turn()
 
     def _turn(self) -> bool:
-        """Look first, then read, then tick: a stall's evidence is in before its end, and silence is real."""
+        """In this order, /proc's readings of a stall come before its late beat, and a tick follows all unread data."""
         at = now()
         while not self._new_links.empty():
             link = self._new_links.get()
             self._selector.register(link.connection, selectors.EVENT_READ, link)
         ticking = at >= self._tick_due
-        # Many loops share the same effort, for as long as they are calm.
+        # With many processes, each calm one is read less often, so the total cost stays the same.
         calm_ms = min(CALM_LOOK_EVERY_MS * max(len(self._observers) / _CLOSELY_WATCHED, 1), _SLOWEST_LOOKS_MS)
         looked = []
         for source, observer in self._observers.items() if ticking else ():
@@ -132,7 +136,7 @@ class Collector:
             if observer.wants_look(at, at - link.heard_at):
                 looked.append(link)
                 for event in observer.look(at, self._tick_due, at - link.heard_at, calm_ms):
-                    self._sink.apply(event)
+                    self._emit(event)
         ready = self._selector.select(0)
         for key, _ in ready:
             if key.data is None:
@@ -146,7 +150,7 @@ class Collector:
             quiet_ms = max((at - link.heard_at for link in self.links if link.source in self._observers), default=0)
             self._tick_due = at + (CALM_LOOK_EVERY_MS if quiet_ms < SILENT_MS - LOOK_EVERY_MS else LOOK_EVERY_MS)
         if ticking or self._stopping:
-            self._sink.apply(Tick(at))
+            self._emit(Tick(at))
         return bool(ready)
 
     def _accept(self) -> None:
@@ -164,29 +168,23 @@ class Collector:
             for event in itertools.chain(observer.results() if observer else (), link.read()):
                 if observer and isinstance(event, Heard) and isinstance(event.message, Sample):
                     observer.look_closely(event.at)
-                self._sink.apply(event)
+                self._emit(event)
                 if isinstance(event, Connected) and link.local_pid:
                     with suppress(psutil.Error):
                         about = link.source, link.local_pid, event.hello
                         self._observers[link.source] = Observer(*about, self._helpers, self._connections)
         except ProtocolError as error:
             self.failure = f"{link.name} {error}"
-            self._sink.apply(Notice(self.failure))
+            self._emit(Notice(self.failure))
         except EOFError:
             pass
         else:
-            self._follow_up(link, now())
+            self._after_read(link.source)
+            if observer := self._observers.get(link.source):
+                observer.follow(link.running_loops, now())
             return
-        self._sink.apply(Disconnected(link.source, now()))
+        self._emit(Disconnected(link.source, now()))
         self._hang_up(link)
-
-    def _follow_up(self, link: Link, at: float) -> None:
-        observer = self._observers.get(link.source)
-        for file, line in self._sink.unread_lines(link.source):
-            unseen = SourceRead(link.source, Excerpt(file, line, problem=_ELSEWHERE))
-            self._sink.apply(observer.read_source(file, line) if observer else unseen)
-        if observer:
-            observer.follow(self._sink.running_loops(link.source), at)
 
     def _hang_up(self, link: Link) -> None:
         with suppress(KeyError):

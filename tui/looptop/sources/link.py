@@ -1,20 +1,19 @@
 """One connection to an agent."""
 
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from looptop.model.events import Connected, Event, Heard, Notice
-from looptop.sources.clock import now
-from looptop.sources.procfs import own_pid, peer_pid
+from looptop.processes.system import system
+from looptop.sources.clock import AgentClock, now
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import Beats, Command, Hello, Message
+from looptop.wire.messages import Beats, Command, Dropped, Hello, Message, Sample
 
+_MAX_LOOPS = 512
 _READ_BYTES = 96 * 1024  # from 128 KB on, malloc would map new memory for every read
-_SAME_CLOCK_MS = 60_000
+# A hello that is this old at most comes from our own clock. A local one may have waited for us to read it.
+_SAME_CLOCK_MS, _SAME_CLOCK_FORWARDED_MS = 60_000, 100
 
 
 class Link:
@@ -24,13 +23,14 @@ class Link:
         self.connection = connection
         self.name = name
         self.hello: Hello | None = None
-        self.local_pid: int | None = None  # None where the agent's process is out of our sight
+        self.local_pid: int | None = None  # None if the process cannot be seen from here
         self.heard_at = now()
         self.has_beats = False
-        self.peer = peer_pid(connection)
-        self._peer_own_pid = own_pid(self.peer) if self.peer else None
+        self.running_loops: set[int] = set()
+        self.peer = system.peer_pid(connection)
+        self._peer_own_pid = system.own_pid(self.peer) if self.peer else None
         self._decoder = Decoder()
-        self._clock_offset = 0.0
+        self._clock = AgentClock(0)
         self._told_of_malformed = False
 
     def send(self, command: Command) -> None:
@@ -48,32 +48,37 @@ class Link:
         if not data:
             raise EOFError
         self.heard_at = at = now()
+        messages: list[Message] = []
         for message in self._decoder.feed(data):
             if isinstance(message, Hello):
                 yield self._greet(message, at)
             elif not isinstance(message, Malformed):
-                self.has_beats |= isinstance(message, Beats)
-                yield Heard(self.source, at, self._on_our_clock(message))
+                messages.append(message)
             elif not self._told_of_malformed:
                 self._told_of_malformed = True
                 advice = "It was skipped; check that the agent and looptop are of the same release."
                 yield Notice(f"{self.name} sent a malformed message ({message.reason}). {advice}")
+        self._clock.follow(messages, at)
+        for message in messages:
+            self._track_loops(message)
+            yield Heard(self.source, at, self._clock.convert(message))
 
     def _greet(self, hello: Hello, at: float) -> Connected:
         self.hello = hello
         # Through a forwarded socket the peer is the forwarder, whose CPU and stacks say nothing of the agent's.
-        if sys.platform != "linux" or self._peer_own_pid == hello.pid:
+        if system.is_peer(self._peer_own_pid, hello.pid):
             self.local_pid = self.peer = self.peer or hello.pid
-        if not -1 <= at - hello.at <= (_SAME_CLOCK_MS if self.local_pid else 100):
-            self._clock_offset = at - hello.at
+        if not -1 <= at - hello.at <= (_SAME_CLOCK_MS if self.local_pid else _SAME_CLOCK_FORWARDED_MS):
+            self._clock = AgentClock(at - hello.at)
         pid = self.local_pid or hello.pid
         self.name = f"Process {pid}"
         return Connected(self.source, at, pid, hello)
 
-    def _on_our_clock(self, message: Message) -> Message:
-        if not self._clock_offset:
-            return message
-        names = [name for name in ("at", "since") if hasattr(message, name)]
-        # The agent's machine may have been up for longer than ours, and no time is negative.
-        times = {name: max(getattr(message, name) + self._clock_offset, 0.0) for name in names}
-        return replace(message, **times)
+    def _track_loops(self, message: Message) -> None:
+        self.has_beats |= isinstance(message, Beats)
+        if isinstance(message, Beats) and not message.running:
+            self.running_loops.discard(message.loop)
+        elif isinstance(message, Beats | Sample) and len(self.running_loops) < _MAX_LOOPS:
+            self.running_loops.add(message.loop)
+        elif isinstance(message, Dropped):
+            self.running_loops.clear()

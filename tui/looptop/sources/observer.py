@@ -1,19 +1,19 @@
 """Everything that is seen of one process from outside, and when to look."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 
 import psutil
 
-from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading, SourceRead
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading
+from looptop.processes.system import system
 from looptop.sources.connections import ConnectionCounter
 from looptop.sources.process_stats import ProcessStats
-from looptop.sources.procfs import root_of
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
-from looptop.sources.scheduler import SchedulerProbe
 from looptop.sources.source_files import read_excerpt
+from looptop.sources.thread_probe import ThreadProbe
 from looptop.wire.messages import Hello
 
 _STATS_EVERY_MS = 500
@@ -22,6 +22,7 @@ _CLOSE_LOOK_MS = 150
 _DUMP_AFTER_MS = 150
 _SLOWEST_DUMPS_MS = 2000
 _FAILED_DUMPS = 6
+_START_SLACK_S = 0.02  # the kernel counts a process's start in ticks of 10 ms
 
 
 class Observer:
@@ -30,12 +31,12 @@ class Observer:
     def __init__(self, source: int, pid: int, hello: Hello, helpers: Executor, connections: ConnectionCounter) -> None:
         process = psutil.Process(pid)
         self._source, self._pid, self._hello, self._helpers = source, pid, hello, helpers
-        self._started = _start_time(process)
-        self._root = str(root_of(pid))
+        self._started = system.start_time(pid) + _START_SLACK_S
+        self._root = str(system.root_of(pid))
         self._stats = ProcessStats(source, process, connections)
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
-        self._probes: dict[int, SchedulerProbe | None] = {}
+        self._probes: dict[int, ThreadProbe | None] = {}
         self._calm_look_due = self._closely_until = 0.0
         self._stopped = False
         self._can_dump = hello.language == "python"
@@ -43,14 +44,14 @@ class Observer:
         self._failed_dumps = 0
         self._dump: Future[OutsideStacks | None] | None = None
 
-    def follow(self, loops: list[int], at: float) -> None:
+    def follow(self, loops: set[int], at: float) -> None:
         for loop in self._probes.keys() - loops:
             if probe := self._probes.pop(loop):
                 probe.close()
         for loop in loops - self._probes.keys():
             self._probes[loop] = None
             with suppress(OSError):
-                self._probes[loop] = SchedulerProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
+                self._probes[loop] = ThreadProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
 
     def look_closely(self, at: float) -> None:
         """A heartbeat is late, and the model will soon want to know why."""
@@ -91,11 +92,11 @@ class Observer:
                 self._can_dump = False
                 yield Notice(f"While the GIL is held, the line to blame is only a guess, because {error}.")
 
-    def read_source(self, file: str, line: int) -> SourceRead:
-        return SourceRead(self._source, read_excerpt(file, line, self._started, self._root))
+    def read_source(self, file: str, line: int) -> Excerpt:
+        return read_excerpt(file, line, self._started, self._root)
 
     def close(self) -> None:
-        self.follow([], 0)
+        self.follow(set(), 0)
 
     def _take_dump(self, stacks: OutsideStacks | None) -> Iterator[Event]:
         self._failed_dumps = 0 if stacks else self._failed_dumps + 1
@@ -105,11 +106,3 @@ class Observer:
             self._dump_due = 0  # the stack was changing: try again at once
         elif self._failed_dumps == 2 * _FAILED_DUMPS:
             raise StacksUnavailableError(f"py-spy keeps failing. Run py-spy dump --pid {self._pid} to see why")
-
-
-def _start_time(process: psutil.Process) -> float:
-    """psutil counts from a boot time that Linux rounds to the second."""
-    started = process.create_time()
-    if hasattr(time, "CLOCK_BOOTTIME"):
-        started += time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time()
-    return started + 0.02

@@ -8,6 +8,7 @@ import sysconfig
 import msgspec
 
 from looptop.model.events import OutsideStacks, OutsideThread
+from looptop.processes.system import system
 from looptop.sources.clock import now
 from looptop.wire.messages import Frame
 
@@ -49,7 +50,7 @@ def dump_stacks(source: int, pid: int) -> OutsideStacks | None:
         )
         complaint = done.stderr.lower()
         if b"permission denied" in complaint or b"not permitted" in complaint or b"requires root" in complaint:
-            raise StacksUnavailableError("py-spy is not permitted to read it. Use sudo, or grant CAP_SYS_PTRACE")
+            raise StacksUnavailableError(f"py-spy is not permitted to read it. {system.PTRACE_REMEDY}")
         if b"unsupported version" in complaint:
             raise StacksUnavailableError("py-spy does not know this version of Python. Upgrade py-spy")
         threads = msgspec.json.decode(done.stdout, type=list[_Thread])

@@ -5,7 +5,7 @@ import re
 import stat
 
 from looptop.errors import reason
-from looptop.model.events import Excerpt
+from looptop.model.code.excerpt import Excerpt
 
 _MAX_BYTES = 2 * 1024 * 1024
 _CONTEXT_LINES = 8

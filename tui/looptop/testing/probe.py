@@ -13,33 +13,35 @@ from looptop.model.events import Connected, Finished, Heard, SourceRead, Tick
 from looptop.model.model import Model
 from looptop.model.settings import Settings
 from looptop.model.snapshot import Snapshot
-from looptop.sources.scheduler import LOOK_EVERY_MS, SchedulerProbe
 from looptop.sources.source_files import read_excerpt
+from looptop.sources.thread_probe import LOOK_EVERY_MS, ThreadProbe
 from looptop.testing import loop_hooks
 from looptop.wire.framing import Decoder, Malformed, encode
 from looptop.wire.messages import PROTOCOL, Hello
-from looptop_agent.gc_clock import GcClock
-from looptop_agent.heartbeat import Heartbeat, keeps_real_time
-from looptop_agent.outbox import Outbox
-from looptop_agent.protocol import Mark, now
+from looptop_agent.loops.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.probes.gc import GcClock
+from looptop_agent.probes.stalls import Watchdog
+from looptop_agent.transport.outbox import Outbox
+from looptop_agent.transport.protocol import Clocks, now
 from looptop_agent.unpatched import _thread
-from looptop_agent.watchdog import Watchdog
 
 _SOURCE = 1
 
 
 class Probe:
-    """To its heartbeats, it stands in for the agent. It watches the running loop or, without one, all that start."""
+    """The Host of its heartbeats. It watches the running loop or, without one, all that start."""
 
     def __init__(self, threshold_ms: float, running: asyncio.AbstractEventLoop | None) -> None:
-        self.chores_due = float("inf")  # the model is told everything before it is asked, so nothing needs sending
+        self.housekeeping_due = float(
+            "inf"
+        )  # the model is told everything before it is asked, so nothing needs sending
         self.outbox = Outbox()
         self.gc_clock = GcClock(self.outbox.put)
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
         self.watchdog.set_threshold(threshold_ms)
         self.watchdog.late_gap_ms = min(self.watchdog.late_gap_ms, 35)
         self._heartbeats: dict[int, Heartbeat] = {}  # by thread
-        self._schedulers: dict[int, SchedulerProbe | None] = {}
+        self._schedulers: dict[int, ThreadProbe | None] = {}
         self._read_until = self.outbox.end
         self._only_loop = running
         roots = os.path.dirname(looptop_agent.__file__), os.path.dirname(threading.__file__)
@@ -62,7 +64,7 @@ class Probe:
         self._stop_listening()
         self._finishing.set()
         self._thread.join()
-        self.chores_due = 0
+        self.housekeeping_due = 0
         self.gc_clock.remove()
         self._look()
         for scheduler in filter(None, self._schedulers.values()):
@@ -70,8 +72,8 @@ class Probe:
         self._model.apply(Finished(self._tell_model()))
         return self._model.snapshot()
 
-    def do_chores(self, heartbeat: Heartbeat, before: Mark) -> None:
-        """A loop on another thread has outlived the block, and is let go."""
+    def housekeep(self, heartbeat: Heartbeat, before: Clocks) -> None:
+        """A loop on another thread has outlived the block, so its heartbeat is removed."""
         heartbeat.remove()
 
     def _on_start_or_stop(self, caller: FrameType | None) -> None:
@@ -117,7 +119,7 @@ class Probe:
         for loop in wanted - self._schedulers.keys():
             self._schedulers[loop] = None
             with suppress(OSError):
-                self._schedulers[loop] = SchedulerProbe(_SOURCE, os.getpid(), loop, None, at)
+                self._schedulers[loop] = ThreadProbe(_SOURCE, os.getpid(), loop, None, at)
 
     def _tell_model(self) -> float:
         at = now()

@@ -4,10 +4,11 @@ import asyncio
 import math
 from typing import Self
 
-from looptop.model.snapshot import Place, Stall
+from looptop.formatting import millis
+from looptop.model.code.frames import Frame
+from looptop.model.stalls.view import Stall
 from looptop.outputs.text import stall_report
 from looptop.testing.probe import Probe
-from looptop.words import millis
 
 
 class LagError(AssertionError):
@@ -16,7 +17,7 @@ class LagError(AssertionError):
     def __init__(self, message: str, stall: Stall | None = None) -> None:
         super().__init__(message)
         self.lag_ms = stall.duration if stall else None
-        self.site: Place | None = stall.site if stall else None
+        self.site: Frame | None = stall.site if stall else None
         self.cause = stall.cause.value if stall else None
 
 
@@ -42,7 +43,7 @@ class watch_lag:
         __tracebackhide__ = True
         snapshot = self._probes.pop().finish()
         self.lag_ms = snapshot.worst_lag
-        stalls = [stall for loop in snapshot.loops for stall in loop.stalls]
+        stalls = [stall for loop in snapshot.loops for stall in loop.stalls.kept]
         if raised is not None:  # the block's own error says more
             return
         if longest := max(stalls, key=lambda stall: stall.duration, default=None):

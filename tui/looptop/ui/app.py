@@ -7,31 +7,32 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.screen import ModalScreen
 from textual.types import CSSPathType
 
 from looptop.errors import LooptopError
-from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
+from looptop.formatting import printable
+from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.monitor import Feed
-from looptop.subject import Subject
+from looptop.target import Target
 from looptop.ui import plot
+from looptop.ui.dialogs.confirm import ConfirmScreen
+from looptop.ui.dialogs.help import HelpScreen
 from looptop.ui.key_repeat import KeyRepeat
-from looptop.ui.keys import Controls, live_controls
+from looptop.ui.keys import Controls, bind, live_controls
 from looptop.ui.palette import DARK, LIGHT
-from looptop.ui.screens.confirm import ConfirmScreen
-from looptop.ui.screens.help import HelpScreen
-from looptop.ui.screens.live import LiveTab
-from looptop.ui.screens.output import OutputTab
-from looptop.ui.screens.processes import ProcessesTab
-from looptop.ui.screens.stalls import StallsTab
-from looptop.ui.screens.tab import Tab
+from looptop.ui.snapshots import SnapshotCache
+from looptop.ui.tabs.live import LiveTab
+from looptop.ui.tabs.output import OutputTab
+from looptop.ui.tabs.processes import ProcessesTab
+from looptop.ui.tabs.stalls import StallsTab
+from looptop.ui.tabs.tab import Tab
 from looptop.ui.terminal import surviving_hang_up
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import Banner
 from looptop.ui.widgets.key_bar import KeyBar
 from looptop.ui.widgets.title_bar import TitleBar
-from looptop.words import printable
 
 _FRAME_S = 0.1
 _CALM_FRAME_S = 0.25
@@ -45,29 +46,30 @@ class Dashboard(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (34, "-tall"), (52, "-towering")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q", "quit"),
-        Binding("ctrl+c", "quit", priority=True),
-        Binding("question_mark,f1", "help"),
-        Binding("escape", "back"),
-        Binding("space", "pause"),
-        Binding("r", "reset"),
-        Binding("v,ctrl+s", "save"),
-        Binding("t", "switch_theme"),
-        Binding("z", "zoom"),
-        Binding("h", "whole_run"),
-        Binding("n", "step(1)"),
-        Binding("p", "step(-1)"),
-        *(Binding(str(number), f"tab({number})") for number in range(1, 10)),
+        bind("q", "quit"),
+        bind("ctrl+c", "quit", priority=True),
+        bind("question_mark,f1", "help"),
+        bind("escape", "back"),
+        bind("space", "pause"),
+        bind("r", "reset"),
+        bind("v,ctrl+s", "save"),
+        bind("t", "switch_theme"),
+        bind("z", "zoom"),
+        bind("h", "whole_run"),
+        bind("n", "next_loop(1)"),
+        bind("p", "next_loop(-1)"),
+        *(bind(str(number), f"tab({number})") for number in range(1, 10)),
     ]
 
-    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, monitor: Feed, target: Target, time_to_leave: Callable[[], bool] = lambda: False) -> None:
         super().__init__()
-        self._monitor, self._subject, self._time_to_leave = monitor, subject, time_to_leave
-        self._live = LiveTab(is_demo=bool(subject.lab and subject.lab.is_demo))
+        self._monitor, self._target, self._time_to_leave = monitor, target, time_to_leave
+        self._snapshots = SnapshotCache(monitor)
+        self._live = LiveTab(is_demo=bool(target.lab and target.lab.is_demo))
         self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab(), **self.more_tabs()}
         self._tabs["Processes"] = ProcessesTab()
-        if subject.output:
-            self._tabs["Output"] = OutputTab(subject.output)
+        if target.output:
+            self._tabs["Output"] = OutputTab(target.output)
         self._tab = "Live"
         self._bars = TitleBar(), Banner(), KeyBar()
         self._palette = DARK
@@ -77,7 +79,7 @@ class Dashboard(App[None]):
         self._loop_was_chosen = False
         self._frozen: tuple[Snapshot, str | None] | None = None
         self._key_repeat = KeyRepeat()
-        self._notices_shown = 0
+        self._notices_shown: set[str] = set()
         self._calm_frame = 0.0
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme)
@@ -104,9 +106,9 @@ class Dashboard(App[None]):
         self._show()
 
     async def action_quit(self) -> None:
-        question = self._subject.quit_question
+        question = self._target.quit_question
         # A second Ctrl+C is a yes.
-        if question is None or self._subject.ending() or isinstance(self.screen, ConfirmScreen):
+        if question is None or self._target.ending() or isinstance(self.screen, ConfirmScreen):
             self.exit()
         else:
             self.push_screen(ConfirmScreen(question), lambda yes: self.exit() if yes else None)
@@ -139,7 +141,7 @@ class Dashboard(App[None]):
         self._show()
 
     def action_reset(self) -> None:
-        if self._subject.ending():
+        if self._target.ending():
             self.notify("The process has ended, so its last picture is kept.")
             return
         self._monitor.reset()
@@ -174,7 +176,7 @@ class Dashboard(App[None]):
         self._loop_id, self._loop_was_chosen = loop_id, True
         await self.action_tab(1)
 
-    def action_step(self, step: int) -> None:
+    def action_next_loop(self, step: int) -> None:
         names = [loop.id for loop in self.view.snapshot.loops]
         if self._loop_id in names:
             self._loop_id = names[(names.index(self._loop_id) + step) % len(names)]
@@ -194,23 +196,24 @@ class Dashboard(App[None]):
     def _is_stale(self) -> bool:
         """Calm loops need few frames. A stall needs one at once, and so does its end."""
         frame, self._calm_frame = self._calm_frame, time.monotonic() // _CALM_FRAME_S
-        return frame != self._calm_frame or any(loop.current_stall for loop in self.view.snapshot.loops)
+        return frame != self._calm_frame or any(loop.stalls.current for loop in self.view.snapshot.loops)
 
     def _show(self, at_once: bool = True) -> None:
         before, self.view = self.view, self._make_view()
-        at_once = at_once or _mood(before) != _mood(self.view)
+        at_once = at_once or _status(before) != _status(self.view)
         for shown in (*self._bars, self._tabs[self._tab]):
             shown.show(self.view, at_once)
-        for notice in self.view.snapshot.notices[self._notices_shown :]:
-            self._notices_shown += 1
-            self.notify(printable(notice), severity="warning", markup=False, timeout=10)
+        for notice in self.view.snapshot.notices:
+            if notice not in self._notices_shown:
+                self._notices_shown.add(notice)
+                self.notify(printable(notice), severity="warning", markup=False, timeout=10)
 
     def _make_view(self) -> View:
-        snapshot, ending = self._frozen or (self._monitor.glance(self._loop_id), self._subject.ending())
+        snapshot, ending = self._frozen or (self._snapshots.take(self._loop_id), self._target.ending())
         return View(
             snapshot=snapshot,
             loop=self._choose_loop(snapshot),
-            subject=self._subject,
+            target=self._target,
             palette=self._palette,
             ending=ending,
             paused=self._frozen is not None,
@@ -220,23 +223,23 @@ class Dashboard(App[None]):
             chosen_run=self._live.chosen_run,
             tabs=tuple(self._tabs),
             tab=self._tab,
+            tab_keys=self._tabs[self._tab].keys(),
         )
 
     def _choose_loop(self, snapshot: Snapshot) -> LoopSnapshot | None:
         """Stay with a loop. Unless the user chose it, move on when it stops and another runs."""
-        resting = (LoopState.STOPPED, LoopState.ENDED)
         shown = next((loop for loop in snapshot.loops if loop.id == self._loop_id), None)
-        if shown is None or (shown.state in resting and not self._loop_was_chosen):
+        if shown is None or (shown.is_at_rest and not self._loop_was_chosen):
             fallback = shown or next(iter(snapshot.loops), None)
-            shown = next((loop for loop in snapshot.loops if loop.state not in resting), fallback)
+            shown = next((loop for loop in snapshot.loops if not loop.is_at_rest), fallback)
         self._loop_id = shown.id if shown else None
         return shown
 
 
-def _mood(view: View) -> object:
+def _status(view: View) -> object:
     """When any of this changes, every panel is redrawn together."""
     loop = view.loop
-    stalled = any(each.current_stall for each in view.snapshot.loops)
+    stalled = any(each.stalls.current for each in view.snapshot.loops)
     return view.ending, view.starting, plot.is_loaded(), stalled, loop and (loop.id, loop.state, loop.health)
 
 

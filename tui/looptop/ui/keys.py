@@ -1,12 +1,19 @@
-"""The keys that differ between a live run and a replay."""
+"""The keys that the key bar and the help show."""
 
 from typing import NamedTuple
+
+from textual.binding import Binding
+
+
+def bind(keys: str, action: str, priority: bool = False) -> Binding:
+    """Footer skips a binding that has no description. The words that the key bar shows are those of its Key."""
+    return Binding(keys, action, description=action, priority=priority)
 
 
 class Key(NamedTuple):
     name: str
     label: str
-    action: str
+    action: str  # as in its Binding
 
 
 class Controls(NamedTuple):
@@ -23,5 +30,5 @@ _LIVE_HELP = (
 
 
 def live_controls(paused: bool) -> Controls:
-    pause = Key("space", "Resume" if paused else "Pause", "app.pause")
-    return Controls((pause, Key("r", "Reset", "app.reset"), Key("v", "Save", "app.save")), _LIVE_HELP)
+    pause = Key("space", "Resume" if paused else "Pause", "pause")
+    return Controls((pause, Key("r", "Reset", "reset"), Key("v", "Save", "save")), _LIVE_HELP)

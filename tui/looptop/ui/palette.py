@@ -3,8 +3,8 @@
 from rich.style import Style
 from textual.theme import Theme
 
-from looptop.model.health import SLOW_P99_MS
-from looptop.model.snapshot import Health
+from looptop.model.lag.health import SLOW_P99_MS
+from looptop.model.lag.view import Health
 
 
 class Palette:
@@ -33,7 +33,11 @@ class Palette:
             success=colours["good"],
             warning=colours["warn"],
             error=colours["bad"],
-            variables={"border-blurred": colours["border"], "text-muted": colours["muted"]},
+            variables={
+                "border-blurred": colours["border"],
+                "text-muted": colours["muted"],
+                "footer-key-foreground": colours["accent"],
+            },
         )
 
     def for_lag(self, lag_ms: float, threshold_ms: float) -> Style:

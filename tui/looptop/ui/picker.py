@@ -8,12 +8,12 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import DataTable, Input, Static
 
-from looptop.model.candidate import Access, Candidate
+from looptop.formatting import printable
 from looptop.outputs.process_list import HEADINGS, cells
+from looptop.processes.candidate import Access, Candidate
+from looptop.ui.dialogs.confirm import ConfirmScreen
 from looptop.ui.palette import DARK
 from looptop.ui.rows import fit
-from looptop.ui.screens.confirm import ConfirmScreen
-from looptop.words import printable
 
 _DEMO = "demo"
 _REFRESH_S = 3

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
+from looptop.formatting import printable
 from looptop.recording.player import Player
-from looptop.subject import Subject
+from looptop.target import Target
 from looptop.ui.app import Dashboard, run_dashboard
-from looptop.ui.keys import Controls, Key
+from looptop.ui.keys import Controls, Key, bind
 from looptop.ui.widgets.scrubber import Scrubber
-from looptop.words import printable
 
 _HELP = (
     ("space", "Play or pause."),
@@ -22,7 +22,7 @@ _HELP = (
 )
 
 
-class _Recorded(Subject):
+class _Recorded(Target):
     def __init__(self, player: Player) -> None:
         self.label = printable(f"{player.name} (replay)")
         self._player = player
@@ -38,16 +38,16 @@ class _Recorded(Subject):
 
 class ReplayDashboard(Dashboard):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left", "skip(-5)"),
-        Binding("right", "skip(5)"),
-        Binding("shift+left", "skip(-60)"),
-        Binding("shift+right", "skip(60)"),
-        Binding("home", "reset"),
-        Binding("e,end", "seek_share(1)"),
-        Binding("left_square_bracket", "stall(-1)"),
-        Binding("right_square_bracket", "stall(1)"),
-        Binding("less_than_sign,comma", "speed(-1)"),
-        Binding("greater_than_sign,full_stop", "speed(1)"),
+        bind("left", "skip(-5)"),
+        bind("right", "skip(5)"),
+        bind("shift+left", "skip(-60)"),
+        bind("shift+right", "skip(60)"),
+        bind("home", "reset"),
+        bind("e,end", "seek_share(1)"),
+        bind("left_square_bracket", "stall(-1)"),
+        bind("right_square_bracket", "stall(1)"),
+        bind("less_than_sign,comma", "speed(-1)"),
+        bind("greater_than_sign,full_stop", "speed(1)"),
     ]
 
     def __init__(self, player: Player, time_to_leave: Callable[[], bool] = lambda: False) -> None:
@@ -61,11 +61,11 @@ class ReplayDashboard(Dashboard):
 
     def controls(self) -> Controls:
         keys = (
-            Key("space", "Pause" if self._player.playing else "Play", "app.pause"),
-            Key("[ ]", "Stall", "app.stall(1)"),
-            Key("← →", "Seek", "app.skip(5)"),
-            Key("< >", "Speed", "app.speed(1)"),
-            Key("e", "End", "app.seek_share(1)"),
+            Key("space", "Pause" if self._player.playing else "Play", "pause"),
+            Key("[ ]", "Stall", "stall(1)"),
+            Key("← →", "Seek", "skip(5)"),
+            Key("< >", "Speed", "speed(1)"),
+            Key("e", "End", "seek_share(1)"),
         )
         return Controls(keys, _HELP)
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
+from textual.renderables.digits import Digits
 
 Row = list[Segment]
 
@@ -62,6 +63,14 @@ def flow(parts: Iterable[Row], width: int, between: int = 2) -> list[Row]:
         else:
             rows.append([*part])
     return rows
+
+
+def large_number(number: str, unit: str, style: Style) -> list[Row]:
+    """Three rows high, to be read from the back of a room."""
+    style += Style(bold=True)
+    drawn = [each.text for each in Digits(number.replace("–", "-")).render(style) if isinstance(each, Segment)]
+    lines = [text.replace("•", "▪") for text in drawn if text != "\n"]
+    return [[Segment(f"{line} {unit if line is lines[-1] else ' ' * len(unit)}", style)] for line in lines]
 
 
 def paragraph(text: str, style: Style, width: int) -> list[Row]:

@@ -1,9 +1,10 @@
 from dataclasses import dataclass
 
-from looptop.model.snapshot import LoopSnapshot, Run, Snapshot
+from looptop.model.lab.view import Run
+from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.scenario import NO_SCENARIOS, Catalogue
-from looptop.subject import Subject
-from looptop.ui.keys import Controls
+from looptop.target import Target
+from looptop.ui.keys import Controls, Key
 from looptop.ui.palette import Palette
 
 
@@ -13,7 +14,7 @@ class View:
 
     snapshot: Snapshot
     loop: LoopSnapshot | None
-    subject: Subject
+    target: Target
     palette: Palette
     ending: str | None
     paused: bool
@@ -23,5 +24,6 @@ class View:
     chosen_run: Run | None
     tabs: tuple[str, ...]
     tab: str
+    tab_keys: tuple[Key, ...]
     catalogue: Catalogue = NO_SCENARIOS
     starting: str | None = None  # a scenario that has been asked for

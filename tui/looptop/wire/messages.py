@@ -4,11 +4,13 @@ Times are milliseconds on the agent's monotonic clock, and every such field is n
 An agent is not trusted, so every number and every text is bounded here.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 PROTOCOL = 1
+HEARTBEAT_MS = 10
+BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
 Ms = Annotated[float, Meta(ge=0, le=1e13)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -22,6 +24,7 @@ class Frame(Struct, frozen=True, array_like=True):
 
 
 Stack = Annotated[tuple[Frame, ...], Meta(max_length=256)]
+Level = Literal["off", "auto", "full"]
 
 
 class _Message(Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -34,11 +37,14 @@ class Hello(_Message, frozen=True, tag="hello"):
     at: Ms
     language: Words
     version: Words = ""
-    interval: Annotated[float, Meta(ge=1, le=1000)] = 10
+    interval: Annotated[float, Meta(ge=1, le=1000)] = HEARTBEAT_MS
     agent_thread: Count | None = None
     agent_root: Words = ""
     runtime_root: Words = ""
     scenarios: tuple[Words, ...] = ()
+    features: tuple[Words, ...] = ()  # of profile, routes and waits
+    name: Words = ""  # of the app or the worker, where the process has one
+    folder: Words = ""  # the working folder as the agent started
 
 
 class Loop(_Message, frozen=True, tag="loop"):
@@ -49,6 +55,8 @@ class Loop(_Message, frozen=True, tag="loop"):
     ident: int | None = None
     base: Frame | None = None
     depth: Count = 0
+    role: Literal["main", "worker"] = "main"
+    adopted: bool = False  # it was running before the agent came
 
 
 class Beats(_Message, frozen=True, tag="beats"):
@@ -56,6 +64,15 @@ class Beats(_Message, frozen=True, tag="beats"):
     since: Ms
     beats: tuple[tuple[Ms, Ms | None], ...]  # the time since the previous beat, and the idle part of it
     running: bool = True
+
+
+class Dozed(_Message, frozen=True, tag="dozed"):
+    """The loop was idle for this span, and took no heartbeat. Its next beat or doze counts from `at`."""
+
+    loop: Count
+    since: Ms
+    at: Ms
+    quiet: Annotated[float, Meta(ge=0, le=10_000)] = 0  # its agent may now be silent for this long; 0 as it wakes
 
 
 class Holder(Struct, frozen=True):
@@ -79,6 +96,7 @@ class Sample(_Message, frozen=True, tag="sample"):
     call: Words | None = None
     drain: Count | None = None
     unanswered: bool = False
+    route: Words | None = None  # of the open request that the running code belongs to
 
 
 class Collecting(_Message, frozen=True, tag="collecting"):
@@ -99,6 +117,8 @@ class Pool(Struct, frozen=True):
     size: Count | None
     queued: Count | None
     waiting: Ms
+    kind: Literal["thread", "process"] = "thread"
+    running: Annotated[tuple[Stack, ...], Meta(max_length=8)] = ()  # some of its threads' stacks, while jobs queue
 
 
 class Collections(Struct, frozen=True):
@@ -151,6 +171,117 @@ class Dropped(_Message, frozen=True, tag="dropped"):
     count: Count
 
 
+class ProfileStack(Struct, frozen=True, array_like=True):
+    frames: Annotated[tuple[Count, ...], Meta(max_length=256)]  # indexes into Profile.frames; none if unattributed
+    ms: Ms  # the busy time that its samples stand for
+    route: Words | None = None
+
+
+class Profile(_Message, frozen=True, tag="profile"):
+    """Where the loop's busy time went in this span. The stacks' times add up to all of it."""
+
+    loop: Count
+    since: Ms
+    at: Ms
+    samples: Count
+    frames: tuple[Frame, ...]
+    stacks: tuple[ProfileStack, ...]
+    turns: Count | None = None  # of the loop
+    events: Count | None = None  # of I/O, which those turns handled
+
+    def __post_init__(self) -> None:
+        if any(max(each.frames, default=-1) >= len(self.frames) for each in self.stacks):
+            raise ValueError("a stack names a frame that is not listed")
+
+
+class RouteCounts(Struct, frozen=True, omit_defaults=True):
+    route: Words
+    requests: Count = 0  # that ended in the span, answered or not
+    in_flight: Count = 0  # at its end
+    latencies: tuple[tuple[Ms, Annotated[int, Meta(ge=1, le=10**9)]], ...] = ()  # of those answered, with counts
+
+
+class Routes(_Message, frozen=True, tag="routes"):
+    loop: Count
+    since: Ms
+    at: Ms
+    routes: Annotated[tuple[RouteCounts, ...], Meta(max_length=256)]
+    estimated: bool = False  # only some requests were followed, and the counts are scaled up
+
+
+class RouteRequests(Struct, frozen=True, array_like=True):
+    route: Words
+    requests: Count
+
+
+class Delayed(_Message, frozen=True, tag="delayed"):
+    """The requests that were in flight between two beats, or arrived then. The one that blocked is among them."""
+
+    loop: Count
+    since: Ms
+    at: Ms
+    routes: Annotated[tuple[RouteRequests, ...], Meta(max_length=256)]
+
+
+class WaitHolder(Struct, frozen=True, omit_defaults=True):
+    stack: Stack
+    count: Count = 1
+    route: Words | None = None
+
+
+class WaitGroup(Struct, frozen=True, omit_defaults=True):
+    """Those that wait at one line, for one kind of thing. The stacks and the name are those of the longest waiter."""
+
+    kind: Literal["task", "request", "timer", "handle"]
+    on: Words  # as people name it: Lock, Queue.get, asyncpg pool, Timeout
+    count: Count
+    longest: Ms  # that any has stood at this wait
+    category: Literal["lock", "sleep", "stream", "other"] = "other"  # a lock is also a semaphore or a connection pool
+    at_least: bool = False  # the longest was already waiting when the agent first looked
+    stack: Stack = ()  # the await chain
+    made: Stack = ()
+    awaited_by: Stack = ()
+    task: Words | None = None
+    routes: Annotated[tuple[RouteRequests, ...], Meta(max_length=32)] = ()  # that of the longest first
+    connected: Count = 0  # how many serve a connection that is still open
+    due: Ms | None = None  # the time until the oldest ends by itself, as a sleep or a timer that fires once does
+    unanswered: Ms | None = None  # the longest that a request with no answer begun has stood here
+    unchanged: Ms | None = None  # of a lock: how long it has had waiters, and not changed hands
+    holders: Annotated[tuple[WaitHolder, ...], Meta(max_length=16)] | None = None  # None: unknown. Empty: nobody.
+    cycle: Count | None = None  # groups that wait for one another in a cycle share a number
+    keeps_alive: bool = False  # it keeps a Node.js process from exiting
+
+
+class Waits(_Message, frozen=True, tag="waits"):
+    """A census. It replaces the one before."""
+
+    loop: Count
+    at: Ms
+    groups: Annotated[tuple[WaitGroup, ...], Meta(max_length=200)]
+    omitted: Count = 0  # waiters in the smaller and younger groups that did not fit
+
+
+class Unavailable(_Message, frozen=True, tag="unavailable"):
+    """A feature cannot be measured on this loop. Its next message says that it can again."""
+
+    loop: Count
+    feature: Words
+    reason: Words  # follows "because", and ends with the next step
+
+
+class DetailSet(_Message, frozen=True, tag="detail"):
+    """The reply to SetDetail: what the agent now does, for all its readers together."""
+
+    level: Level
+
+
+class SetDetail(_Message, frozen=True, tag="detail"):
+    level: Level
+    wanted: tuple[str, ...] = ()  # the features that are on screen now
+    stuck: float | None = None  # how many milliseconds of waiting count as stuck
+    doze: bool = False  # idle loops may doze
+
+
 class SetThreshold(_Message, frozen=True, tag="threshold"):
     ms: float
 
@@ -160,5 +291,7 @@ class RunScenario(_Message, frozen=True, tag="run"):
     parameters: dict[str, float] = {}
 
 
-Message = Hello | Loop | Beats | Sample | Collecting | Collected | Counters | SyncIo | RunStarted | RunEnded | Dropped
-Command = SetThreshold | RunScenario
+DetailMessage = Profile | Routes | Delayed | Waits | Unavailable
+LoopMessage = Beats | Dozed | Sample | Collected | Counters | SyncIo | RunStarted | RunEnded | DetailMessage
+Message = Hello | Loop | Collecting | Dropped | DetailSet | LoopMessage
+Command = SetThreshold | SetDetail | RunScenario

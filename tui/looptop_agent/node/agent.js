@@ -3,18 +3,19 @@
 
 const { isMainThread } = require("node:worker_threads");
 const { isTestRunner } = require("./launchers");
-const { wrapBlockers } = require("./loop/blockers");
-const { Counters } = require("./loop/counters");
-const { Heartbeat } = require("./loop/heartbeat");
-const { Sampler } = require("./loop/sampler");
-const { Scenarios } = require("./loop/scenarios");
-const { SyncIo } = require("./loop/sync_io");
-const { Mailbox } = require("./mailbox");
-const { AGENT_KEY } = require("./protocol");
+const { wrapBlockers } = require("./probes/blockers");
+const { Counters } = require("./probes/counters");
+const { DetailProbes } = require("./probes/detail");
+const { Heartbeat } = require("./loops/heartbeat");
+const { Sampler } = require("./probes/sampler");
+const { Scenarios } = require("./scenarios/runner");
+const { SyncIo } = require("./probes/sync_io");
+const { Mailbox } = require("./transport/mailbox");
+const { AGENT_KEY } = require("./transport/protocol");
 const { quietly } = require("./quietly");
 const { readSettings } = require("./settings");
-const { ThreadClock } = require("./thread_clock");
-const { joinWatcher, startWatcher } = require("./watcher_link");
+const { ThreadClock } = require("./probes/thread_clock");
+const { joinWatcher, startWatcher } = require("./transport/watcher_link");
 
 /** @typedef {{stop: () => void, sample?: () => void, follow?: (wanted: boolean) => void}} Handle for the watcher */
 
@@ -62,6 +63,7 @@ function startAgent(undo, onDemand) {
   const link = isMainThread ? startWatcher(mailbox, readSettings(process.env, onDemand), stop) : joinWatcher(mailbox);
   if (!link) return;
   undo.push(link.close);
+  mailbox.putWishes(link.settings.detail, link.settings.thresholdMs); // until the watcher knows better
 
   const watching = new Undo();
   undo.push(watching.run);
@@ -81,7 +83,7 @@ function startAgent(undo, onDemand) {
 /**
  * @param {Undo} undo
  * @param {Mailbox} mailbox
- * @param {import("./watcher_link").Link} link
+ * @param {import("./transport/watcher_link").Link} link
  * @param {Handle} handle
  */
 function watchLoop(undo, mailbox, link, handle) {
@@ -103,12 +105,18 @@ function watchLoop(undo, mailbox, link, handle) {
   handle.sample = () => sampler.answer();
   undo.push(() => delete handle.sample);
 
+  const probes = new DetailProbes(mailbox);
+  undo.push(() => probes.stop());
+  let since = 0;
+
   const heartbeat = new Heartbeat(mailbox, clock, (at) => {
-    if (!link.keepInTouch()) return handle.stop();
+    if (!link.checkIn()) return handle.stop();
     sampler.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);
     scenarios.onBeat();
+    probes.onBeat(since || at, at);
+    since = at;
   });
   undo.push(() => heartbeat.stop());
   if (handle.follow) heartbeat.beginNow();

@@ -2,7 +2,7 @@
 "use strict";
 
 try {
-  require("./sandboxes").spareSandboxedChildren();
+  require("./sandboxes").leaveOutSandboxedChildren();
   if (!require("./launchers").isLauncher(process.argv[1])) require("./index").start();
 } catch (_) {
   // A Node that is too old for the agent, or one that may not read its files.

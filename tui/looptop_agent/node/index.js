@@ -1,7 +1,7 @@
 // The part of looptop that runs inside a Node.js process. It reports facts and leaves the judging to its readers.
 //
-// loop/ runs on each watched thread and writes to shared memory. watcher/ runs in a Worker of its own, reads that
-// memory and owns the sockets, so it goes on reporting while a loop is stuck.
+// loops/ and probes/ run on each watched thread and write to shared memory. watcher/ runs in a Worker of its own,
+// reads that memory and owns the sockets, so it goes on reporting while a loop is stuck.
 //
 // This file and boot.js are ES5, so that a Node of any age can read them and go on without the agent.
 "use strict";

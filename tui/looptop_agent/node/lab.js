@@ -5,7 +5,7 @@ const { mkdtempSync, rm } = require("node:fs");
 const { tmpdir } = require("node:os");
 const path = require("node:path");
 const { Worker } = require("node:worker_threads");
-const { clip, now } = require("./protocol");
+const { clip, now } = require("./transport/protocol");
 
 const MAX_LINES = 100;
 

@@ -3,18 +3,18 @@
 "use strict";
 
 const { clearImmediate, setImmediate } = require("node:timers");
-const { captureStack } = require("./loop/stacks");
+const { captureStack } = require("./probes/stacks");
 const { quietly } = require("./quietly");
 
 // Code that the agent is about to call itself, and must not find half done.
-const DELICATE = /^node:internal\/(timers|linkedlist|priority_queue|modules\/)|^node:timers$/;
+const UNSAFE_TO_REENTER = /^node:internal\/(timers|linkedlist|priority_queue|modules\/)|^node:timers$/;
 
 /**
  * At once if that is safe, so that a loop which is stuck can still be watched.
  * @param {() => void} step
  */
 function soon(step) {
-  if (DELICATE.test(captureStack().frames[0]?.[0] ?? "")) Promise.resolve().then(() => quietly(step));
+  if (UNSAFE_TO_REENTER.test(captureStack().frames[0]?.[0] ?? "")) Promise.resolve().then(() => quietly(step));
   else quietly(step);
 }
 

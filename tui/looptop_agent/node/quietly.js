@@ -6,7 +6,7 @@ function quietly(step) {
   try {
     step();
   } catch {
-    // There is nobody to tell.
+    // Printing it would change the app's output.
   }
 }
 

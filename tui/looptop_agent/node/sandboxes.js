@@ -7,7 +7,7 @@ const { ChildProcess } = require("node:child_process");
 const PERMISSION_FLAG = /(^|[\s=])--(experimental-)?permission(\s|$)/;
 const OUR_OPTION = /--require ("[^"]*|\S*)\/looptop_agent\/node\/boot\.js"? ?/g;
 
-function spareSandboxedChildren() {
+function leaveOutSandboxedChildren() {
   const prototype = /** @type {any} */ (ChildProcess.prototype);
   prototype.spawn = new Proxy(prototype.spawn, {
     apply(spawn, child, args) {
@@ -23,4 +23,4 @@ function spareSandboxedChildren() {
   });
 }
 
-module.exports = { spareSandboxedChildren };
+module.exports = { leaveOutSandboxedChildren };

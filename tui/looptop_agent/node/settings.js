@@ -3,7 +3,8 @@
 
 const { readdirSync } = require("node:fs");
 const path = require("node:path");
-const { DEFAULT_THRESHOLD_MS } = require("./protocol");
+const { readDetail } = require("./transport/detail");
+const { DEFAULT_THRESHOLD_MS } = require("./transport/protocol");
 
 /** @typedef {ReturnType<typeof readSettings>} Settings */
 /** @typedef {{name: string, file: string}} Scenario */
@@ -20,6 +21,7 @@ function readSettings(given, onDemand = false) {
     folder: path.resolve(environment.LOOPTOP_DIR || `/tmp/looptop-${process.geteuid?.()}`),
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
+    detail: readDetail({ level: environment.LOOPTOP_DETAIL, stuck: Number(environment.LOOPTOP_STUCK_MS) }),
     traceSyncIo: Boolean(environment.LOOPTOP_TRACE_SYNC_IO),
     warmLab: Boolean(environment.LOOPTOP_WARM_LAB),
     scenarios: findScenarios(scenarioFolders),

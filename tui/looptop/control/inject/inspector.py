@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from looptop.sources import procfs
-from looptop.sources.node_signals import has_own_sigusr1_handler
+from looptop.processes import linux
+from looptop.processes.node_signals import has_own_sigusr1_handler
 
 _POLL_S = 0.01
 _SLOW_POLL_S = 0.1
@@ -40,7 +40,7 @@ class RefusedError(Exception):
 def visit(pid: int, port: int, agent_folder: str) -> None:
     handle = os.pidfd_open(pid)  # so that the signal cannot reach a later process with the same PID
     _enter_network_of(pid)
-    before = {each for each in procfs.tcp_listeners(pid) if each.is_its_own}
+    before = {each for each in linux.tcp_listeners(pid) if each.is_its_own}
     if opened_by_app := _find_inspector({each for each in before if port in (0, each.port)}):
         listener, path = opened_by_app
     elif any(each.port == port for each in before):
@@ -69,14 +69,14 @@ def _enter_network_of(pid: int) -> None:
                 raise RefusedError("it has a network of its own, which takes CAP_SYS_ADMIN to enter. Use sudo.")
 
 
-def _wait_for_inspector(pid: int, before: set[procfs.Listener]) -> tuple[procfs.Listener, str]:
+def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> tuple[linux.Listener, str]:
     """For as long as it takes: in a native call, Node opens it only when the call returns."""
     idle_looks, held_up_at = 0, time.monotonic() + _HELD_UP_S
-    while idle_looks < _IDLE_LOOKS and procfs.descriptors(pid):
-        if found := _find_inspector({each for each in procfs.tcp_listeners(pid) if each.is_its_own} - before):
+    while idle_looks < _IDLE_LOOKS and linux.descriptors(pid):
+        if found := _find_inspector({each for each in linux.tcp_listeners(pid) if each.is_its_own} - before):
             return found
         # execSync waits in an epoll too, for its child.
-        idle_looks += procfs.waits_for_events(pid, pid) and not procfs.has_children(pid)
+        idle_looks += linux.waits_for_events(pid, pid) and not linux.has_children(pid)
         if not idle_looks and time.monotonic() >= held_up_at:
             held_up_at = float("inf")
             with suppress(OSError):  # looptop may have gone
@@ -85,7 +85,7 @@ def _wait_for_inspector(pid: int, before: set[procfs.Listener]) -> tuple[procfs.
     raise RefusedError(f"its inspector did not open on SIGUSR1. {_RUN_INSTEAD}")
 
 
-def _find_inspector(listeners: set[procfs.Listener]) -> tuple[procfs.Listener, str] | None:
+def _find_inspector(listeners: set[linux.Listener]) -> tuple[linux.Listener, str] | None:
     """It is only ever given ports that the process itself listens on."""
     for listener in listeners:
         with suppress(OSError, ValueError, LookupError, TypeError, http.client.HTTPException):
@@ -97,7 +97,7 @@ def _find_inspector(listeners: set[procfs.Listener]) -> tuple[procfs.Listener, s
     return None
 
 
-def _dial(listener: procfs.Listener) -> socket.socket:
+def _dial(listener: linux.Listener) -> socket.socket:
     return socket.create_connection((_LOOPBACK.get(listener.host, listener.host), listener.port))
 
 

@@ -8,7 +8,7 @@ import psutil
 
 from looptop.control.agent_files import agents_for
 from looptop.errors import LooptopError
-from looptop.sources.discovery import inspector_port
+from looptop.processes.discovery import inspector_port
 
 
 class InspectorVisit:

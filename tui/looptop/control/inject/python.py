@@ -13,8 +13,8 @@ import psutil
 
 from looptop.control.agent_files import agents_for
 from looptop.errors import LooptopError
-from looptop.sources import procfs
-from looptop.sources.discovery import denied
+from looptop.processes import linux
+from looptop.processes.discovery import denied
 
 _PAGE = 4096
 # In a thread that gdb has stopped: epoll_wait or one of its kin was just interrupted.
@@ -23,8 +23,8 @@ _IN_EPOLL = {
     "aarch64": "$x0 == -4 && ($x8 == 22 || $x8 == 441)",
 }
 _GDB_SETTINGS = ("auto-load off", "debuginfod enabled off", "auto-solib-add off", "print thread-events off")
-# A thread that waits in epoll holds no lock, so it can take the GIL at once. Anywhere else, the main thread is
-# left a note, which it reads at its next bytecode.
+# A thread that waits in epoll holds no lock, so it can take the GIL at once. Anywhere else, a pending call is
+# queued, which the main thread runs at its next bytecode.
 _GDB_SCRIPT = """\
 set confirm off
 set language c
@@ -64,7 +64,7 @@ def _script_for(process: psutil.Process) -> str:
 
 def by_remote_exec(process: psutil.Process) -> bool:
     """Only the target's own interpreter can do it, so that is run as the target's own user."""
-    if procfs.root_of(process.pid) != Path("/"):
+    if linux.root_of(process.pid) != Path("/"):
         return False  # its interpreter would not find its library from here
     user, group = process.uids().effective, process.gids().effective
     becoming: dict[str, Any] = {} if user == os.geteuid() else {"user": user, "group": group, "extra_groups": []}

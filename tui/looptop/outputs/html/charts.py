@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from looptop.model.health import SLOW_P99_MS
-from looptop.model.histogram import BIN_EDGES_MS, BINS_A_DECADE
+from looptop.formatting import clock, count, duration, megabytes, percent
 from looptop.model.history import History, Point
-from looptop.model.snapshot import Lag
-from looptop.words import clock, count, duration, megabytes, percent
+from looptop.model.lag.health import SLOW_P99_MS
+from looptop.model.lag.view import BIN_EDGES_MS, BINS_A_DECADE, Lag
 
 _FLOOR_MS = 0.1
 _TIME_STEPS_S = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from looptop import words
-from looptop.model.account import Report
-from looptop.model.snapshot import Cause, LoopSnapshot, SiteTotal
-from looptop.model.stall_log import rank_sites
+from looptop import formatting
+from looptop.model.cause import Cause
+from looptop.model.report import Report
+from looptop.model.snapshot import LoopSnapshot
+from looptop.model.stalls.view import SiteTotal
 from looptop.outputs import text
 from looptop.outputs.html import charts
+from looptop.outputs.topics.parts import loop_name, most_blocked
 
 _MAX_CHARTED = 8
 _MAX_SITES = 30
@@ -24,9 +26,9 @@ class Verdict(NamedTuple):
 
 def render_page(report: Report) -> str:
     snapshot = report.snapshot
-    loops = sorted(snapshot.loops, key=lambda loop: -loop.blocked)
-    sites = [total for total in rank_sites(total for loop in loops for total in loop.sites) if total.blocked]
-    stalls = [(stall, loop) for loop in loops for stall in loop.stalls if stall.cause is not Cause.SUSPENDED]
+    loops = most_blocked(report)
+    sites = [total for total in snapshot.sites if total.blocked]
+    stalls = [(stall, loop) for loop in loops for stall in loop.stalls.kept if stall.cause is not Cause.SUSPENDED]
     timelines = {
         loop.id: charts.Timeline(report.whole_runs[loop.id].history, snapshot.start, snapshot.now, snapshot.threshold)
         for loop in loops[:_MAX_CHARTED]
@@ -39,9 +41,9 @@ def render_page(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        name: getattr(words, name) for name in ("printable", "millis", "duration", "percent", "clock")
+        name: getattr(formatting, name) for name in ("printable", "millis", "duration", "percent", "clock")
     }
-    environment.filters |= {"counted": words.count, "loop_name": text.loop_name, "owner": text.owner}
+    environment.filters |= {"counted": formatting.count, "loop_name": loop_name, "owner": text.owner}
     environment.filters["within"] = text.within
     return environment.get_template("page.html").render(
         snapshot=snapshot,
@@ -58,15 +60,17 @@ def render_page(report: Report) -> str:
 
 
 def _verdict(loops: list[LoopSnapshot], sites: list[SiteTotal], threshold: float) -> Verdict:
-    if not any(loop.overall.lag for loop in loops):
+    if not any(loop.lag.overall.lag for loop in loops):
         return Verdict("none", "○ No data", "No event loop was measured.")
     if sites:
         blocked, stalls = sum(total.blocked for total in sites), sum(total.count for total in sites)
-        hit = sum(loop.blocked > 0 for loop in loops)
+        hit = sum(loop.stalls.blocked > 0 for loop in loops)
         who = "The loop was" if len(loops) == 1 else f"{hit} of {len(loops)} loops {'was' if hit == 1 else 'were'}"
         return Verdict(
-            "bad", "■ Blocked", f"{who} blocked for {words.duration(blocked)} in {words.count(stalls, 'stall')}."
+            "bad",
+            "■ Blocked",
+            f"{who} blocked for {formatting.duration(blocked)} in {formatting.count(stalls, 'stall')}.",
         )
     if findings := sum(len(loop.findings) for loop in loops):
-        return Verdict("warn", "◆ Needs a look", f"No stalls, but {words.count(findings, 'finding')}.")
-    return Verdict("good", "● Healthy", f"No stalls: no heartbeat was {words.duration(threshold)} late.")
+        return Verdict("warn", "◆ Needs a look", f"No stalls, but {formatting.count(findings, 'finding')}.")
+    return Verdict("good", "● Healthy", f"No stalls: no heartbeat was {formatting.duration(threshold)} late.")

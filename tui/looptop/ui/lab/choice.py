@@ -1,4 +1,4 @@
-from looptop.model.snapshot import Run
+from looptop.model.lab.view import Run
 from looptop.scenario import Ask, Parameter, Scenario
 from looptop.ui.view import View
 

@@ -1,13 +1,17 @@
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from looptop.words import printable
+from looptop.formatting import printable
+from looptop.ui.view import View
 
-if TYPE_CHECKING:
-    from looptop.ui.lab.dashboard import LabDashboard
+
+class _Host(Protocol):
+    view: View
+
+    async def open_and_run(self, name: str) -> None: ...
 
 
 class ScenarioCommands(Provider):
@@ -18,7 +22,7 @@ class ScenarioCommands(Provider):
             yield DiscoveryHit(hit.prompt, hit.command, hit.text)
 
     async def search(self, query: str) -> Hits:
-        app, words = cast("LabDashboard", self.app), query.lower().split()
+        app, words = cast(_Host, self.app), query.lower().split()
         for scenario in app.view.catalogue.scenarios:
             text = printable(f"{scenario.name:<17} {scenario.title}")
             if all(word in f"{text} {scenario.topic}".lower() for word in words):

@@ -5,23 +5,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.command import CommandPalette
 from textual.screen import ModalScreen
 
+from looptop.formatting import count, printable
 from looptop.model.snapshot import LoopState
 from looptop.monitor import Feed
 from looptop.scenario import SCENARIO_KEYS, Parameter, Scenario
-from looptop.subject import Lab, Subject
+from looptop.target import Lab, Target
 from looptop.ui.app import Dashboard
-from looptop.ui.keys import Controls, Key
+from looptop.ui.dialogs.confirm import ConfirmScreen
+from looptop.ui.keys import Controls, Key, bind
 from looptop.ui.lab.choice import Choice
 from looptop.ui.lab.commands import ScenarioCommands
 from looptop.ui.lab.tab import ScenariosTab
-from looptop.ui.screens.confirm import ConfirmScreen
-from looptop.ui.screens.tab import Tab
+from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
-from looptop.words import count, printable
 
 _RATE = Parameter("requests a second", 10, 200, 2000)
 _LAB_HELP = (
@@ -39,22 +39,22 @@ class LabDashboard(Dashboard):
     CSS_PATH = ["../dashboard.tcss", "lab.tcss"]  # noqa: RUF012
     ENABLE_COMMAND_PALETTE = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "open('Scenarios')"),
-        Binding("l", "load"),
-        Binding("plus,equals_sign", "rate(1)"),
-        Binding("minus,underscore", "rate(-1)"),
-        Binding("R", "restart"),
-        *(Binding(key, f"scenario_key({key!r})") for key in SCENARIO_KEYS),
+        bind("s", "open('Scenarios')"),
+        bind("l", "load"),
+        bind("plus,equals_sign", "rate(1)"),
+        bind("minus,underscore", "rate(-1)"),
+        bind("R", "restart"),
+        *(bind(key, f"scenario_key({key!r})") for key in SCENARIO_KEYS),
     ]
 
-    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
-        assert subject.lab
-        self._lab: Lab = subject.lab
+    def __init__(self, monitor: Feed, target: Target, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+        assert target.lab
+        self._lab: Lab = target.lab
         self._choice = Choice()
         self._scenarios = ScenariosTab(self._choice)
         self._rate = (self._lab.load and self._lab.load.rate) or int(_RATE.default)
         self._told_of_broken = False
-        super().__init__(monitor, subject, time_to_leave)
+        super().__init__(monitor, target, time_to_leave)
 
     def more_tabs(self) -> dict[str, Tab]:
         return {"Scenarios": self._scenarios}
@@ -122,7 +122,7 @@ class LabDashboard(Dashboard):
         loop = self._choose_loop(snapshot)
         if running := self._lab.busy_with(snapshot):
             return f"One run at a time: {running} is still going."
-        if self._subject.ending():
+        if self._target.ending():
             return "The server has ended." + (" Press R to restart it." if self._lab.is_demo else "")
         if loop is None:
             return "The server is still starting."
@@ -147,17 +147,17 @@ class LabDashboard(Dashboard):
             self._told_of_broken = True
             self.notify(f"Skipped {count(len(catalogue.broken), 'broken scenario file')}. Press s to see why.")
         keyed = catalogue.by_key().items()
-        keys = [Key(key, printable(each.name.capitalize()), f"app.scenario_key({key!r})") for key, each in keyed]
-        keys += [Key("s", "More", "app.open('Scenarios')")]
+        keys = [Key(key, printable(each.name.capitalize()), f"scenario_key({key!r})") for key, each in keyed]
+        keys += [Key("s", "More", "open('Scenarios')")]
         help_lines = [*((key, f"{each.title}.") for key, each in keyed), *_LAB_HELP]
         last = []
         if view.tab == "Scenarios":
             keys = []
         if load := self._lab.load:
-            keys.append(Key("l", "Load off" if load.rate else "Load", "app.load"))
-            keys += [Key("+ -", "Rate", "app.rate(1)")] if load.rate else []
+            keys.append(Key("l", "Load off" if load.rate else "Load", "load"))
+            keys += [Key("+ -", "Rate", "rate(1)")] if load.rate else []
             help_lines += _DEMO_HELP
-            last = [Key("R", "Restart", "app.restart")]
+            last = [Key("R", "Restart", "restart")]
         usual = view.controls
         ordered = (*last, *keys, *usual.keys) if view.ending else (*keys, *usual.keys[:1], *last, *usual.keys[1:])
         controls = Controls(ordered, (*help_lines, *usual.help))

@@ -1,13 +1,13 @@
 from rich.segment import Segment
 
-from looptop.model.snapshot import Run
-from looptop.model.verdict import stalls_during
+from looptop.formatting import millis, percent, printable
+from looptop.model.lab.comparison import stalls_during
+from looptop.model.lab.view import Run
 from looptop.ui.lab.choice import Choice
 from looptop.ui.rows import Row, clip, flow, middle, paragraph
 from looptop.ui.view import View
 from looptop.ui.widgets.lag_histogram import histogram_rows, scale_labels
 from looptop.ui.widgets.panel import Panel
-from looptop.words import millis, percent, printable
 
 _TALLEST_HISTOGRAM = 20
 

@@ -2,12 +2,12 @@ from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
+from looptop.formatting import printable
 from looptop.scenario import Broken, Scenario
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, clip, fit
 from looptop.ui.view import View
 from looptop.ui.widgets.row_list import RowList
-from looptop.words import printable
 
 _TOPIC = 18
 _NAME = 17

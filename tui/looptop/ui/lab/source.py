@@ -4,14 +4,14 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.syntax import Syntax
 
-from looptop.model.verdict import stalls_during
+from looptop.formatting import printable
+from looptop.model.lab.comparison import stalls_during
 from looptop.scenario import Scenario
 from looptop.ui.lab.choice import Choice
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, gap, restyle, runs_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import printable
 
 _GUTTER = 4
 _NUMBERS_FROM = 50

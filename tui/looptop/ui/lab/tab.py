@@ -1,15 +1,16 @@
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal
 
-from looptop.ui.lab.brief import Brief, Verdict
+from looptop.ui.keys import Key, bind
 from looptop.ui.lab.choice import Choice
+from looptop.ui.lab.description import Comparison, Description
 from looptop.ui.lab.result import Result
 from looptop.ui.lab.scenario_list import ScenarioList
 from looptop.ui.lab.source import Source
-from looptop.ui.screens.tab import Tab
+from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
 from looptop.ui.widgets.lag_timeline import LagTimeline
 from looptop.ui.widgets.load_strip import LoadStrip
@@ -22,15 +23,15 @@ class ScenariosTab(Tab):
     """The catalogue and a lag strip, then the pair's source, then what was measured."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "app.run_chosen(False)"),
-        Binding("a", "app.run_chosen(True)"),
-        Binding("left", "step(-1)"),
-        Binding("right", "step(1)"),
-        Binding("e,tab", "next_parameter"),
-        Binding("o", "switch"),
-        Binding("left_square_bracket,shift+up", "scroll_by(-1)"),
-        Binding("right_square_bracket,shift+down", "scroll_by(1)"),
-        Binding("slash", "app.command_palette"),
+        bind("enter", "app.run_chosen(False)"),
+        bind("a", "app.run_chosen(True)"),
+        bind("left", "step(-1)"),
+        bind("right", "step(1)"),
+        bind("e,tab", "next_parameter"),
+        bind("o", "switch"),
+        bind("left_square_bracket,shift+up", "scroll_by(-1)"),
+        bind("right_square_bracket,shift+down", "scroll_by(1)"),
+        bind("slash", "app.command_palette"),
     ]
 
     def __init__(self, choice: Choice) -> None:
@@ -45,10 +46,10 @@ class ScenariosTab(Tab):
     def compose(self) -> ComposeResult:
         choice = self._choice
         yield Horizontal(self._list, LagTimeline(classes="box"), id="overview")
-        yield from (LoadStrip(), Brief(choice))
+        yield from (LoadStrip(), Description(choice))
         yield Horizontal(Source(choice, 0), Source(choice, 1).add_class("partner"), id="sources")
         yield Horizontal(Result(choice, 0), Result(choice, 1).add_class("partner"), id="results")
-        yield Verdict(choice)
+        yield Comparison(choice)
 
     def show(self, view: View, at_once: bool) -> None:
         self._view = view
@@ -62,6 +63,10 @@ class ScenariosTab(Tab):
         self.set_class(has_results and (self._results_only or not self._is_cramped()), "-results")
         before, self._shown_runs = self._shown_runs, [run and (run.start, run.ended) for run in runs]
         super().show(view, at_once or before != self._shown_runs)
+
+    def keys(self) -> tuple[Key, ...]:
+        run = Key("Enter", "Run", "app.run_chosen(False)"), Key("a", "Run both", "app.run_chosen(True)")
+        return *run, Key("o", "Results", "switch"), Key("e", "Parameter", "next_parameter")
 
     def choose(self, name: str) -> None:
         if name != self._choice.name:

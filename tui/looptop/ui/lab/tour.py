@@ -1,4 +1,4 @@
-"""The dashboard with a guide: it sets the stage for each step, and moves only at a key."""
+"""The dashboard with a caption. Each step opens its tab and runs its scenarios, and only a key moves on."""
 
 import time
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import ClassVar
 
 from rich.segment import Segment
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.screen import ModalScreen
 
 from looptop.monitor import Feed
-from looptop.subject import Subject
-from looptop.ui.keys import Controls, Key
+from looptop.target import Target
+from looptop.ui.keys import Controls, Key, bind
 from looptop.ui.lab.dashboard import LabDashboard
 from looptop.ui.lab.steps import STEPS
 from looptop.ui.rows import Row, paragraph
@@ -38,16 +38,16 @@ class Caption(Panel):
 
 class TourDashboard(LabDashboard):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("pagedown,right", "turn(1)", priority=True),
-        Binding("pageup,left", "turn(-1)", priority=True),
-        Binding("full_stop", "turn(0)"),
+        bind("pagedown,right", "turn(1)", priority=True),
+        bind("pageup,left", "turn(-1)", priority=True),
+        bind("full_stop", "turn(0)"),
     ]
 
-    def __init__(self, monitor: Feed, subject: Subject, time_to_leave: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, monitor: Feed, target: Target, time_to_leave: Callable[[], bool] = lambda: False) -> None:
         self._caption = Caption()
         self._run_due: float | None = None
         self._turned_at = 0.0
-        super().__init__(monitor, subject, time_to_leave)
+        super().__init__(monitor, target, time_to_leave)
 
     @property
     def _is_over(self) -> bool:
@@ -94,8 +94,8 @@ class TourDashboard(LabDashboard):
         view = super()._make_view()
         if self._is_over:
             return view
-        onwards = Key("→", "End the tour" if self._caption.place == len(STEPS) - 1 else "Next", "app.turn(1)")
-        first = onwards, Key("←", "Back", "app.turn(-1)"), Key(".", "Again", "app.turn(0)")
+        onwards = Key("→", "End the tour" if self._caption.place == len(STEPS) - 1 else "Next", "turn(1)")
+        first = onwards, Key("←", "Back", "turn(-1)"), Key(".", "Again", "turn(0)")
         return replace(view, controls=Controls(view.controls.keys, (_HELP, *view.controls.help), first))
 
     def _show(self, at_once: bool = True) -> None:

@@ -3,12 +3,14 @@ from typing import NamedTuple
 from rich.segment import Segment
 from rich.style import Style
 
-from looptop.model.health import SLOW_P99_MS, severity
-from looptop.model.snapshot import Health, LoopSnapshot, LoopState, Stall
+from looptop.formatting import duration, percent
+from looptop.model.lag.health import SLOW_P99_MS, severity
+from looptop.model.lag.view import Health
+from looptop.model.snapshot import LoopSnapshot, LoopState
+from looptop.model.stalls.view import Stall
 from looptop.ui.rows import Row, clip, restyle, spread, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import duration, percent
 
 MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
 
@@ -54,7 +56,7 @@ def _message(view: View) -> _Message:
         return _resting(view.loop, view)
     elsewhere = "" if worst.id == view.loop.id else f"pid {worst.pid}  "
     label, style = f"{MARKS[worst.health]} {worst.health.upper()}", palette.for_health(worst.health)
-    if stall := worst.current_stall:
+    if stall := worst.stalls.current:
         return _Message(f"{label} {duration(stall.duration)}", elsewhere + _culprit(stall), style, alarm=True)
     return _Message(label, elsewhere + _reason(worst, view), style)
 
@@ -74,14 +76,14 @@ def _culprit(stall: Stall) -> str:
 
 
 def _reason(loop: LoopSnapshot, view: View) -> str:
-    lag = loop.recent.lag
+    lag = loop.lag.recent.lag
     if lag is None or loop.health is Health.OK:
         return "The loop is answering on time."
     if loop.health is Health.DEGRADED:
-        if stall := next((each for each in reversed(loop.stalls) if each.duration == lag.max), None):
+        if stall := next((each for each in reversed(loop.stalls.kept) if each.duration == lag.max), None):
             ago_s = (view.snapshot.now - stall.start - stall.duration) / 1000
             return f"{duration(stall.duration)} stall, {ago_s:.0f} s ago  {_culprit(stall)}"
         return f"Lag reached {duration(lag.max)} in the last 10 s."
     if lag.p99 >= SLOW_P99_MS:
         return f"p99 lag is {duration(lag.p99)} over the last 10 s."
-    return f"The loop was {percent(loop.recent.elu)} busy over the last 10 s."
+    return f"The loop was {percent(loop.lag.recent.elu)} busy over the last 10 s."

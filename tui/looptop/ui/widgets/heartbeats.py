@@ -1,7 +1,7 @@
 from rich.segment import Segment
 from rich.style import Style
 
-from looptop.model.snapshot import Figures, Slot
+from looptop.model.lag.view import Figures, Slot
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, runs_of, spread
 from looptop.ui.view import View
@@ -20,12 +20,15 @@ class Heartbeats(Panel):
         self.caption("Heartbeats")
         if view.loop is None:
             return []
-        palette, timeline = view.palette, view.loop.timeline
+        palette, timeline = view.palette, view.loop.lag.timeline
         # Hearts are drawn wider than their cell in many fonts, so each gets two.
         slots = timeline.slots[-max(width // 2, 1) :]
         first = timeline.last - len(slots) + 1
         strip = runs_of(_mark(slot, number, palette) for number, slot in enumerate(slots, first))
-        counts = [_counts("10 s", view.loop.recent, width, palette), _counts("all", view.loop.overall, width, palette)]
+        counts = [
+            _counts("10 s", view.loop.lag.recent, width, palette),
+            _counts("all", view.loop.lag.overall, width, palette),
+        ]
         return [strip, *counts] if height < 5 else [[], strip, [], *counts]
 
 

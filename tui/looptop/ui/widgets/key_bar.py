@@ -1,51 +1,50 @@
-from rich.segment import Segment
+from typing import Any
 
-from looptop.ui.rows import Row, clickable, gap, join, restyle, spread, width_of
+from textual.app import ComposeResult
+from textual.widgets import Footer
+
+from looptop.ui.keys import Key
 from looptop.ui.view import View
-from looptop.ui.widgets.panel import Panel
 
-_Key = tuple[str, str, str]
-
-_BY_TAB: dict[str, list[_Key]] = {
-    "Live": [("z", "Zoom", "app.zoom"), ("h", "Histogram", "app.whole_run")],
-    "Scenarios": [
-        ("Enter", "Run", "app.press('enter')"),
-        ("a", "Run both", "app.press('a')"),
-        ("o", "Results", "app.press('o')"),
-        ("e", "Parameter", "app.press('e')"),
-    ],
-    "Processes": [("Enter", "Open", "app.press('enter')")],
-    "Stalls": [
-        ("g", "Group", "app.press('g')"),
-        ("o", "Order", "app.press('o')"),
-        ("/", "Filter", "app.press('/')"),
-        ("y", "Copy", "app.press('y')"),
-    ],
-}
+_LAST = Key("?", "Help", "help"), Key("q", "Quit", "quit")
 
 
-class KeyBar(Panel):
-    """The most useful keys that fit. Each can be clicked."""
+class KeyBar(Footer):
+    """Textual's Footer, with the keys in order of use, and only as many as fit beside Help and Quit."""
 
-    EVERY_MS = 1000
+    def __init__(self) -> None:
+        super().__init__(show_command_palette=False, compact=True)
+        self._wanted: list[Key] = []
 
-    def draw(self, view: View, width: int, height: int) -> list[Row]:
-        def render(keys: list[_Key], room: int) -> Row:
-            accent, plain = view.palette.accent, view.palette.plain
-            parts = (
-                [Segment(key, clickable(accent, act)), Segment(f" {label}", clickable(plain, act))]
-                for key, label, act in keys
-            )
-            return join(parts, room)
+    def show(self, view: View, at_once: bool) -> None:
+        if (wanted := _fitting(_by_use(view), self.app.size.width)) != self._wanted:
+            self._wanted = wanted
+            self.refresh(recompose=True)
 
-        common: list[_Key] = [*view.controls.keys]
-        if len(view.snapshot.loops) > 1:
-            common.insert(
-                sum(key.action.startswith("app.scenario") for key in view.controls.keys),
-                ("n", "Next loop", "app.step(1)"),
-            )
-        own = _BY_TAB.get(view.tab, [])
-        keys = [*view.controls.first, *([*common, *own] if view.tab == "Live" else [*own, *common])]
-        right = [*render([("?", "Help", "app.help"), ("q", "Quit", "app.quit")], width), gap(1)]
-        left = [gap(1), *render([*keys, ("t", "Theme", "app.switch_theme")], width - width_of(right) - 3)]
-        return [restyle(spread(left, right, width), view.palette.on_surface, width)]
+    def compose(self) -> ComposeResult:
+        bound: dict[str, Any] = {getattr(widget, "action", ""): widget for widget in super().compose()}
+        for key in self._wanted:
+            if widget := bound.get(key.action):
+                widget.key_display, widget.description = key.name, key.label
+                yield widget.add_class(f"-{key.action}") if key in _LAST else widget
+
+
+def _by_use(view: View) -> list[Key]:
+    common = list(view.controls.keys)
+    if len(view.snapshot.loops) > 1:
+        common.insert(sum(key.action.startswith("scenario") for key in common), Key("n", "Next loop", "next_loop(1)"))
+    ordered = [*common, *view.tab_keys] if view.tab == "Live" else [*view.tab_keys, *common]
+    return [*view.controls.first, *ordered, Key("t", "Theme", "switch_theme")]
+
+
+def _fitting(keys: list[Key], width: int) -> list[Key]:
+    room, fitting = width - 1 - sum(map(_width, _LAST)), []
+    for key in keys:
+        if _width(key) <= room:
+            room -= _width(key)
+            fitting.append(key)
+    return [*fitting, *_LAST]
+
+
+def _width(key: Key) -> int:
+    return len(f"{key.name} {key.label}  ")

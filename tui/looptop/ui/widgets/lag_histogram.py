@@ -3,14 +3,13 @@ from collections.abc import Sequence
 
 from rich.segment import Segment
 
-from looptop.model.histogram import BIN_EDGES_MS, BINS_A_DECADE
-from looptop.model.snapshot import Lag
+from looptop.formatting import duration, printable
+from looptop.model.lag.view import BIN_EDGES_MS, BINS_A_DECADE, Lag
 from looptop.outputs.bars import columns
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, centre, join, middle, place_labels, runs_of, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import duration, printable
 
 _TICKS = {1: "1 ms", 3: "100 ms", 4: "1 s", 2: "10 ms", 5: "10 s"}  # by decade from 0.1 ms, the most wanted first
 
@@ -46,9 +45,9 @@ class LagHistogram(Panel):
         if run := view.chosen_run:
             scope, lag = f"run {run.number}, {printable(run.scenario)}", run.figures.lag
         elif view.whole_run:
-            scope, lag = "whole run", view.loop.overall.lag if view.loop else None
+            scope, lag = "whole run", view.loop.lag.overall.lag if view.loop else None
         else:
-            scope, lag = "10 s", view.loop.recent.lag if view.loop else None
+            scope, lag = "10 s", view.loop.lag.recent.lag if view.loop else None
         self.caption(f"Lag histogram · {scope}" if width > len(scope) + 18 else f"Lag · {scope}")
         palette, threshold = view.palette, view.snapshot.threshold
         if lag is None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from rich.segment import Segment
 from rich.style import Style
 
-from looptop.model.snapshot import LoopSnapshot, Timeline
-from looptop.model.timeline import SLOT_MS
+from looptop.formatting import duration, printable
+from looptop.model.lag.view import SLOT_MS, Timeline
+from looptop.model.snapshot import LoopSnapshot
 from looptop.ui import plot
 from looptop.ui.rows import Row, fit, gap, middle, paragraph, place_labels, runs_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import duration, printable
 
 _FLOOR_MS = 0.2
 _TICKS = {1: "1 ms", 10: "10 ms", 100: "100 ms", 1000: "1 s", 10_000: "10 s", 100_000: "100 s"}
@@ -28,12 +28,12 @@ class LagTimeline(Panel):
         self.caption(f"Lag · {view.span_s} s")
         if view.loop is None:
             waited = view.ending or view.snapshot.now - view.snapshot.start > _PATIENCE_MS
-            hint = f"No event loop seen. {view.subject.why_no_loop()}" if waited else ""
+            hint = f"No event loop seen. {view.target.why_no_loop()}" if waited else ""
             return middle(paragraph(hint, view.palette.muted, min(width - 4, 70)), width, height)
         columns, rows = width - _AXIS_WIDTH, height - 1
         if columns < 2 or rows < 2:
             return []
-        axis = _TimeAxis(view.loop.timeline, view.span_s, columns)
+        axis = _TimeAxis(view.loop.lag.timeline, view.span_s, columns)
         lags = axis.worst_lags()
         peak = max(filter(None, lags), default=0)
         top = 3 * 10 ** max(3, math.ceil(math.log10(max(peak, threshold) / 3)))

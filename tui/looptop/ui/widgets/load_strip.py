@@ -1,10 +1,10 @@
 from rich.segment import Segment
 from rich.style import Style
 
+from looptop.formatting import UNKNOWN, duration
 from looptop.ui.rows import Row, join
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import UNKNOWN, duration
 
 
 class LoadStrip(Panel):

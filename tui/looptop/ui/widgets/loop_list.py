@@ -3,41 +3,51 @@ from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
-from looptop.model.health import severity
+from looptop.formatting import UNKNOWN, count, duration, megabytes, percent, printable
+from looptop.model.lag.health import severity
+from looptop.model.lag.view import SLOT_MS
 from looptop.model.snapshot import LoopSnapshot, LoopState
-from looptop.model.timeline import SLOT_MS
 from looptop.outputs.bars import columns
+from looptop.outputs.topics.parts import loop_name
 from looptop.ui.rows import Row, clip, fit, runs_of
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import MARKS
-from looptop.ui.widgets.row_list import RowList
-from looptop.words import UNKNOWN, count, duration, megabytes, percent, printable
+from looptop.ui.widgets.table import Order, Table
 
 _ENDED_STAY_MS = 10 * 60_000
 _SLOTS_A_CELL = 10
 _DECADES = 3.5  # from 1 ms up
 
 
-class LoopList(RowList[LoopSnapshot]):
+class LoopList(Table[LoopSnapshot]):
     """A row for each loop, the worst first."""
 
     EVERY_MS = 1000
     EVERY_STALLED_MS = 500
 
-    def items(self, view: View) -> Sequence[LoopSnapshot]:
+    def all_items(self, view: View) -> Sequence[LoopSnapshot]:
         recent = view.snapshot.now - _ENDED_STAY_MS
-        loops = [loop for loop in view.snapshot.loops if view.ending or loop.timeline.last * SLOT_MS >= recent]
-        running = sum(loop.state is not LoopState.ENDED for loop in loops)
-        self.caption(
-            "Loops, the worst first",
-            f"{count(running, 'loop')}" + f", {len(loops) - running} ended" * (running < len(loops)),
-        )
-        return sorted(loops, key=_badness, reverse=True)
+        return [loop for loop in view.snapshot.loops if view.ending or loop.lag.timeline.last * SLOT_MS >= recent]
+
+    def orders(self) -> Sequence[Order]:
+        return [
+            ("the worst", _badness),
+            ("the busiest", lambda loop: loop.lag.recent.elu or 0),
+            ("the largest", lambda loop: loop.resources.rss_bytes or 0),
+            ("the most blocked", lambda loop: loop.stalls.blocked),
+        ]
+
+    def words(self, item: LoopSnapshot) -> str:
+        return f"{loop_name(item)} {item.health} {item.state}"
+
+    def titles(self, view: View, order: str, items: Sequence[LoopSnapshot]) -> tuple[str, str]:
+        ended = sum(loop.state is LoopState.ENDED for loop in items)
+        return f"Loops, {order} first", count(len(items) - ended, "loop") + (f", {ended} ended" if ended else "")
 
     def key(self, item: LoopSnapshot) -> Hashable:
         return item.id
 
-    def when_empty(self, view: View) -> str:
+    def why_empty(self, view: View) -> str:
         return "No event loop seen yet."
 
     def header(self, view: View, width: int) -> str:
@@ -46,14 +56,14 @@ class LoopList(RowList[LoopSnapshot]):
         return f"{'health':<11}{'pid':>8} {'loop':<{name}}{f'lag, {spark} s':<{spark}}{figures}"
 
     def row(self, item: LoopSnapshot, view: View, width: int) -> Row:
-        palette, lag, process = view.palette, item.recent.lag, item.process
+        palette, lag, process = view.palette, item.lag.recent.lag, item.resources
         name_width, spark = _widths(width)
         running = item.state is LoopState.RUNNING
         health = f"{MARKS[item.health]} {item.health}" if running else f"○ {item.state}"
         name = item.runtime + ("" if item.on_main_thread else f" {item.thread}")
-        memory = megabytes(process.rss_bytes if process else None)
-        usage = f"{percent(item.elu_now):>6}{percent(process.cpu if process else None):>6}{memory:>9}"
-        latest = item.stalls[-1] if item.stalls and width > 100 else None
+        memory = megabytes(process.rss_bytes)
+        usage = f"{percent(item.lag.elu_now):>6}{percent(process.cpu):>6}{memory:>9}"
+        latest = item.stalls.kept[-1] if item.stalls.kept and width > 100 else None
         row = [
             Segment(f"{health:<11}", palette.for_health(item.health) + palette.strong if running else palette.muted),
             Segment(f"{item.pid:>8} ", palette.strong),
@@ -63,7 +73,7 @@ class LoopList(RowList[LoopSnapshot]):
                 f"{duration(lag.p99) if lag else UNKNOWN:>8}",
                 palette.for_lag(lag.p99 if lag else 0, view.snapshot.threshold),
             ),
-            Segment(f"{usage}{item.stall_count:>7,}", None if running else palette.muted),
+            Segment(f"{usage}{item.stalls.count:>7,}", None if running else palette.muted),
             Segment(f"  {latest.where or latest.cause}" if latest else "", palette.accent),
         ]
         return clip(row, width)
@@ -71,7 +81,7 @@ class LoopList(RowList[LoopSnapshot]):
 
 def _badness(loop: LoopSnapshot) -> tuple[bool, int, int]:
     """Coarse, so that healthy rows do not change places on noise."""
-    lag = loop.recent.lag
+    lag = loop.lag.recent.lag
     return loop.state is not LoopState.ENDED, severity(loop.health), int(lag.p99 // 10) if lag else 0
 
 
@@ -80,9 +90,9 @@ def _widths(width: int) -> tuple[int, int]:
 
 
 def _sparkline(loop: LoopSnapshot, width: int, view: View) -> Row:
-    slots = loop.timeline.slots
+    slots = loop.lag.timeline.slots
     # Cells stand for whole seconds, so that the line scrolls without shimmering.
-    end = len(slots) + _SLOTS_A_CELL - 1 - loop.timeline.last % _SLOTS_A_CELL
+    end = len(slots) + _SLOTS_A_CELL - 1 - loop.lag.timeline.last % _SLOTS_A_CELL
     cells = (
         slots[max(at - _SLOTS_A_CELL, 0) : max(at, 0)]
         for at in range(end - (width - 1) * _SLOTS_A_CELL, end + 1, _SLOTS_A_CELL)

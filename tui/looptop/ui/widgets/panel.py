@@ -41,7 +41,7 @@ class Panel(Widget):
             self.redraw()
 
     def is_due(self, view: View) -> bool:
-        stalled = view.loop is not None and view.loop.current_stall is not None
+        stalled = view.loop is not None and view.loop.stalls.current is not None
         every = self.EVERY_STALLED_MS if stalled else self.EVERY_MS
         # On whole multiples, so that panels are painted together.
         return view.snapshot.now // every != self._drawn_at // every

@@ -1,13 +1,13 @@
 from rich.segment import Segment
 from rich.style import Style
 
+from looptop.formatting import UNKNOWN, duration, megabytes, percent, printable
+from looptop.model.resources.view import Pool
 from looptop.model.snapshot import LoopSnapshot
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, join
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.wire.messages import Counters, Pool
-from looptop.words import UNKNOWN, duration, megabytes, percent, printable
 
 _LONG_WAIT_MS = 50
 
@@ -23,24 +23,17 @@ class ProcessFigures(Panel):
         if loop is None:
             return []
         palette, roomy = view.palette, height >= 5
-        process, counters = loop.process, loop.counters
-        usage = [
-            _figure("CPU", percent(process.cpu if process else None), palette),
-            _figure("RSS", megabytes(process.rss_bytes if process else None), palette),
-        ]
-        if counters and counters.heap:
-            usage.append(_figure("heap", megabytes(counters.heap.used), palette))
-        counts = [
-            _pending_work(counters, palette),
-            _figure(
-                "connections" if width >= 30 else "conns", _number(process.connections if process else None), palette
-            ),
-            _figure("threads", _number(process.threads if process else None), palette),
-        ]
-        pools = sorted(counters.pools if counters else (), key=lambda pool: (-(pool.queued or 0), -(pool.busy or 0)))
+        seen = loop.resources
+        usage = [_figure("CPU", percent(seen.cpu), palette), _figure("RSS", megabytes(seen.rss_bytes), palette)]
+        if seen.heap_bytes is not None:
+            usage.append(_figure("heap", megabytes(seen.heap_bytes), palette))
+        pending = ("tasks", seen.tasks) if seen.handles is None else ("handles", seen.handles)
+        counted = pending, ("connections" if width >= 30 else "conns", seen.connections), ("threads", seen.threads)
+        counts = [_figure(name, _number(value), palette) for name, value in counted]
+        pools = sorted(seen.pools or (), key=lambda pool: (-(pool.queued or 0), -(pool.busy or 0)))
         pool_figures = [_pool(pool, palette, roomy) for pool in pools]
         if roomy:
-            no_pool = [_figure("thread pools", "unused" if counters else UNKNOWN, palette)]
+            no_pool = [_figure("thread pools", UNKNOWN if seen.pools is None else "unused", palette)]
             return [
                 join(usage, width),
                 join(counts, width),
@@ -62,12 +55,6 @@ def _figure(name: str, value: str, palette: Palette, style: Style | None = None)
     return [Segment(f"{name} ", palette.muted), Segment(value, style or palette.strong)]
 
 
-def _pending_work(counters: Counters | None, palette: Palette) -> Row:
-    if counters and counters.handles is not None:
-        return _figure("handles", _number(counters.handles), palette)
-    return _figure("tasks", _number(counters.tasks if counters else None), palette)
-
-
 def _pool(pool: Pool, palette: Palette, roomy: bool) -> Row:
     if pool.busy is None and pool.queued is None:  # only its wait can be measured
         style = palette.warn + palette.strong if pool.waiting >= _LONG_WAIT_MS else None
@@ -78,7 +65,7 @@ def _pool(pool: Pool, palette: Palette, roomy: bool) -> Row:
 
 
 def _collections(loop: LoopSnapshot, palette: Palette, roomy: bool) -> Row:
-    gc = loop.counters and loop.counters.gc
+    gc = loop.resources.gc
     if not gc:
         return _figure("GC", UNKNOWN, palette)
     total = f"{duration(gc.total)}, " if roomy else ""

@@ -13,6 +13,7 @@ from looptop.ui.widgets.panel import Panel
 Item = TypeVar("Item")
 
 
+# Not Textual's DataTable: updating one with live rows costs many times as much. See `make bench ARGS=tables`.
 class RowList(Panel, Generic[Item], can_focus=True):
     """A table with a cursor, which stays on its item while rows come, go and change places."""
 

@@ -2,13 +2,13 @@ from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
-from looptop.model.snapshot import Run
+from looptop.formatting import UNKNOWN, millis, percent, printable
+from looptop.model.lab.view import Run
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, fit, gap
 from looptop.ui.view import View
 from looptop.ui.widgets.lag_histogram import histogram_rows
 from looptop.ui.widgets.row_list import RowList
-from looptop.words import UNKNOWN, millis, percent, printable
 
 _NAME = 16
 _FIGURES = 38
@@ -30,7 +30,7 @@ class Runs(RowList[Run]):
         return super().is_due(view) or latest[0] != latest[1]
 
     def items(self, view: View) -> Sequence[Run]:
-        self.caption(f"Runs · starting {view.starting}" if view.starting else "Runs", view.subject.url or "")
+        self.caption(f"Runs · starting {view.starting}" if view.starting else "Runs", view.target.url or "")
         return view.snapshot.runs
 
     def key(self, item: Run) -> Hashable:

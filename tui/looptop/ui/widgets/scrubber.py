@@ -3,11 +3,11 @@ from datetime import UTC, datetime
 from rich.segment import Segment
 from textual import events
 
+from looptop.formatting import clock
 from looptop.recording.player import Player
 from looptop.ui.rows import Row, clickable, runs_of, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
-from looptop.words import clock
 
 
 class Scrubber(Panel):

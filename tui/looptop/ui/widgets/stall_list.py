@@ -1,58 +1,56 @@
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
-from looptop.model.snapshot import SiteTotal
-from looptop.model.stall_log import rank_sites, site_key, total_of
+from looptop.formatting import ago, count, duration
+from looptop.model.stalls.sites import site_key, total_of
+from looptop.model.stalls.view import SiteTotal
 from looptop.outputs.bars import bar
 from looptop.outputs.text import owner
 from looptop.ui.rows import Row, clip, fit
 from looptop.ui.view import View
-from looptop.ui.widgets.row_list import RowList
-from looptop.words import ago, count, duration, printable
+from looptop.ui.widgets.table import Order, Table
 
-_Order = tuple[str, Callable[[SiteTotal], float]]
-
-_SITE_ORDERS: list[_Order] = [
+_SITE_ORDERS: list[Order] = [
     ("blocked time", lambda total: total.blocked),
     ("count", lambda total: total.count),
     ("worst", lambda total: total.worst.duration),
     ("last seen", lambda total: total.last_at),
 ]
-_STALL_ORDERS: list[_Order] = [("time", lambda total: total.last_at), ("length", lambda total: total.worst.duration)]
+_STALL_ORDERS: list[Order] = [("time", lambda total: total.last_at), ("length", lambda total: total.worst.duration)]
 
 
-class StallList(RowList[SiteTotal]):
+class StallList(Table[SiteTotal]):
     """The stalls of all loops, grouped by site or one by one."""
 
     EVERY_MS = 500
 
-    grouped = True
-    order = 0
-    wanted = ""
+    GROUPINGS = "Sites", "Stalls"
+
     _most_blocked = 1.0
 
-    def items(self, view: View) -> Sequence[SiteTotal]:
-        loops = view.snapshot.loops
-        if self.grouped:
-            totals = rank_sites(total for loop in loops for total in loop.sites)
-        else:
-            totals = tuple(total_of(stall) for loop in loops for stall in loop.stalls)
-        orders = _SITE_ORDERS if self.grouped else _STALL_ORDERS
-        name, measure = orders[self.order % len(orders)]
-        stalls = sum(loop.stall_count for loop in loops)
-        kept = f"{len(totals):,} kept of " if not self.grouped and len(totals) < stalls else ""
-        matching = f" · filter: {printable(self.wanted)}" if self.wanted else ""
-        self.caption(f"{'Sites' if self.grouped else 'Stalls'} by {name}{matching}", kept + count(stalls, "stall"))
+    @property
+    def grouped(self) -> bool:
+        return self.grouping == 0
+
+    def all_items(self, view: View) -> Sequence[SiteTotal]:
+        each_stall = (total_of(stall) for loop in view.snapshot.loops for stall in loop.stalls.kept)
+        totals = view.snapshot.sites if self.grouped else tuple(each_stall)
         self._most_blocked = max((total.blocked for total in totals), default=1) or 1
-        return sorted(filter(self._matches, totals), key=measure, reverse=True)
+        return totals
+
+    def orders(self) -> Sequence[Order]:
+        return _SITE_ORDERS if self.grouped else _STALL_ORDERS
+
+    def titles(self, view: View, order: str, items: Sequence[SiteTotal]) -> tuple[str, str]:
+        stalls = sum(loop.stalls.count for loop in view.snapshot.loops)
+        kept = f"{len(items):,} kept of " if not self.grouped and len(items) < stalls else ""
+        return f"{self.GROUPINGS[self.grouping]} by {order}", kept + count(stalls, "stall")
 
     def key(self, item: SiteTotal) -> Hashable:
         return site_key(item.worst) if self.grouped else (item.worst.loop_id, item.worst.number)
 
-    def when_empty(self, view: View) -> str:
-        if self.wanted:
-            return "No stall matches the filter. Esc clears it."
+    def why_empty(self, view: View) -> str:
         return f"No stalls: no heartbeat has been {duration(view.snapshot.threshold)} late."
 
     def header(self, view: View, width: int) -> str:
@@ -63,7 +61,7 @@ class StallList(RowList[SiteTotal]):
     def row(self, item: SiteTotal, view: View, width: int) -> Row:
         palette, stall = view.palette, item.worst
         going_on = any(
-            loop.current_stall and self.key(total_of(loop.current_stall)) == self.key(item)
+            loop.stalls.current and self.key(total_of(loop.stalls.current)) == self.key(item)
             for loop in view.snapshot.loops
         )
         row = [
@@ -76,12 +74,9 @@ class StallList(RowList[SiteTotal]):
         ]
         return clip(row, width)
 
-    def _matches(self, total: SiteTotal) -> bool:
-        if not self.wanted:
-            return True
-        stall = total.worst
-        text = f"{stall.cause} {stall.site.full if stall.site else ''} {owner(stall)} {stall.loop_id}".casefold()
-        return all(word in text for word in self.wanted.casefold().split())
+    def words(self, item: SiteTotal) -> str:
+        stall = item.worst
+        return f"{stall.cause} {stall.site.full if stall.site else ''} {owner(stall)} {stall.loop_id}"
 
 
 def _bar_width(width: int) -> int:

@@ -1,6 +1,6 @@
 from rich.segment import Segment
 
-from looptop.outputs.text import loop_name
+from looptop.outputs.topics.parts import loop_name
 from looptop.ui.rows import Row, clickable, fit, restyle, spread, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
@@ -25,8 +25,10 @@ class TitleBar(Panel):
             if len(name + which) > room:
                 name = name.removeprefix("pid ")
             right = [
-                Segment(f"{fit(name, room - len(which)).rstrip()}{which} ", clickable(palette.plain, "app.step(1)"))
+                Segment(
+                    f"{fit(name, room - len(which)).rstrip()}{which} ", clickable(palette.plain, "app.next_loop(1)")
+                )
             ]
         if (room := room - width_of(right) - 3) >= 4:
-            right.insert(0, Segment(fit(view.subject.label, room).rstrip() + (" · " if right else " "), palette.muted))
+            right.insert(0, Segment(fit(view.target.label, room).rstrip() + (" · " if right else " "), palette.muted))
         return [restyle(spread(left, right, width), palette.on_surface, width)]

@@ -5,7 +5,7 @@
 // make Node print "Waiting for the debugger to disconnect".
 "use strict";
 
-const { AGENT_KEY } = require("../protocol");
+const { AGENT_KEY } = require("../transport/protocol");
 
 const SAMPLE = { expression: `process[Symbol.for("${AGENT_KEY}")]?.sample?.()` };
 

@@ -3,12 +3,13 @@
 
 const path = require("node:path");
 const { BroadcastChannel, parentPort, workerData } = require("node:worker_threads");
-const { Cell, Mailbox } = require("../mailbox");
-const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, now, round } = require("../protocol");
-const { nativeThreadId } = require("../thread_clock");
+const { Cell, Mailbox } = require("../transport/mailbox");
+const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, now, round } = require("../transport/protocol");
+const { nativeThreadId } = require("../probes/thread_clock");
+const { LOOP_FEATURES } = require("../probes/detail");
 const { follow, hangUp } = require("./interrupts");
-const { Outbox } = require("./outbox");
-const { Server } = require("./server");
+const { Outbox } = require("../transport/outbox");
+const { Server } = require("../transport/server");
 const { ThreadPool } = require("./thread_pool");
 const { WatchedLoop } = require("./watched_loop");
 
@@ -19,7 +20,7 @@ class Watcher {
   #pool = new ThreadPool();
   /** @type {Map<number, WatchedLoop>} by Node's threadId */
   #loops = new Map();
-  #lobby = new BroadcastChannel(AGENT_KEY);
+  #channel = new BroadcastChannel(AGENT_KEY);
   #mainMailbox;
   #scenarios;
   #server;
@@ -36,14 +37,14 @@ class Watcher {
     this.#server = new Server(
       this.#outbox,
       () => this.#hello(),
-      (command) => this.#obey(command),
+      (command) => this.#handleCommand(command),
     );
     this.#server.listen(settings.folder);
-    if (settings.launcher) this.#server.dial(settings.launcher, settings.thresholdMs);
-    this.#lobby.onmessage = (/** @type {any} */ { data }) => this.#adopt(data.threadId, new Mailbox(data.memory));
+    if (settings.launcher) this.#server.dial(settings.launcher, settings.thresholdMs, settings.detail);
+    this.#channel.onmessage = (/** @type {any} */ { data }) => this.#adopt(data.threadId, new Mailbox(data.memory));
     this.#mainMailbox = new Mailbox(memory);
     this.#adopt(0, this.#mainMailbox);
-    if (settings.onDemand) this.#server.onAudience = (hasReaders) => this.#wakeOrSleep(hasReaders);
+    if (settings.onDemand) this.#server.onReaders = (hasReaders) => this.#wakeOrSleep(hasReaders);
     else this.#turn();
   }
 
@@ -59,8 +60,8 @@ class Watcher {
   /** The main thread waits for this, as it exits or stops the agent. */
   async close() {
     clearTimeout(this.#timer);
-    this.#server.onAudience = () => {};
-    this.#lobby.close();
+    this.#server.onReaders = () => {};
+    this.#channel.close();
     hangUp();
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
     this.#outbox.seal();
@@ -84,8 +85,8 @@ class Watcher {
   #turn() {
     let due = now() + FLUSH_MS;
     try {
-      // These two are timed or felt, and come through this thread's event loop.
-      if (!this.#pool.isProbing && !this.#scenarios.length) this.#nap();
+      // A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait.
+      if (!this.#pool.isProbing && !this.#scenarios.length) this.#sleep();
       due = this.#watch();
     } finally {
       this.#timer = setTimeout(() => this.#turn(), Math.max(Math.ceil(due - now()), 1));
@@ -94,18 +95,18 @@ class Watcher {
 
   /**
    * Waits outside the event loop until a flush is due, for as long as every loop beats on time.
-   * A wake-up costs by the code that it touches, and these touch next to none.
+   * Waking from Atomics.wait runs far less code than a timer does, and so costs less.
    */
-  #nap() {
+  #sleep() {
     const { cells } = this.#mainMailbox;
     const thresholdMs = this.#server.lowestThresholdMs();
     const loops = [...this.#loops.values()];
     for (let at = now(); at < this.#flushedAt + FLUSH_MS; at = now()) {
       let due = this.#flushedAt + BATCH_MS;
       for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(thresholdMs));
-      if (due <= at || Atomics.wait(cells, Cell.BELL, 0, due - at) !== "timed-out") break;
+      if (due <= at || Atomics.wait(cells, Cell.WAKE, 0, due - at) !== "timed-out") break;
     }
-    cells[Cell.BELL] = 0;
+    cells[Cell.WAKE] = 0;
   }
 
   /** Gives the time of the next turn. */
@@ -113,9 +114,11 @@ class Watcher {
     const at = now();
     const thresholdMs = this.#server.lowestThresholdMs();
     let flushDue = this.#flushedAt + FLUSH_MS;
+    const detail = this.#server.detail();
     let holdUntil = 0;
     let due = Infinity;
     for (const [threadId, loop] of this.#loops) {
+      loop.putWishes(detail, thresholdMs);
       due = Math.min(due, loop.check(at, thresholdMs));
       loop.count(at, threadId === 0 ? this.#pool : null);
       if (loop.takeNews()) flushDue = at;
@@ -132,7 +135,7 @@ class Watcher {
       flushDue = at + FLUSH_MS;
       this.#outbox.seal();
       this.#server.send();
-      this.#server.mend(at);
+      this.#server.repair(at);
     }
     // Waking is what an idle agent costs, so a flush waits for the next look at the loops if that is soon.
     return Math.min(due, flushDue + 2 * HEARTBEAT_MS);
@@ -150,11 +153,12 @@ class Watcher {
       agent_thread: nativeThreadId(),
       agent_root: path.dirname(__dirname),
       scenarios: this.#scenarios,
+      features: LOOP_FEATURES,
     };
   }
 
-  /** @param {import("../protocol").Message} command */
-  #obey(command) {
+  /** @param {import("../transport/protocol").Message} command */
+  #handleCommand(command) {
     if (command.type === "run" && this.#scenarios.includes(command.scenario)) this.#mainMailbox.putRequest(command);
   }
 }

@@ -4,8 +4,8 @@
 const fs = require("node:fs");
 const { SourceMap } = require("node:module");
 const path = require("node:path");
-const { originalPosition } = require("../positions");
-const { clip } = require("../protocol");
+const { originalPosition } = require("../probes/positions");
+const { clip } = require("../transport/protocol");
 
 /** @typedef {{map: SourceMap, file: string, bytes: number}} Loaded */
 
@@ -18,8 +18,8 @@ const cache = new Map();
 let cachedBytes = 0;
 
 /**
- * @param {import("../protocol").RawFrame[]} frames
- * @returns {import("../protocol").Frame[]}
+ * @param {import("../transport/protocol").RawFrame[]} frames
+ * @returns {import("../transport/protocol").Frame[]}
  */
 function mapStack(frames) {
   return frames.map(([file, line, name, column]) => {
@@ -28,6 +28,20 @@ function mapStack(frames) {
     const original = loaded && originalPosition(loaded.map, line, column, loaded.file);
     return original ? [clip(original.file), original.line, name] : [file, line, name];
   });
+}
+
+/**
+ * A copy, with every stack in it mapped, at any depth.
+ * @param {any} value
+ * @returns {any}
+ */
+function mapStacksIn(value) {
+  if (Array.isArray(value)) return value.map(mapStacksIn);
+  if (typeof value !== "object" || value === null) return value;
+  const isStack = (/** @type {string} */ key) => key === "stack" || key === "made" || key === "awaited_by";
+  return Object.fromEntries(
+    Object.entries(value).map(([key, inner]) => [key, isStack(key) ? mapStack(inner) : mapStacksIn(inner)]),
+  );
 }
 
 /** @param {string} file */
@@ -74,4 +88,4 @@ function readPlainFile(file) {
   return fs.readFileSync(file);
 }
 
-module.exports = { mapStack };
+module.exports = { mapStack, mapStacksIn };

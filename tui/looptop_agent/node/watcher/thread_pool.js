@@ -2,7 +2,7 @@
 "use strict";
 
 const { access } = require("node:fs");
-const { now, round } = require("../protocol");
+const { now, round } = require("../transport/protocol");
 
 // The first job fixes the pool's size, and apps set UV_THREADPOOL_SIZE as they start.
 const FIRST_PROBE_MS = 1000;

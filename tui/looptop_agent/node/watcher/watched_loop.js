@@ -1,13 +1,13 @@
 // One loop, as the watcher sees it: turns its notes into messages, and samples it while its heartbeat is late.
 "use strict";
 
-const { Cell } = require("../mailbox");
-const { HEARTBEAT_MS, round } = require("../protocol");
-const { ThreadClock } = require("../thread_clock");
+const { Cell } = require("../transport/mailbox");
+const { HEARTBEAT_MS, round } = require("../transport/protocol");
+const { ThreadClock } = require("../probes/thread_clock");
 const { interrupt } = require("./interrupts");
-const { mapStack } = require("./source_maps");
+const { mapStack, mapStacksIn } = require("./source_maps");
 
-/** @typedef {import("../protocol").Message} Message */
+/** @typedef {import("../transport/protocol").Message} Message */
 
 // A sample costs the loop about half a millisecond. The first few come quickly, to tell one callback from many.
 const QUICK_SAMPLES = 4;
@@ -16,6 +16,7 @@ const FASTEST_MS = 20;
 const SLOWEST_MS = 50;
 const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
 const GC_NEWS_MS = 10;
+const BULK = new Set(["routes", "waits", "unavailable"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
 
@@ -26,7 +27,7 @@ const COUNTERS_WHILE_WAITING_MS = 200;
 const firstSampleMs = (thresholdMs) => HEARTBEAT_MS + Math.min(Math.max(thresholdMs / 2, 5), 100);
 
 /** What has happened since one heartbeat. */
-class Trail {
+class Series {
   /** @type {number | null} when the request that is out should have been answered */
   askedFor = null;
   /** @type {number | null} */
@@ -58,8 +59,8 @@ class WatchedLoop {
   #countedAt = 0;
   /** @type {ThreadClock | null} */
   #clock = null;
-  /** @type {Trail | null} null while the loop does not run */
-  #trail = null;
+  /** @type {Series | null} null while the loop does not run */
+  #series = null;
   /** @type {Message | null} */
   #entered = null;
   /** @type {Message | null} */
@@ -67,13 +68,21 @@ class WatchedLoop {
 
   /**
    * @param {number} threadId
-   * @param {import("../mailbox").Mailbox} mailbox
-   * @param {import("./outbox").Outbox} outbox
+   * @param {import("../transport/mailbox").Mailbox} mailbox
+   * @param {import("../transport/outbox").Outbox} outbox
    */
   constructor(threadId, mailbox, outbox) {
     this.#threadId = threadId;
     this.#mailbox = mailbox;
     this.#outbox = outbox;
+  }
+
+  /**
+   * @param {import("../transport/detail").Detail} detail
+   * @param {number} thresholdMs
+   */
+  putWishes(detail, thresholdMs) {
+    this.#mailbox.putWishes(detail, thresholdMs);
   }
 
   /** Whether there is something that readers should not have to wait for. */
@@ -88,7 +97,7 @@ class WatchedLoop {
    * @param {number} thresholdMs
    */
   quietUntil(thresholdMs) {
-    return this.#trail?.due === null ? this.#mailbox.glance() + firstSampleMs(thresholdMs) : 0;
+    return this.#series?.due === null ? this.#mailbox.latestBeat() + firstSampleMs(thresholdMs) : 0;
   }
 
   /** @param {number} thresholdMs */
@@ -99,6 +108,7 @@ class WatchedLoop {
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
       else if (note.type === "figures") this.#figures = note;
+      else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.#id });
       else this.#outbox.put({ ...note, loop: this.#id, stack: note.stack && mapStack(note.stack) });
     }
     const count = Atomics.exchange(this.#mailbox.cells, Cell.DROPPED, 0);
@@ -114,28 +124,28 @@ class WatchedLoop {
     // Before reading, or an answer that came just now would be taken for that of the next request.
     const unanswered = Atomics.load(this.#mailbox.cells, Cell.WANTED);
     this.read(thresholdMs);
-    const trail = this.#trail;
-    if (!trail) return at + firstSampleMs(thresholdMs);
-    const due = trail.due ?? trail.since + firstSampleMs(thresholdMs);
+    const series = this.#series;
+    if (!series) return at + firstSampleMs(thresholdMs);
+    const due = series.due ?? series.since + firstSampleMs(thresholdMs);
     if (at < due) return due;
     const cpu = this.#clock?.read() ?? null;
     if (cpu === null && this.#threadId !== 0) {
-      this.#onTerminated(trail);
+      this.#onTerminated(series);
       return Infinity;
     }
-    if (unanswered && trail.askedFor !== null) {
-      this.#onSilence(trail, at, cpu);
+    if (unanswered && series.askedFor !== null) {
+      this.#onSilence(series, at, cpu);
     } else {
-      trail.askedFor = due;
+      series.askedFor = due;
       Atomics.store(this.#mailbox.cells, Cell.WANTED, 1);
       interrupt(this.#threadId);
     }
-    if (!trail.announced && trail.seenAt - trail.since - HEARTBEAT_MS >= thresholdMs) {
-      trail.announced = this.#news = true;
+    if (!series.announced && series.seenAt - series.since - HEARTBEAT_MS >= thresholdMs) {
+      series.announced = this.#news = true;
     }
-    const period = Math.min(Math.max((at - trail.since) / 30, FASTEST_MS), SLOWEST_MS);
-    trail.due = at + (++trail.checks < QUICK_SAMPLES ? QUICK_MS : period);
-    return trail.due;
+    const period = Math.min(Math.max((at - series.since) / 30, FASTEST_MS), SLOWEST_MS);
+    series.due = at + (++series.checks < QUICK_SAMPLES ? QUICK_MS : period);
+    return series.due;
   }
 
   /**
@@ -143,7 +153,7 @@ class WatchedLoop {
    * @param {import("./thread_pool").ThreadPool | null} pool the process's, which is told of with its main loop
    */
   count(at, pool) {
-    if (!this.#figures || !this.#trail) return;
+    if (!this.#figures || !this.#series) return;
     pool?.probe(at);
     if (at - this.#countedAt < (pool?.hasNews(at) ? COUNTERS_WHILE_WAITING_MS : COUNTERS_MS)) return;
     this.#countedAt = at;
@@ -161,7 +171,7 @@ class WatchedLoop {
     this.#id = loop;
     this.#clock?.close();
     this.#clock = new ThreadClock(loop);
-    this.#trail = new Trail(at, cpu);
+    this.#series = new Series(at, cpu);
     this.#outbox.put({ type: "loop", loop, since: round(at), thread, runtime: "node" });
     this.#outbox.putBeat(loop, at, at, 0, true);
     this.#news = true;
@@ -172,74 +182,74 @@ class WatchedLoop {
    * @param {number} thresholdMs
    */
   #onBeat({ since, at, idle, cpu, running }, thresholdMs) {
-    const trail = this.#trail;
-    if (trail && trail.since === since && at - since >= firstSampleMs(thresholdMs)) {
-      this.#sample(trail, at, cpu, { final: true });
+    const series = this.#series;
+    if (series && series.since === since && at - since >= firstSampleMs(thresholdMs)) {
+      this.#sample(series, at, cpu, { final: true });
       this.holdUntil = at + GC_NEWS_MS;
     }
     this.#outbox.putBeat(this.#id, since, at, idle, running);
-    this.#trail = running ? new Trail(at, cpu) : null;
+    this.#series = running ? new Series(at, cpu) : null;
     this.ended = !running;
   }
 
   /** @param {Message} note */
-  #onLook({ at, cpu, stack, call, callback, drain }) {
-    const trail = this.#trail;
-    if (!trail || trail.askedFor === null) return; // the loop had moved on
-    const late = round(Math.max(at - trail.askedFor, 0));
-    trail.askedFor = null;
-    this.#sample(trail, at, cpu, { late, call, callback, drain, stack: this.#stackIfNew(trail, at, stack) });
+  #onLook({ at, cpu, stack, call, callback, drain, route }) {
+    const series = this.#series;
+    if (!series || series.askedFor === null) return; // the loop had moved on
+    const late = round(Math.max(at - series.askedFor, 0));
+    series.askedFor = null;
+    this.#sample(series, at, cpu, { late, call, callback, drain, route, stack: this.#stackIfNew(series, at, stack) });
   }
 
   /**
    * No answer, so the loop is in native code.
-   * @param {Trail} trail
+   * @param {Series} series
    * @param {number} at
    * @param {number | null} cpu
    */
-  #onSilence(trail, at, cpu) {
+  #onSilence(series, at, cpu) {
     if (this.#entered && Atomics.load(this.#mailbox.cells, Cell.IN_CALL)) {
-      const { call, callback, stack } = this.#entered;
-      this.#sample(trail, at, cpu, { call, callback, stack: this.#stackIfNew(trail, at, stack) });
+      const { call, callback, route, stack } = this.#entered;
+      this.#sample(series, at, cpu, { call, callback, route, stack: this.#stackIfNew(series, at, stack) });
     } else {
-      this.#sample(trail, at, cpu, { unanswered: true });
+      this.#sample(series, at, cpu, { unanswered: true });
     }
   }
 
   /**
    * A terminated Worker takes no last beat. It is known to have run until its last sample.
-   * @param {Trail} trail
+   * @param {Series} series
    */
-  #onTerminated(trail) {
-    this.#outbox.putBeat(this.#id, trail.since, trail.seenAt, 0, false);
-    this.#trail = null;
+  #onTerminated(series) {
+    this.#outbox.putBeat(this.#id, series.since, series.seenAt, 0, false);
+    this.#series = null;
     this.ended = true;
   }
 
   /**
-   * @param {Trail} trail
+   * @param {Series} series
    * @param {number} at
-   * @param {import("../protocol").RawFrame[]} frames
+   * @param {import("../transport/protocol").RawFrame[]} frames
    */
-  #stackIfNew(trail, at, frames) {
+  #stackIfNew(series, at, frames) {
     const stack = mapStack(frames);
     const text = JSON.stringify(stack);
-    if (text === trail.stack && at - trail.stackSentAt < REPEAT_STACK_MS) return undefined;
-    trail.stack = text;
-    trail.stackSentAt = at;
+    if (text === series.stack && at - series.stackSentAt < REPEAT_STACK_MS) return undefined;
+    series.stack = text;
+    series.stackSentAt = at;
     return stack;
   }
 
   /**
-   * @param {Trail} trail
+   * @param {Series} series
    * @param {number} at
    * @param {number | null} cpuClock
    * @param {object} facts
    */
-  #sample(trail, at, cpuClock, facts) {
-    const cpu = cpuClock === null || trail.cpu === null ? null : round(Math.max(cpuClock - trail.cpu, 0));
-    trail.seenAt = Math.max(trail.seenAt, at);
-    this.#outbox.put({ type: "sample", loop: this.#id, since: round(trail.since), at: round(at), cpu, ...facts });
+  #sample(series, at, cpuClock, facts) {
+    const cpu = cpuClock === null || series.cpu === null ? null : round(Math.max(cpuClock - series.cpu, 0));
+    series.seenAt = Math.max(series.seenAt, at);
+    this.#outbox.put({ type: "sample", loop: this.#id, since: round(series.since), at: round(at), cpu, ...facts });
   }
 }
 

@@ -1,0 +1,113 @@
+"""Getting one running process to report: connect to its agent, after putting one in if need be."""
+
+import shutil
+from typing import Protocol
+
+import psutil
+
+from looptop.control.inject.node import InspectorVisit
+from looptop.control.inject.python import Gdb, by_remote_exec
+from looptop.model.events import Disconnected
+from looptop.monitor import Monitor
+from looptop.processes import linux, sockets
+from looptop.processes.candidate import Access, Candidate
+from looptop.processes.discovery import has_remote_exec
+from looptop.processes.interpreters import Interpreter
+from looptop.processes.tree import is_running
+from looptop.sources.clock import now
+from looptop.sources.link import Link
+from looptop.sources.stuck_loop import StuckLoop
+
+_ANSWER_MS = 250  # after this, a loop that has been asked and has not answered is stuck
+_VISIT_MS = 1000
+_LOOK_EVERY_MS = 100
+_PATIENCE_MS = 5000
+_SLOWEST_LOOKS_MS = 2000
+_GDB_VISITS = 3
+
+
+class _Visit(Protocol):
+    def is_done(self) -> bool: ...
+
+
+class AttachAttempt:
+    """Call step() until it is over. It raises LooptopError or psutil.Error when the process cannot be had."""
+
+    def __init__(self, monitor: Monitor, process: psutil.Process, candidate: Candidate) -> None:
+        self.link: Link | None = None
+        self._monitor, self._process, self._candidate = monitor, process, candidate
+        self._source = monitor.new_source()
+        self._visit: _Visit | None = None
+        self._gdb_visits = 0
+        self._stuck: StuckLoop | None = None
+        self._asked_at = self._look_due = now()
+        if candidate.access is Access.INJECTABLE:
+            if candidate.runtime == "node":
+                self._visit = InspectorVisit(process)
+            elif not (has_remote_exec(Interpreter("python", candidate.version)) and by_remote_exec(process)):
+                self._send_gdb()
+            self._asked_at = now()
+
+    @property
+    def holds_turn(self) -> bool:
+        """Whether the next injection should wait. One that is stuck must not keep the others waiting for ever."""
+        return self._visit is not None and not self.is_slow
+
+    @property
+    def is_slow(self) -> bool:
+        return now() - self._asked_at > _PATIENCE_MS
+
+    def step(self) -> bool:
+        """True once it is over."""
+        if self._visit and self._visit.is_done():
+            self._visit, self._asked_at = None, now()
+        if self.link is None and (path := sockets.socket_of(self._process)):
+            self.link = self._monitor.add(sockets.connect(path), f"Process {self._process.pid}", self._source)
+            self._asked_at = now()
+        if self.link and (self.link.has_beats or self.link not in self._monitor.links):
+            return self._visit is None
+        if self.link and self.link.hello and self.is_slow and not (self._stuck and self._stuck.is_stalled):
+            return True  # it has an agent, and no loop just now
+        if not is_running(self._process):
+            raise psutil.NoSuchProcess(self._process.pid)
+        if self._candidate.runtime == "node":
+            self._tell_of_native_call()
+            return False
+        waited = now() - self._asked_at
+        if waited >= (_VISIT_MS if self._visit else _ANSWER_MS) and now() >= self._look_due:
+            self._look_due = now() + min(max(_LOOK_EVERY_MS, waited / 8), _SLOWEST_LOOKS_MS)
+            self._see_why()
+        return False
+
+    def give_up(self) -> None:
+        if self.link is None:
+            self._monitor.apply(Disconnected(self._source, now()))
+
+    def _send_gdb(self) -> None:
+        self._gdb_visits += 1
+        self._visit, self._asked_at = Gdb(self._process), now()
+
+    def _tell_of_native_call(self) -> None:
+        if isinstance(self._visit, InspectorVisit) and self._visit.is_held_up and now() >= self._look_due:
+            self._look_due = float("inf")
+            doing = "computing" if self._process.status() == psutil.STATUS_RUNNING else "waiting"
+            self._monitor.tell(
+                f"Process {self._process.pid} has not opened its inspector. It seems to be {doing} in a native call, "
+                "such as execSync or JSON.parse, where Node shows no stack. Attaching finishes when that returns."
+            )
+
+    def _see_why(self) -> None:
+        pid = self._process.pid
+        idle = self.link is None and self._visit is None and linux.waits_for_events(pid)
+        if idle and not (self._stuck and self._stuck.is_stalled) and self._gdb_visits < _GDB_VISITS:
+            # A pending call runs only when the main thread next runs Python, which may be never.
+            if shutil.which("gdb"):
+                self._send_gdb()
+            else:
+                self._monitor.tell(f"Process {pid} is idle. Attaching finishes when it wakes: send it a request.")
+            return
+        self._stuck = self._stuck or StuckLoop(self._source, self._process)
+        for event in list(self._stuck.look(self._asked_at, greeted=bool(self.link and self.link.hello))):
+            if not (self.link and self.link.has_beats):
+                self._monitor.apply(event)
+        self._monitor.supply_source(self._source, self._stuck.read_source)

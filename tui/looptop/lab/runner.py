@@ -1,0 +1,149 @@
+"""Starts scenarios and waits for them, one at a time. It has its own thread, so a stuck server cannot block the UI."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from looptop.errors import LooptopError
+from looptop.model.events import RunCutShort
+from looptop.model.lab.view import Run
+from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.monitor import Monitor
+from looptop.scenario import Ask, Catalogue
+from looptop.target import Load
+from looptop_agent.scenarios.files import OVERTIME_S, TIME_CAP_S
+
+_POLL_S = 0.1
+_BETWEEN_RUNS_S = 0.3  # so that one run's waiting requests are not put down to the next
+_AGENT_FIRST_S = OVERTIME_S + 1.5  # the agent's own cap needs no restart
+_START_WAIT_S = 20
+_AFTER_RESET_MS = 2000
+_RESTART = "the restart"
+
+
+@dataclass
+class _Job:
+    name: str
+    left: int = 0
+    asked_at: float | None = None
+    began: bool = False
+    done: bool = False
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def find(self, snapshot: Snapshot) -> Run | None:
+        since = float("inf") if self.asked_at is None else self.asked_at
+        return next((run for run in snapshot.runs if run.scenario == self.name and run.start >= since), None)
+
+
+class ScenarioRunner:
+    """Without `restart_server` it is in the user's own service, where nothing is ever ended by force."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        catalogue: Callable[[str | None], Catalogue],
+        restart_server: Callable[[], None] | None = None,
+        load: Load | None = None,
+    ) -> None:
+        self.catalogue, self.load, self.is_demo = catalogue, load, restart_server is not None
+        self._monitor, self._restart_server = monitor, restart_server
+        self._job = _Job("", done=True)
+        # Always the same thread: with PR_SET_PDEATHSIG, a server dies when the thread that started it ends.
+        self._thread = ThreadPoolExecutor(1, "looptop-scenarios")
+
+    def busy_with(self, snapshot: Snapshot) -> str | None:
+        job = self._job
+        run = job.find(snapshot)
+        return None if job.done or (run and run.ended and not job.left) else job.name
+
+    def starting(self, snapshot: Snapshot) -> str | None:
+        job = self._job
+        return None if job.done or job.began or job.find(snapshot) else job.name
+
+    def start(self, loop_id: str | None, asks: Sequence[Ask]) -> Future[list[Run]]:
+        self._job = job = _Job(asks[0].scenario.name, len(asks))
+        return self._thread.submit(self._run_in_turn, job, loop_id, asks)
+
+    def restart(self) -> None:
+        if self._job.done or self._job.name != _RESTART:
+            self._job.cancelled.set()
+            self._job = job = _Job(_RESTART, began=True)
+            self._thread.submit(self._restart_on_request, job)
+
+    def close(self) -> None:
+        self._job.cancelled.set()
+        self._thread.shutdown(cancel_futures=True)
+
+    def _run_in_turn(self, job: _Job, loop_id: str | None, asks: Sequence[Ask]) -> list[Run]:
+        runs = []
+        try:
+            for ask in asks:
+                job.asked_at, job.name, job.began, job.left = None, ask.scenario.name, False, job.left - 1
+                if (loop := self._wait_for_loop(job, loop_id)) and (run := self._run(job, loop, ask)):
+                    runs.append(run)
+                if job.left and job.cancelled.wait(_BETWEEN_RUNS_S):
+                    break
+        finally:
+            job.done = True
+        return runs
+
+    def _run(self, job: _Job, loop: LoopSnapshot, ask: Ask) -> Run | None:
+        job.asked_at = asked_at = self._monitor.snapshot().now
+        self._monitor.run_scenario(loop, job.name, ask.values)
+        while not job.cancelled.wait(_POLL_S):
+            snapshot = self._monitor.snapshot()
+            run = job.find(snapshot)
+            gone = all(each.source != loop.source for each in _living(snapshot))
+            if gone or (run and run.ended):
+                if gone or (run and run.abandoned):
+                    self._restart(job)
+                return run
+            was_reset = snapshot.start > asked_at and (job.began or snapshot.now > snapshot.start + _AFTER_RESET_MS)
+            if run is None and was_reset:  # it was cleared away before we saw it end
+                return None
+            job.began = run is not None
+            cap_s = ask.scenario.time_cap_s if run else TIME_CAP_S
+            overdue = snapshot.now - (run.start if run else asked_at) > (cap_s + _AGENT_FIRST_S) * 1000
+            if overdue and (self.is_demo or run is None):
+                problem = f"It reached its time cap of {cap_s:g} s" if run else f"It did not start in {cap_s:g} s"
+                self._cut_short(loop, job.name, problem + (", so the server was restarted." if self.is_demo else "."))
+                self._restart(job)
+                return job.find(self._monitor.snapshot())
+        if self.is_demo and (run := job.find(self._monitor.snapshot())) and not run.ended and self._job is not job:
+            self._cut_short(loop, job.name, "You restarted the server.")
+        return None
+
+    def _cut_short(self, loop: LoopSnapshot, name: str, reason: str) -> None:
+        self._monitor.apply(RunCutShort(loop.source, self._monitor.snapshot().now, loop.id, name, reason))
+
+    def _restart_on_request(self, job: _Job) -> None:
+        try:
+            self._restart(job)
+        finally:
+            job.done = True
+
+    def _restart(self, job: _Job) -> None:
+        if self._restart_server is None:
+            return
+        old = {loop.source for loop in self._monitor.snapshot().loops}
+        try:
+            self._restart_server()
+        except LooptopError as error:
+            self._monitor.tell(str(error))
+            return
+        self._wait_for_loop(job, None, but=old)
+
+    def _wait_for_loop(self, job: _Job, loop_id: str | None, but: set[int] | None = None) -> LoopSnapshot | None:
+        """The one that was asked for, or another once that has gone."""
+        for _ in range(int(_START_WAIT_S / _POLL_S)):
+            loops = [loop for loop in _living(self._monitor.snapshot()) if loop.source not in (but or ())]
+            if loops:
+                return next((loop for loop in loops if loop.id == loop_id), loops[0])
+            if not self.is_demo or job.cancelled.wait(_POLL_S):
+                break
+        return None
+
+
+def _living(snapshot: Snapshot) -> list[LoopSnapshot]:
+    return [loop for loop in snapshot.loops if not loop.is_at_rest]

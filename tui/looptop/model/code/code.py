@@ -1,0 +1,71 @@
+"""What is known of one process's code: whose each file is, and the source of the lines that may be blamed."""
+
+from collections.abc import Iterable
+
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.code.frames import Frame, Origin, Stack
+from looptop.model.code.language import UNKNOWN_LANGUAGE
+from looptop.model.code.node import NODE
+from looptop.model.code.python import PYTHON
+from looptop.wire import messages as wire
+
+_LANGUAGES = {"python": PYTHON, "node": NODE}
+_MAX_EXCERPTS = 256
+_NO_FOLDER = "\0"  # no path starts with this
+
+
+class Code:
+    def __init__(self, language: str, app_roots: tuple[str, ...]) -> None:
+        self.language = _LANGUAGES.get(language, UNKNOWN_LANGUAGE)
+        self._agent_root = self._runtime_root = _NO_FOLDER
+        self._app_roots = [_as_prefix(root) for root in app_roots]
+        self._excerpts: dict[tuple[str, int], Excerpt] = {}
+        self.unread: set[tuple[str, int]] = set()
+
+    def set_roots(self, agent_root: str, runtime_root: str) -> None:
+        self._agent_root, self._runtime_root = _as_prefix(agent_root), _as_prefix(runtime_root)
+
+    def frames(self, stack: Iterable[wire.Frame]) -> Stack:
+        """A stack without the agent's frames, and without anything that the agent called."""
+        frames: list[Frame] = []
+        for frame in stack:
+            if frame.file.startswith(self._agent_root):
+                frames.clear()
+            else:
+                frames.append(Frame(frame.file, frame.line, frame.function, self._origin(frame.file)))
+        return tuple(frames)
+
+    def callback(self, stack: Iterable[wire.Frame]) -> Stack:
+        """The running callback's part of a loop's stack. It is empty while the loop runs only its own code."""
+        return self.language.callback(self.frames(stack))
+
+    def want_source(self, frame: Frame | None) -> None:
+        if frame and (frame.file, frame.line) not in self._excerpts and len(self.unread) < _MAX_EXCERPTS:
+            self.unread.add((frame.file, frame.line))
+
+    def add_excerpt(self, excerpt: Excerpt) -> None:
+        self.unread.discard((excerpt.file, excerpt.line))
+        self._excerpts[excerpt.file, excerpt.line] = excerpt
+        if len(self._excerpts) > _MAX_EXCERPTS:
+            del self._excerpts[next(iter(self._excerpts))]
+
+    def excerpt(self, frame: Frame | None) -> Excerpt | None:
+        return self._excerpts.get((frame.file, frame.line)) if frame else None
+
+    def _origin(self, file: str) -> Origin:
+        # An app root may lie inside site-packages, and may also have a virtual environment inside it.
+        if any(file.startswith(root) and not self._is_installed(file[len(root) - 1 :]) for root in self._app_roots):
+            return Origin.APP
+        if self._is_installed(file):
+            return Origin.LIBRARY
+        if file.startswith((self._runtime_root, *self.language.built_in)):
+            return Origin.RUNTIME
+        # Generated code has no file to open, so a caller that has one is the better line. Cython's paths are relative.
+        return Origin.LIBRARY if self._app_roots or not file.startswith("/") else Origin.APP
+
+    def _is_installed(self, file: str) -> bool:
+        return any(marker in file for marker in self.language.installed)
+
+
+def _as_prefix(folder: str) -> str:
+    return folder.rstrip("/") + "/" if folder else _NO_FOLDER

@@ -1,0 +1,44 @@
+"""What the model must know of a language. python.py and node.py fill it in."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from looptop.model.cause import Cause
+from looptop.model.code.frames import Stack
+
+_NEVER = "(?!)"
+
+
+class Blocker(NamedTuple):
+    """A well-known way to block a loop, and the patterns that identify it. Any one of them is enough."""
+
+    advice: str
+    in_call: str = _NEVER  # the name of a native call, which has no frame
+    in_path: str = _NEVER  # file:function of a frame that the site called
+    in_caller: str = _NEVER  # file:function of the frame that called the site
+    in_line: str = _NEVER  # the text of the blamed line
+    needs_import: str | None = None  # for in_line: a module that the file must import
+    only: Cause | None = None
+
+
+class Remedies(NamedTuple):
+    """The ends of the findings' sentences."""
+
+    gc: str = "keep fewer objects alive, or allocate less"
+    sync_io: str = "use the async form, or do it once at start-up"
+    pools: Mapping[str, str] = {}
+
+
+class Language(NamedTuple):
+    installed: tuple[str, ...] = ()  # in the path of a library's file
+    built_in: tuple[str, ...] = ()  # begins the name of a runtime's file that is not on disk
+    comment: str = "\n"  # begins a comment at the end of a line
+    has_gil: bool = False
+    callback: Callable[[Stack], Stack] = lambda stack: stack  # the running callback's part of a loop's stack
+    phase: Callable[[Stack], str | None] = lambda stack: None  # of the loop, where a stack shows it
+    advice: Mapping[Cause, str] = {}
+    blockers: tuple[Blocker, ...] = ()
+    remedies: Remedies = Remedies()
+
+
+UNKNOWN_LANGUAGE = Language()

@@ -1,0 +1,27 @@
+"""Small named rules. Each gives sentences with the measured value and the remedy, and a healthy loop gets none.
+
+A rule is a module of this package, named after it, with a function `find(facts)` that yields findings.
+"""
+
+from importlib import import_module
+
+from msgspec.structs import replace
+
+from looptop.model.findings.finding import Facts, Finding
+
+RULES = (
+    "blocking-site",
+    "overloaded",
+    "pool-starvation",
+    "gc-pressure",
+    "sync-io",
+    "lag-creep",
+    "lag-step",
+    "lag-spike",
+)
+
+_MODULES = {rule: import_module(f"{__name__}.{rule.replace('-', '_')}") for rule in RULES}
+
+
+def find_all(facts: Facts) -> tuple[Finding, ...]:
+    return tuple(replace(each, rule=rule) for rule, module in _MODULES.items() for each in module.find(facts))

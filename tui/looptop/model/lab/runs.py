@@ -1,0 +1,99 @@
+"""Scenario runs. Each has figures of its own, frozen by the first heartbeat after its end."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from looptop.model.lab.view import Run
+from looptop.model.lag.beats import Beat
+from looptop.model.lag.stats import BeatStats
+from looptop.wire import messages as wire
+
+_MAX_RUNS = 100
+
+
+class Span(NamedTuple):
+    key: tuple[str, int]
+    start: float
+    end: float  # infinite while it runs
+
+
+class _Outcome(NamedTuple):
+    at: float
+    result: str | None = None
+    error: str | None = None
+    output: tuple[str, ...] = ()
+    abandoned: bool = False
+
+
+@dataclass
+class _OpenRun:
+    number: int
+    scenario: str
+    start: float
+    parameters: dict[str, float]
+    stats: BeatStats
+    outcome: _Outcome | None = None
+
+
+class RunLog:
+    """The runs of one loop."""
+
+    def __init__(self, loop_id: str, interval_ms: float) -> None:
+        self._loop_id = loop_id
+        self._interval_ms = interval_ms
+        self._finished: deque[Run] = deque(maxlen=_MAX_RUNS)
+        self._count = 0
+        self._open: _OpenRun | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
+
+    def start(self, scenario: str, at: float, parameters: dict[str, float]) -> _OpenRun:
+        if self._open and self._open.outcome:
+            self._finish(self._open, self._open.outcome)
+        self._count += 1
+        self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms))
+        return self._open
+
+    def end(self, ended: wire.RunEnded) -> None:
+        run = self._open or self.start(ended.scenario, ended.since, {})  # it may have failed before it began
+        run.outcome = _Outcome(ended.at, ended.result, ended.error, ended.output, ended.abandoned)
+
+    def cut_short(self, scenario: str, at: float, reason: str) -> None:
+        (self._open or self.start(scenario, at, {})).outcome = _Outcome(at, error=reason)
+
+    def spans(self) -> Iterator[Span]:
+        yield from (Span((self._loop_id, run.number), run.start, run.start + run.total) for run in self._finished)
+        if run := self._open:
+            yield Span((self._loop_id, run.number), run.start, run.outcome.at if run.outcome else math.inf)
+
+    def add(self, beat: Beat) -> None:
+        if (run := self._open) and beat.at > run.start:
+            run.stats.add(beat)
+            if run.outcome and beat.at >= run.outcome.at:
+                self._finish(run, run.outcome)
+
+    def abandon(self, at: float) -> None:
+        if run := self._open:
+            self._finish(run, run.outcome or _Outcome(at, error="The process ended during this run."))
+
+    def forget_finished(self) -> None:
+        self._finished.clear()
+
+    def view(self, now: float, uncounted: Sequence[Beat]) -> tuple[Run, ...]:
+        if (run := self._open) is None:
+            return tuple(self._finished)
+        end = run.outcome.at if run.outcome else now
+        figures = run.stats.figures(beat for beat in uncounted if beat.at > run.start and beat.at - beat.gap < end)
+        about = run.number, self._loop_id, run.scenario, run.start, max(end - run.start, 0)
+        return (*self._finished, Run(*about, figures, ended=False, parameters=run.parameters))
+
+    def _finish(self, run: _OpenRun, outcome: _Outcome) -> None:
+        about = run.number, self._loop_id, run.scenario, run.start, max(outcome.at - run.start, 0)
+        results = outcome.result, outcome.error, outcome.output, run.parameters, outcome.abandoned
+        self._finished.append(Run(*about, run.stats.figures(), True, *results))
+        self._open = None

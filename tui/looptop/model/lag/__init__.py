@@ -1,0 +1,1 @@
+"""Lag, ELU and heartbeat counts, from the beats of a loop."""

@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+
+from looptop.model.lag.beats import Beat
+from looptop.model.lag.stats import BeatStats
+from looptop.model.lag.timeline import TimelineBuilder
+from looptop.model.lag.trends import TrendTracker
+from looptop.model.lag.view import LagView
+from looptop.model.lag.window import Window
+
+_NOW_MS = 1000
+
+
+class LagState:
+    def __init__(self, interval_ms: float) -> None:
+        self.overall = BeatStats(interval_ms)
+        self.trends = TrendTracker(interval_ms)
+        self._window = Window(interval_ms)
+        self._timeline = TimelineBuilder(interval_ms)
+
+    def add(self, beat: Beat) -> None:
+        self.overall.add(beat)
+        self.trends.add(beat)
+        self._window.add(beat)
+        self._timeline.add(beat)
+
+    def view(self, until: float, uncounted: Sequence[Beat]) -> LagView:
+        """`uncounted` are the beats that wait for a stall to be judged, and the one that is overdue."""
+        return LagView(
+            recent=self._window.figures(uncounted),
+            overall=self.overall.figures(uncounted),
+            elu_now=self._window.elu(_NOW_MS, uncounted),
+            timeline=self._timeline.view(until, uncounted),
+        )

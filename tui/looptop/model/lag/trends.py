@@ -1,0 +1,136 @@
+"""How lag and load move over time. What was once seen is remembered, for the findings."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from statistics import median, quantiles
+
+from msgspec.structs import replace
+
+from looptop.model.lag.beats import Beat
+from looptop.model.lag.health import SLOW_ELU
+from looptop.model.lag.view import Change, Overload, Trends
+
+_POINT_MS = 1000
+_POINTS = 120
+_NOTICEABLE_MS = 5
+_TURNING_BEATS = 4  # with fewer in a second, the loop is stuck rather than overloaded
+
+
+class TrendTracker:
+    def __init__(self, interval_ms: float) -> None:
+        self.view = Trends()
+        self._interval_ms = interval_ms
+        self._second: list[Beat] = []
+        self._second_ms = 0.0
+        self._busy_ms = self._busy_span = 0.0
+        # Mean lag: by the second lately, and in ever longer steps over the whole run.
+        self._recent: deque[float] = deque(maxlen=_POINTS)
+        self._whole: list[float] = []
+        self._next_point: list[float] = []
+        self._seconds_a_point = 2
+
+    def add(self, beat: Beat) -> None:
+        self._second.append(beat)
+        self._second_ms += beat.gap
+        if self._second_ms + (beat.gap / 2 if beat.gaps else 0) >= _POINT_MS:  # to the nearest batch
+            self._note_load()
+            self._note_lag(self._mean_lag())
+            self._second, self._second_ms = [], 0
+
+    def _note_load(self) -> None:
+        busy = sum([beat.busy or 0 for beat in self._second])
+        if busy / self._second_ms > SLOW_ELU and sum(beat.seen for beat in self._second) >= _TURNING_BEATS:
+            self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
+            if self.view.overload is None or self._busy_span > self.view.overload.span:
+                self.view = replace(self.view, overload=Overload(self._busy_ms / self._busy_span, self._busy_span))
+        else:
+            self._busy_ms = self._busy_span = 0
+
+    def _mean_lag(self) -> float:
+        interval, total, expected = self._interval_ms, 0.0, 0
+        for beat in self._second:
+            expected += beat.expected
+            if beat.gaps and beat.seen == beat.expected:
+                total += sum([gap - interval for gap in beat.gaps if gap > interval])
+            elif beat.gaps:
+                total += sum([_with_swallowed(gap - interval, gap // interval) for gap in beat.gaps if gap > interval])
+            elif beat.expected:
+                total += _with_swallowed(beat.lag, beat.expected)
+        return total / max(expected, 1)
+
+    def _note_lag(self, mean: float) -> None:
+        self._recent.append(mean)
+        self._look_for_changes(list(self._recent), _POINT_MS)
+        self._next_point.append(mean)
+        if len(self._next_point) == self._seconds_a_point:
+            self._whole.append(median(self._next_point))
+            self._next_point = []
+            if len(self._whole) * self._seconds_a_point > _POINTS:
+                self._look_for_changes(self._whole, self._seconds_a_point * _POINT_MS)
+            if len(self._whole) == _POINTS:
+                self._whole = [(a + b) / 2 for a, b in zip(self._whole[::2], self._whole[1::2], strict=True)]
+                self._seconds_a_point *= 2
+
+    def _look_for_changes(self, points: Sequence[float], point_ms: float) -> None:
+        # Both kinds end well above the lowest point, and that is cheap to rule out.
+        lowest = min(points)
+        if median(points[-(len(points) // _CREEP_PARTS) :]) >= lowest + _NOTICEABLE_MS:
+            self.view = replace(self.view, creep=_longer(self.view.creep, _find_creep(points, point_ms)))
+        if median(points[-_STEP_EDGE:]) >= lowest + _NOTICEABLE_MS / 2:
+            self.view = replace(self.view, step=_longer(self.view.step, _find_step(points, point_ms)))
+
+
+def _with_swallowed(lag: float, beats: float) -> float:
+    """The lag of all those beats together. The swallowed ones were, on average, half as late as the one that fired."""
+    return lag * (beats + 1) / 2
+
+
+def _longer(old: Change | None, new: Change | None) -> Change | None:
+    return new if new and (old is None or new.span >= old.span) else old
+
+
+# A creep is cut into parts, and is steady if the rise is shared out between them. These are shares of the rise.
+_CREEP_PARTS = 5
+_RISING_PARTS = 3
+_RISING_SHARE = 0.1
+_DEEPEST_DIP = -0.05
+_LARGEST_JUMP = 0.65  # more than this at once is a step
+
+
+def _find_creep(points: Sequence[float], point_ms: float) -> Change | None:
+    size = len(points) // _CREEP_PARTS
+    if size < 2:
+        return None
+    first = len(points) - size * _CREEP_PARTS
+    levels = [median(points[start : start + size]) for start in range(first, len(points), size)]
+    rise = levels[-1] - levels[0]
+    if rise < max(_NOTICEABLE_MS, levels[0]):
+        return None
+    shares = [(after - before) / rise for before, after in pairwise(levels)]
+    rising = sum(share >= _RISING_SHARE for share in shares) >= _RISING_PARTS
+    steady = rising and min(shares) > _DEEPEST_DIP and max(shares) < _LARGEST_JUMP
+    return Change(levels[0], levels[-1], len(points) * point_ms) if steady else None
+
+
+_STEP_SIDE = 8  # points on each side of a step
+_STEP_EDGE = 3  # points that give the level right beside it, or at the end
+_SUDDEN_SHARE = 0.7  # of the whole rise
+
+
+def _find_step(points: Sequence[float], point_ms: float) -> Change | None:
+    total = len(points)
+    if total < 2 * _STEP_SIDE:
+        return None
+    # The split is chosen by rank, so that one long stall does not decide it.
+    ranks = {value: rank for rank, value in enumerate(sorted(points))}
+    sums = list(accumulate((ranks[value] for value in points), initial=0))
+    split = max(range(1, total), key=lambda at: at * sums[-1] / total - sums[at])
+    before, after = points[:split], points[split:]
+    if min(len(before), len(after)) < _STEP_SIDE:
+        return None
+    low, high = median(before), median(after)
+    apart = quantiles(after)[0] >= max(2 * quantiles(before)[2], low + _NOTICEABLE_MS)
+    sudden = median(after[:_STEP_EDGE]) - median(before[-_STEP_EDGE:]) >= _SUDDEN_SHARE * (high - low)
+    lasting = median(after[-_STEP_EDGE:]) >= (low + high) / 2
+    return Change(low, high, len(after) * point_ms) if apart and sudden and lasting else None

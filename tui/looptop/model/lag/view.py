@@ -1,0 +1,87 @@
+"""Times are milliseconds, and None is a figure that could not be measured."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+WINDOW_MS = 10_000
+SLOT_MS = 100
+BINS_A_DECADE = 12
+# From 0.1 ms to 10 s. The first and the last bin also take what lies beyond.
+BIN_EDGES_MS = tuple(10 ** (step / BINS_A_DECADE - 1) for step in range(5 * BINS_A_DECADE + 1))
+LAG_BOUNDS_MS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000)
+
+
+class Health(StrEnum):
+    """From best to worst."""
+
+    OK = "ok"
+    SLOW = "slow"
+    DEGRADED = "degraded"
+    BLOCKED = "blocked"
+
+
+class Lag(Struct, frozen=True):
+    p50: float
+    p90: float
+    p99: float
+    max: float
+    bins: tuple[int, ...]  # counts between BIN_EDGES_MS
+
+
+class Figures(Struct, frozen=True):
+    lag: Lag | None
+    elu: float | None
+    seen: int
+    expected: int
+
+
+class Slot(Struct, frozen=True):
+    """One step of the timeline."""
+
+    lag: float  # the most that a heartbeat was overdue
+    seen: int
+    expected: int
+
+
+class Timeline(Struct, frozen=True):
+    last: int  # the newest slot's number: its time divided by SLOT_MS
+    slots: tuple[Slot | None, ...]  # oldest first; None where no loop ran
+
+
+class Change(Struct, frozen=True):
+    """Of mean lag."""
+
+    before: float
+    after: float
+    span: float  # how long the growth took, or how long the new level has lasted
+
+
+class Overload(Struct, frozen=True):
+    elu: float
+    span: float
+
+
+class Trends(Struct, frozen=True):
+    """The longest of each kind that was ever seen."""
+
+    creep: Change | None = None
+    step: Change | None = None
+    overload: Overload | None = None
+
+
+class LagView(Struct, frozen=True):
+    recent: Figures  # the last WINDOW_MS
+    overall: Figures
+    elu_now: float | None  # the last second
+    timeline: Timeline
+
+
+class LagTotals(Struct, frozen=True):
+    """For metrics. These only ever grow, so a stall is in them once it has been judged."""
+
+    seen: int
+    expected: int
+    busy: float | None
+    lag_sum: float
+    lags_up_to: tuple[int, ...]  # for each of LAG_BOUNDS_MS

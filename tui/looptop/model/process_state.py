@@ -1,0 +1,23 @@
+from dataclasses import dataclass
+
+from looptop.model.code.code import Code
+from looptop.model.events import ProcessReading
+from looptop.model.settings import Settings
+from looptop.wire.messages import HEARTBEAT_MS
+
+
+@dataclass
+class ProcessState:
+    """What the loops of one process share."""
+
+    source: int
+    pid: int
+    settings: Settings
+    code: Code
+    heard_at: float
+    interval: float = HEARTBEAT_MS
+    scenarios: tuple[str, ...] = ()
+    reading: ProcessReading | None = None
+    collecting_since: float | None = None
+    events_dropped: int = 0
+    ended: bool = False

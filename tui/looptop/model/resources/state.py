@@ -1,0 +1,77 @@
+from collections import deque
+
+from msgspec.structs import replace
+
+from looptop.model.code.frames import Frame
+from looptop.model.events import ProcessReading
+from looptop.model.resources.view import Collections, GcLoad, Pool, ResourcesView, SyncCall
+from looptop.wire import messages as wire
+
+_GC_SPAN_MS = 3000
+_MAX_GC_TOTALS = 64
+_MAX_POOLS = 8
+_MAX_SYNC_SITES = 200
+
+
+class ResourcesState:
+    def __init__(self, counts_from: float) -> None:
+        self._counters: wire.Counters | None = None
+        self.reset(counts_from)
+
+    def reset(self, counts_from: float) -> None:
+        self._counts_from = counts_from
+        self._longest_queues: dict[str, Pool] = {}
+        self._gc_load: GcLoad | None = None
+        self._gc_totals: deque[tuple[float, float]] = deque(maxlen=_MAX_GC_TOTALS)
+        self._sync_calls: dict[tuple[str, Frame], int] = {}
+
+    def add_counters(self, counters: wire.Counters) -> None:
+        self._counters = counters
+        if counters.at >= self._counts_from:
+            for pool in counters.pools:
+                self._add_pool(_pool(pool))
+            if counters.gc:
+                self._add_gc_total(counters.at, counters.gc.total)
+
+    def add_sync_call(self, call: str, site: Frame, times: int) -> None:
+        if (call, site) in self._sync_calls or len(self._sync_calls) < _MAX_SYNC_SITES:
+            self._sync_calls[call, site] = self._sync_calls.get((call, site), 0) + times
+
+    def view(self, reading: ProcessReading | None) -> ResourcesView:
+        calls = (SyncCall(call, site, times) for (call, site), times in self._sync_calls.items())
+        view = ResourcesView(
+            longest_queues=tuple(self._longest_queues.values()),
+            gc_load=self._gc_load,
+            sync_calls=tuple(sorted(calls, key=lambda each: -each.count)),
+        )
+        if reading:
+            usage = {"cpu": reading.cpu, "rss_bytes": reading.rss_bytes, "threads": reading.threads}
+            view = replace(view, connections=reading.connections, **usage)
+        if counters := self._counters:
+            gc = counters.gc and Collections(counters.gc.count, counters.gc.total, counters.gc.longest)
+            heap_bytes, pools = counters.heap and counters.heap.used, tuple(map(_pool, counters.pools))
+            view = replace(
+                view, tasks=counters.tasks, handles=counters.handles, heap_bytes=heap_bytes, gc=gc, pools=pools
+            )
+        return view
+
+    def _add_pool(self, pool: Pool) -> None:
+        old = self._longest_queues.get(pool.name)
+        if old is None:
+            if len(self._longest_queues) < _MAX_POOLS:
+                self._longest_queues[pool.name] = pool
+            return
+        deepest = max(pool.queued or 0, old.queued or 0) or pool.queued
+        self._longest_queues[pool.name] = replace(pool if pool.waiting > old.waiting else old, queued=deepest)
+
+    def _add_gc_total(self, at: float, total: float) -> None:
+        earlier = next(((then, was) for then, was in reversed(self._gc_totals) if at - then >= _GC_SPAN_MS), None)
+        self._gc_totals.append((at, total))
+        if earlier:
+            then, was = earlier
+            load = GcLoad((total - was) / (at - then), at - then)
+            self._gc_load = max(load, self._gc_load or load)
+
+
+def _pool(pool: wire.Pool) -> Pool:
+    return Pool(pool.name, pool.busy, pool.size, pool.queued, pool.waiting)

@@ -1,0 +1,42 @@
+"""What to do about a stall: by its cause, or by the well-known blocker in it."""
+
+import re
+
+from looptop.model.cause import Cause
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.code.frames import Origin, Stack
+from looptop.model.code.language import Blocker, Language
+from looptop.model.stalls.blame import Blame
+
+_IN_ANY_LANGUAGE = {
+    Cause.STARVED: "The program is not at fault: look at what else runs on the host, and at the CPU quota.",
+    Cause.SUSPENDED: "Nothing to fix: this time is left out of lag, ELU and health.",
+    Cause.UNKNOWN: "The evidence does not say why. See whether it happens again, and what else the host is doing.",
+}
+
+
+def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:
+    stack, site = blamed.stack, blamed.site
+    if site is not None and cause in (Cause.CPU, Cause.BLOCKING_CALL):
+        depth = stack.index(site) + 1
+        called, caller = _not_the_apps(stack[:depth]), _not_the_apps(stack[depth : depth + 1])
+        fitting = [blocker for blocker in language.blockers if blocker.only in (None, cause)]
+        for blocker in fitting:
+            in_stack = re.search(blocker.in_path, called, re.MULTILINE) or re.search(blocker.in_caller, caller)
+            if in_stack or re.match(blocker.in_call, blamed.call or ""):
+                return blocker.advice
+        # The line's text tells only of a call that has no frame of its own.
+        for blocker in fitting if stack[0] == site else ():
+            if _is_called_on_line(blocker, excerpt, language):
+                return blocker.advice
+    return language.advice.get(cause) or _IN_ANY_LANGUAGE.get(cause, "")
+
+
+def _not_the_apps(frames: Stack) -> str:
+    return "\n".join(f"{frame.file}:{frame.function}" for frame in frames if frame.origin is not Origin.APP)
+
+
+def _is_called_on_line(blocker: Blocker, excerpt: Excerpt | None, language: Language) -> bool:
+    if excerpt is None or blocker.needs_import not in (None, *excerpt.imports):
+        return False
+    return re.search(blocker.in_line, excerpt.text.partition(language.comment)[0]) is not None

@@ -1,0 +1,77 @@
+"""Chooses the line that held the most time. No blame is better than wrong blame."""
+
+from msgspec import Struct
+
+from looptop.model.code.frames import Frame, Origin, Stack
+from looptop.model.stalls.evidence import Evidence, Slice
+from looptop.model.stalls.samples import ThreadStack
+from looptop.model.stalls.view import Certainty
+
+_SEEN_SHARE = 1 / 3  # if less of the stall was seen at any line, the culprit is probably in the rest
+_LIVE_SHARE = 1 / 4  # of the site's time must have been seen live, or the site is a guess
+_MEASURED_SHARE = 1 / 2  # of the site's time must have a CPU reading, or its share of CPU is unknown
+_MAX_SPLIT = 6
+
+_Seen = list[tuple[Slice, ThreadStack]]
+
+
+class Blame(Struct, frozen=True):
+    certainty: Certainty = "none"
+    site: Frame | None = None
+    stack: Stack = ()
+    split: tuple[tuple[Frame, float], ...] = ()
+    task: str | None = None
+    thread: str | None = None
+    call: str | None = None
+    cpu_share: float | None = None  # of the time at the site
+
+    @property
+    def ms(self) -> float:
+        """The time at the site."""
+        return self.split[0][1] if self.split else 0
+
+
+def blame(evidence: Evidence, holder: bool = False) -> Blame:
+    """In the loop's own thread, or in the thread that held the GIL."""
+    by_site: dict[Frame, _Seen] = {}
+    for each in evidence.slices:
+        thread = each.sample.holder if holder else each.sample.own
+        # A late stack with nothing but the runtime in it only shows that the culprit has returned.
+        if thread and thread.site and (each.sample.live or thread.site.origin is not Origin.RUNTIME):
+            by_site.setdefault(thread.site, []).append((each, thread))
+    split = sorted(((site, _time(seen)) for site, seen in by_site.items()), key=lambda pair: -pair[1])
+    if not split or sum(ms for _, ms in split) < evidence.duration * _SEEN_SHARE:
+        return Blame()
+    site, held = split[0]
+    seen = by_site[site]
+    live = [(each, thread) for each, thread in seen if each.sample.live]
+    certain = _time(live) >= held * _LIVE_SHARE
+    usual = _most_seen(live if certain else seen)
+    tasks = (each.sample.task for each, _ in sorted(seen, key=lambda pair: -pair[0].ms))
+    return Blame(
+        certainty="live" if certain else "after",
+        site=site,
+        stack=usual.stack,
+        split=tuple(split[:_MAX_SPLIT]),
+        task=None if holder else next(filter(None, tasks), None),
+        thread=usual.thread,
+        call=usual.call,
+        cpu_share=_cpu_share(seen),
+    )
+
+
+def _time(seen: _Seen) -> float:
+    return sum(each.ms for each, _ in seen)
+
+
+def _cpu_share(seen: _Seen) -> float | None:
+    measured = [(each.cpu, each.ms) for each, _ in seen if each.cpu is not None]
+    measured_ms = sum(ms for _, ms in measured)
+    return sum(cpu for cpu, _ in measured) / measured_ms if measured_ms > _time(seen) * _MEASURED_SHARE else None
+
+
+def _most_seen(seen: _Seen) -> ThreadStack:
+    time: dict[ThreadStack, float] = {}
+    for each, thread in seen:
+        time[thread] = time.get(thread, 0) + each.ms
+    return max(time, key=time.__getitem__)

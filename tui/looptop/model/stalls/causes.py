@@ -1,0 +1,189 @@
+"""Why a loop stalled. RULES, at the end, are tried in order. Each gives its evidence in words, or None.
+
+A constant that ends in _SHARE is a share of the stall's length, unless its comment says otherwise.
+"""
+
+from collections.abc import Callable
+
+from looptop.formatting import millis
+from looptop.model.cause import Cause
+from looptop.model.stalls.blame import Blame
+from looptop.model.stalls.evidence import Evidence
+
+_MAIN_SHARE = 1 / 2  # what took this much is the main thing that happened
+_MINOR_SHARE = 1 / 4  # what took less than this does not explain the stall
+_OWN_WORK_MS = 50  # with this much CPU, a callback would have stalled the loop on an empty machine too
+
+
+def judge_cause(seen: Evidence, own: Blame) -> tuple[Cause, str]:
+    for cause, rule in RULES:
+        if evidence := rule(seen, own):
+            return cause, evidence
+    if seen.cpu is None:
+        return Cause.UNKNOWN, f"{millis(seen.duration)} late, and the thread's CPU time was not measured"
+    return Cause.UNKNOWN, f"{millis(seen.duration)} late with {millis(seen.cpu)} of CPU, and no callback seen running"
+
+
+def _is_main(ms: float, seen: Evidence) -> bool:
+    return ms >= seen.duration * _MAIN_SHARE
+
+
+def _is_minor(ms: float, seen: Evidence) -> bool:
+    return ms < seen.duration * _MINOR_SHARE
+
+
+def _mostly_waited(seen: Evidence) -> bool:
+    """The thread neither had a CPU nor wanted one."""
+    return seen.cpu is not None and _is_minor(seen.cpu + seen.runnable, seen)
+
+
+def _stopped(seen: Evidence, own: Blame) -> str | None:
+    return f"the process was stopped for {millis(seen.stopped)}" if _is_main(seen.stopped, seen) else None
+
+
+def _machine_paused(seen: Evidence, own: Blame) -> str | None:
+    nothing_ran = _is_minor((seen.cpu or 0) + seen.others_cpu, seen) and not _is_main(seen.sampled_on_time, seen)
+    if _is_main(seen.unseen, seen) and nothing_ran and _is_minor(seen.runnable, seen):
+        return f"the clock jumped {millis(seen.unseen)} for looptop too, and nothing ran"
+    return None
+
+
+_REFILLING_JOBS = 3  # fewer could be one callback and its continuation
+_ONE_JOB_SHARE = 1 / 2  # of the drain: a job this long is the culprit itself
+
+
+def _refilling_queue(seen: Evidence, own: Blame) -> str | None:
+    drain = seen.drain
+    if _mostly_waited(seen):
+        return None  # the jobs were waiting, and that is the thing to fix
+    if drain.jobs >= _REFILLING_JOBS and _is_main(drain.ms, seen) and drain.longest_job < drain.ms * _ONE_JOB_SHARE:
+        return f"{millis(drain.ms)} in a nextTick or promise queue that kept refilling"
+    return None
+
+
+def _collecting(seen: Evidence, own: Blame) -> str | None:
+    if _is_main(seen.gc, seen):
+        return f"{millis(seen.gc)} of {millis(seen.duration)} in the garbage collector"
+    return None
+
+
+_ALWAYS_RUNNABLE_SHARE = 0.9  # a wait for the GIL often looks runnable too, but not this much
+
+
+def _no_cpu_given(seen: Evidence, own: Blame) -> str | None:
+    cpu = seen.cpu or 0
+    if not _is_minor(cpu, seen) or (cpu >= _OWN_WORK_MS and not _has_many_short_callbacks(seen)):
+        return None
+    if _is_main(seen.others_cpu, seen) and seen.runnable < seen.duration * _ALWAYS_RUNNABLE_SHARE:
+        return None
+    if _is_main(seen.gil_elsewhere, seen) and seen.others_cpu >= _OWN_WORK_MS:
+        return None  # the host is busy too, but that hold of the GIL would have been a stall on an empty one
+    waited = seen.runnable
+    if not _is_main(seen.sampled_on_time, seen) and not _is_main(seen.parked, seen):
+        # The agent's thread may have lost the CPU while it held the GIL.
+        waited = min(waited + seen.agent_runnable, seen.duration)
+    # Outside any callback there is no other explanation, so less is enough.
+    if _is_main(waited, seen) if own.site else not _is_minor(waited, seen):
+        return f"{millis(waited)} ready to run but given no CPU, and {millis(cpu)} of CPU"
+    return None
+
+
+_PARKED_CPU_SHARE = 1 / 10  # with more CPU than this, a thread that is seen at one spot is computing there
+
+
+def _gil_elsewhere(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None or not _is_minor(seen.cpu, seen):
+        return None
+    if _is_main(seen.parked, seen) and seen.cpu < seen.duration * _PARKED_CPU_SHARE:
+        return None  # the GIL was free to take, so the loop was waiting for something else
+    if _is_main(seen.others_cpu, seen):
+        return f"other threads used {millis(seen.others_cpu)} of CPU, and the loop {millis(seen.cpu)}"
+    if _is_main(seen.gil_elsewhere, seen):
+        return f"another thread held the GIL for {millis(seen.gil_elsewhere)}"
+    return None
+
+
+_MANY_CALLBACKS = 4
+_FEWEST_SAMPLES = 3  # a short stall has only this many; they are enough if each saw another callback
+_SLOW_WAIT_MS = 15  # a wait this long in each callback is a blocking call worth fixing
+
+
+def _has_many_short_callbacks(seen: Evidence) -> bool:
+    callbacks = seen.callbacks
+    many = callbacks.count >= _MANY_CALLBACKS or callbacks.count == callbacks.samples == _FEWEST_SAMPLES
+    # py-spy looks only while the GIL is held, and that is one long call.
+    return many and _is_minor(callbacks.in_long_ones + seen.seen_from_outside, seen)
+
+
+def _many_short_callbacks(seen: Evidence, own: Blame) -> str | None:
+    if not _has_many_short_callbacks(seen):
+        return None
+    text = f"at least {seen.callbacks.count} short callbacks in a row"
+    if seen.cpu is None:
+        return text
+    waiting = _mostly_waited(seen)
+    if waiting and seen.callbacks.typical >= _SLOW_WAIT_MS and _is_main(own.ms, seen):
+        return None  # one synchronous call, made by many requests: there is a line to fix
+    return f"{text}, with {millis(seen.cpu)} of CPU" + (": they wait more than they compute" if waiting else "")
+
+
+def _computing_on_a_busy_host(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None or _is_main(seen.cpu, seen):
+        return None
+    did_real_work = seen.cpu >= _OWN_WORK_MS or not _is_minor(seen.cpu, seen)
+    if did_real_work and _is_main(seen.cpu + seen.runnable, seen):
+        return f"{_cpu_used(seen)}, and {millis(seen.runnable)} waiting for a free core"
+    return None
+
+
+_GIL_IN_USE_SHARE = 0.9  # the CPU of all threads together
+
+
+def _computing_beside_threads(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None or _is_minor(seen.cpu, seen) or _is_main(seen.cpu, seen):
+        return None
+    if seen.cpu + seen.others_cpu >= seen.duration * _GIL_IN_USE_SHARE:
+        return f"{_cpu_used(seen)}, sharing the GIL with other threads"
+    return None
+
+
+# Shares of the time at the blamed line that were spent on the CPU.
+_COMPUTING_LINE, _WAITING_LINE = 0.7, 0.1
+
+
+def _computing(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None:
+        return None
+    # In a mixed stall the cause is that of the blamed line, so that the advice fits it.
+    if own.cpu_share is not None and own.cpu_share <= _WAITING_LINE:
+        return None
+    line_computes = own.cpu_share is not None and own.cpu_share >= _COMPUTING_LINE
+    return _cpu_used(seen) if line_computes or _is_main(seen.cpu, seen) else None
+
+
+def _cpu_used(seen: Evidence) -> str:
+    return f"{millis(seen.cpu)} of CPU in {millis(seen.duration)}"
+
+
+def _waiting_in_a_call(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None:
+        return None
+    left_its_poll = seen.idle is not None and not _is_main(seen.idle, seen) and _is_main(seen.sampled_on_time, seen)
+    if left_its_poll or not _is_minor(seen.in_callback, seen) or not _is_minor(seen.unanswered, seen):
+        return f"{millis(seen.duration - seen.cpu)} waiting, {millis(seen.cpu)} of CPU"
+    return None
+
+
+RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
+    (Cause.SUSPENDED, _stopped),
+    (Cause.SUSPENDED, _machine_paused),
+    (Cause.MICROTASKS, _refilling_queue),  # before gc: a chain of promises makes much garbage
+    (Cause.GC, _collecting),
+    (Cause.STARVED, _no_cpu_given),
+    (Cause.GIL, _gil_elsewhere),
+    (Cause.SATURATION, _many_short_callbacks),
+    (Cause.CPU, _computing_on_a_busy_host),
+    (Cause.CPU, _computing_beside_threads),
+    (Cause.CPU, _computing),
+    (Cause.BLOCKING_CALL, _waiting_in_a_call),
+]

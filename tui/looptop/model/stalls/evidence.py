@@ -1,0 +1,186 @@
+"""Sums up what was seen of one stall. It draws no conclusion: causes.py and blame.py do."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from looptop.model.events import ThreadReading
+from looptop.model.stalls.samples import Sample
+from looptop.wire.messages import Collected
+
+_LONG_CALLBACK_MS = 50
+_UNSEEN_ENDS_MS = 5  # a callback runs a little before its first sample and after its last
+# A thread counts as parked at one spot once its samples there weigh this much. A late one weighs less.
+_PARKED_WEIGHT, _LIVE_WEIGHT, _LATE_WEIGHT = 3, 2, 1
+
+
+class Slice(Struct, frozen=True):
+    """A stretch of a stall, and the sample that stands for it."""
+
+    ms: float
+    sample: Sample
+    cpu: float | None = None
+
+
+class Callbacks(Struct, frozen=True):
+    count: int
+    samples: int
+    in_long_ones: float  # time in callbacks that would be a stall, or half of this one, on their own
+    typical: float
+
+
+class Drain(Struct, frozen=True):
+    """The longest stretch in which a queue of microtasks never ran empty."""
+
+    ms: float = 0
+    jobs: int = 0  # as many as were seen
+    longest_job: float = 0
+
+
+class Evidence(Struct, frozen=True):
+    """All in milliseconds of the stall."""
+
+    duration: float
+    slices: tuple[Slice, ...]
+    cpu: float | None
+    others_cpu: float  # of the process's other threads
+    gc: float
+    idle: float | None  # by the loop's own count
+    stopped: float
+    unseen: float  # looptop did not run either
+    runnable: float  # ready to run, but given no CPU
+    agent_runnable: float  # the same, for the agent's thread
+    sampled_on_time: float  # the agent could sample, so the GIL was free to take
+    seen_from_outside: float
+    in_callback: float  # as seen live
+    parked: float  # the longest that it was seen at one spot, while the agent could get the GIL
+    gil_elsewhere: float  # as seen from outside
+    unanswered: float  # in native code, which answers no sample
+    callbacks: Callbacks
+    drain: Drain
+
+
+def gather(
+    start: float,
+    end: float,
+    samples: Sequence[Sample],
+    readings: Sequence[ThreadReading],
+    idle: float | None = None,
+    collecting_since: float | None = None,
+    collections: Iterable[Collected] = (),
+) -> Evidence:
+    duration = end - start
+    inside = [sample for sample in samples if sample.since >= start]
+    # An answer that comes late stands for all the time that it was waited for.
+    slices = tuple(_slice(start, [sample for sample in inside if not _is_unanswered(sample)]))
+    latest = next((each.message for each in reversed(samples) if each.message), None)
+    cpu, others_cpu, gc = (latest.cpu, latest.others_cpu or 0, latest.gc) if latest else (None, 0, 0)
+    told_until = latest.at if latest else start
+    if not (latest and latest.final) and any(reading.at > told_until for reading in readings):
+        cpu = (cpu or 0) + _total(readings, "cpu", told_until, end)
+        others_cpu += _total(readings, "others_cpu", told_until, end)
+    elif end - told_until > duration / 2:
+        cpu = None  # most of the stall was not measured
+    if collecting_since is not None:
+        gc += max(end - max(collecting_since, told_until), 0)
+    gc += _total(collections, "gc", start, end)
+    outside = [each for each in slices if each.sample.message is None]
+    return Evidence(
+        duration=duration,
+        slices=slices,
+        cpu=None if cpu is None else min(cpu, duration),
+        others_cpu=others_cpu,
+        gc=min(gc, duration),
+        idle=idle,
+        stopped=_total(readings, "stopped", start, end),
+        unseen=_total(readings, "unseen", start, end),
+        runnable=_runnable(readings, "runnable", "run_delay", start, end),
+        agent_runnable=_runnable(readings, "agent_runnable", "agent_run_delay", start, end),
+        sampled_on_time=sum(each.ms for each in slices if each.sample.message and each.sample.live),
+        seen_from_outside=sum(each.ms for each in outside),
+        in_callback=sum(each.ms for each in slices if each.sample.live and each.sample.own and each.sample.own.site),
+        parked=_parked(slices),
+        gil_elsewhere=sum(each.ms for each in outside if each.sample.holder),
+        unanswered=sum(each.ms for each in _slice(start, inside) if _is_unanswered(each.sample)),
+        callbacks=_callbacks(slices, duration),
+        drain=_longest_drain(slices),
+    )
+
+
+def _is_unanswered(sample: Sample) -> bool:
+    return sample.message is not None and sample.message.unanswered
+
+
+def _slice(start: float, samples: Sequence[Sample]) -> Iterator[Slice]:
+    at, cpu_so_far = start, 0.0
+    previous: Sample | None = None
+    for sample in samples:
+        cpu = sample.message.cpu if sample.message else None
+        after_outside = previous is not None and previous.message is None
+        if previous and after_outside and not sample.live:
+            # A hold of the GIL has just ended. What py-spy saw during it is better than this late sample.
+            same_line = sample.own and previous.own and sample.own.site == previous.own.site
+            yield Slice(sample.at - at, replace(previous, task=sample.task if same_line else None))
+        else:
+            yield Slice(sample.at - at, sample, None if cpu is None or after_outside else cpu - cpu_so_far)
+        at, previous = sample.at, sample
+        if cpu is not None:
+            cpu_so_far = cpu
+
+
+def _overlap(since: float, at: float, start: float, end: float) -> float:
+    return max(min(at, end) - max(since, start), 0)
+
+
+def _total(readings: Iterable[ThreadReading | Collected], field: str, start: float, end: float) -> float:
+    """A reading that lies partly outside the span counts in proportion."""
+    total = 0.0
+    for reading in readings:
+        if inside := _overlap(reading.since, reading.at, start, end):
+            total += getattr(reading, field) * inside / (reading.at - reading.since)
+    return total
+
+
+def _runnable(readings: Sequence[ThreadReading], state_field: str, delay_field: str, start: float, end: float) -> float:
+    """The larger of two measures: the sampled state works during a wait, and the kernel's count once it is over."""
+    counted = 0.0
+    for reading in readings:
+        delay = getattr(reading, delay_field)
+        counted += min(delay, _overlap(reading.since - delay, reading.at, start, end))
+    return min(max(counted, _total(readings, state_field, start, end)), end - start)
+
+
+def _parked(slices: Sequence[Slice]) -> float:
+    time: dict[object, float] = {}
+    weight: Counter[object] = Counter()
+    for each in slices:
+        sample = each.sample
+        if sample.message and sample.own and sample.own.stack:
+            spot = sample.message.callback, sample.own.stack[0]
+            time[spot] = time.get(spot, 0) + each.ms
+            weight[spot] += _LIVE_WEIGHT if sample.live else _LATE_WEIGHT
+    return max((ms for spot, ms in time.items() if weight[spot] >= _PARKED_WEIGHT), default=0)
+
+
+def _longest_drain(slices: Sequence[Slice]) -> Drain:
+    drains: dict[int, dict[int | None, float]] = {}
+    for each in slices:
+        if (message := each.sample.message) and message.drain is not None:
+            jobs = drains.setdefault(message.drain, {})
+            jobs[message.callback] = jobs.get(message.callback, 0) + each.ms
+    found = (Drain(sum(jobs.values()), len(jobs), max(jobs.values())) for jobs in drains.values())
+    return max(found, key=lambda drain: drain.ms, default=Drain())
+
+
+def _callbacks(slices: Sequence[Slice], duration: float) -> Callbacks:
+    sampled = [(each.sample.message, each) for each in slices if each.sample.message and each.sample.own]
+    lengths = []
+    for _, group in groupby(sampled, key=lambda pair: pair[0].callback):
+        (first_message, first), *rest = group
+        held = 0 if first.sample.live else first_message.late
+        lengths.append(held + sum(each.ms for _, each in rest) + _UNSEEN_ENDS_MS)
+    long = sum(length for length in lengths if length >= min(_LONG_CALLBACK_MS, duration / 2))
+    return Callbacks(len(lengths), len(sampled), long, sorted(lengths)[len(lengths) // 2] if lengths else 0)

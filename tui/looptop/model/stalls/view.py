@@ -1,0 +1,76 @@
+"""Times are milliseconds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from looptop.model.cause import Cause
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.code.frames import Frame, Stack
+
+Certainty = Literal["live", "after", "none"]
+
+
+class Stall(Struct, frozen=True):
+    loop_id: str
+    number: int  # within its loop
+    start: float
+    duration: float
+    ended: bool
+    cause: Cause
+    certainty: Certainty = "none"
+    site: Frame | None = None
+    stack: Stack = ()
+    split: tuple[tuple[Frame, float], ...] = ()  # the time that each line held, the site first
+    task: str | None = None
+    holder: str | None = None  # the thread that held the GIL, to which the stack belongs
+    evidence: str = ""
+    advice: str = ""
+    excerpt: Excerpt | None = None
+    call: str | None = None  # the native call at the site, where the agent knows it
+    phase: str | None = None  # of Node's loop: timers, poll or check
+
+    def __deepcopy__(self, _: object) -> "Stall":
+        return self
+
+    @property
+    def blocked(self) -> float:
+        return 0 if self.cause is Cause.SUSPENDED else self.duration
+
+    @property
+    def where(self) -> str:
+        """The site in a few words, or nothing."""
+        if self.site is None:
+            return ""
+        return self.site.short if self.certainty == "live" else f"{self.site.short} (a guess)"
+
+
+class SiteTotal(Struct, frozen=True):
+    """The stalls at one line, or those of one cause that have no line."""
+
+    count: int
+    blocked: float
+    last_at: float
+    worst: Stall
+
+
+class StallsView(Struct, frozen=True):
+    current: Stall | None
+    kept: tuple[Stall, ...]  # the longest and the latest, in order of time, the current one included
+    count: int
+    blocked: float
+    sites: tuple[SiteTotal, ...]  # by blocked time, most first
+
+
+class StallTotals(Struct, frozen=True):
+    """For metrics. These only ever grow, so a stall is in them once it has been judged."""
+
+    blocked: float
+    by_cause: dict[Cause, int]
+
+
+class StackTime(Struct, frozen=True):
+    cause: Cause
+    guess: bool
+    stack: Stack
+    blocked: float

@@ -1,0 +1,166 @@
+"""system.System from /proc, and what injecting needs to know besides."""
+
+import ipaddress
+import os
+import re
+import socket
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+PTRACE_REMEDY = "Use sudo, or grant CAP_SYS_PTRACE"
+
+_TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
+_UNIX_LISTEN = b"00010000"
+
+
+def peer_pid(connection: socket.socket) -> int | None:
+    pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return int(pid)
+
+
+def is_peer(peer: int | None, claimed_pid: int) -> bool:
+    return peer == claimed_pid
+
+
+def start_time(pid: int) -> float:
+    """psutil counts from a boot time that Linux rounds to the second."""
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return psutil.Process(pid).create_time() - psutil.boot_time() + booted
+
+
+def status_field(folder: Path, name: str) -> list[str] | None:
+    try:
+        lines = (folder / "status").read_text(errors="replace").splitlines()
+    except OSError:
+        return None
+    return next((line.split()[1:] for line in lines if line.startswith(f"{name}:")), None)
+
+
+def own_pid(pid: int) -> int:
+    return int((status_field(Path(f"/proc/{pid}"), "NSpid") or [str(pid)])[-1])
+
+
+def thread_folder(pid: int, own_tid: int) -> Path | None:
+    """The /proc folder of the thread that its own process numbers `own_tid`."""
+    tasks = Path(f"/proc/{pid}/task")
+    try:
+        candidates = [tasks / str(own_tid)] if own_pid(pid) == pid else list(tasks.iterdir())
+    except OSError:
+        return None
+    return next((task for task in candidates if (status_field(task, "NSpid") or [])[-1:] == [str(own_tid)]), None)
+
+
+def root_of(pid: int) -> Path:
+    try:
+        same = all(os.path.samefile(f"/proc/{pid}/{name}", f"/proc/self/{name}") for name in ("root", "ns/mnt"))
+    except OSError:
+        same = True
+    return Path("/" if same else f"/proc/{pid}/root")
+
+
+def own_uid(pid: int, uid: int) -> int:
+    with suppress(OSError):
+        if not os.path.samefile(f"/proc/{pid}/ns/user", "/proc/self/ns/user"):
+            for line in Path(f"/proc/{pid}/uid_map").read_text().splitlines():
+                inside, outside, length = map(int, line.split())
+                if outside <= uid < outside + length:
+                    return inside + uid - outside
+    return uid
+
+
+def descriptors(pid: int) -> dict[str, str]:
+    """What each open descriptor refers to, such as socket:[1234]."""
+    found = {}
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found[name] = os.readlink(f"/proc/{pid}/fd/{name}")
+    return found
+
+
+def listens_on(pid: int, socket_name: str) -> bool:
+    try:
+        rows = [line.split(maxsplit=7) for line in Path(f"/proc/{pid}/net/unix").read_bytes().splitlines()]
+    except OSError:
+        return True
+    ending = f"/{socket_name}".encode()
+    named = {f"socket:[{row[6].decode()}]" for row in rows if row[-1].endswith(ending) and row[3] == _UNIX_LISTEN}
+    return not named.isdisjoint(descriptors(pid).values())
+
+
+def has_own_epoll(pid: int, parent: int) -> bool:
+    """Every asyncio and uvloop loop has one. A forked child also holds its parent's, and that is no loop of its own."""
+    for name, target in descriptors(pid).items():
+        if target == "anon_inode:[eventpoll]":
+            own, parents = _epoll_targets(pid, name), _epoll_targets(parent, name)
+            if len(own & parents) * 2 < len(own):
+                return True
+    return False
+
+
+def _epoll_targets(pid: int, descriptor: str) -> set[tuple[str, str]]:
+    try:
+        return set(re.findall(r"tfd: +(\d+) .* ino:(\w+)", Path(f"/proc/{pid}/fdinfo/{descriptor}").read_text()))
+    except OSError:
+        return set()
+
+
+def waits_for_events(pid: int, thread: int | str = "*") -> bool:
+    """Whether a thread is asleep in epoll at this moment."""
+    for path in Path(f"/proc/{pid}/task").glob(f"{thread}/wchan"):
+        with suppress(OSError):
+            if re.search("ep_poll|epoll", path.read_text()):
+                return True
+    return False
+
+
+def has_children(pid: int) -> bool:
+    """Of its main thread. True where the kernel does not tell."""
+    try:
+        return bool(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    except OSError:
+        return True
+
+
+class Listener(NamedTuple):
+    host: str
+    port: int
+    is_its_own: bool
+
+
+def tcp_listeners(pid: int) -> list[Listener]:
+    """Everything that listens in the process's network namespace. psutil sees only our own."""
+    own, found = set(descriptors(pid).values()), []
+    for local, descriptor in _tcp_sockets(pid, _TCP_LISTEN):
+        address, port = local.split(":")
+        words = [int(address[at : at + 8], 16) for at in range(0, len(address), 8)]
+        host = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
+        found.append(Listener(str(host), int(port, 16), descriptor in own))
+    return found
+
+
+def connection_counts(pids: list[int]) -> dict[int, int]:
+    """Each network namespace's table of sockets is read once."""
+    by_network: dict[str, set[str]] = {}
+    counts = {}
+    for pid in pids:
+        with suppress(OSError):
+            if (network := os.readlink(f"/proc/{pid}/ns/net")) not in by_network:
+                by_network[network] = {descriptor for _, descriptor in _tcp_sockets(pid, _TCP_ESTABLISHED)}
+            counts[pid] = len(by_network[network].intersection(descriptors(pid).values()))
+    return counts
+
+
+def _tcp_sockets(pid: int, state: str) -> Iterator[tuple[str, str]]:
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            for line in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:
+                fields = line.split()
+                if fields[3] == state:
+                    yield fields[1], f"socket:[{fields[9]}]"

@@ -1,0 +1,102 @@
+"""Watches, with py-spy, a Python loop that is too stuck to let its agent start.
+
+The stall counts from the moment the loop was asked to start its heartbeat, so it is at least as long as shown.
+"""
+
+import re
+from collections.abc import Iterator
+
+import psutil
+
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Event, LoopFreed, LoopStuck, Notice, OutsideThread
+from looptop.processes import linux
+from looptop.sources.clock import now
+from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
+from looptop.sources.source_files import read_excerpt
+from looptop.wire.messages import HEARTBEAT_MS, Frame
+
+_RUNNER = re.compile(r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run)$")
+_STDLIB = re.compile(r".*/python3\.\d+t?/(?!site-packages/|dist-packages/)")
+_SAME_LOOKS = 3
+_MAX_FRAMES = 256
+
+
+class StuckLoop:
+    def __init__(self, source: int, process: psutil.Process) -> None:
+        self._source, self._process = source, process
+        self._since = 0.0
+        self._seen: list[tuple[Frame, ...]] = []
+        self._has_told = False
+        self._tid = linux.own_pid(process.pid)
+        self.is_stalled = False
+        self._cpu_s: float | None = None
+        self._cpu_at = 0.0
+
+    def look(self, asked_at: float, greeted: bool) -> Iterator[Event]:
+        """`greeted` says that the agent is up, so that only the loop itself can be holding things up."""
+        try:
+            stacks = dump_stacks(self._source, self._process.pid)
+        except StacksUnavailableError as error:
+            yield Notice(f"Process {self._process.pid} has not answered, and its stack is unknown because {error}.")
+            return
+        threads = stacks.threads if stacks else ()
+        main = next((thread for thread in threads if thread.name == "MainThread"), None)
+        busy = next((thread for thread in threads if _callback(thread)), None)
+        busy = busy or next((thread for thread in threads if thread.owns_gil), None)
+        self._seen = [*self._seen[1 - _SAME_LOOKS :], busy.stack if busy else ()]
+        # On a loop that is merely busy, the agent is slow to load too. Then the stack keeps changing.
+        is_stuck = greeted or self.is_stalled or self._seen == self._seen[-1:] * _SAME_LOOKS
+        if main and is_stuck and (inside := _callback(main)):
+            self._since = self._since if self.is_stalled else max(asked_at, self._since)
+            yield from self._tell_stall(main, inside)
+        elif main and self.is_stalled:  # it has moved on, and its agent will tell the rest
+            since, self._since, self.is_stalled = self._since, now(), False
+            yield LoopFreed(self._source, self._tid, since, self._since)
+        elif busy and is_stuck and not self._has_told:
+            self._has_told = True
+            yield self._waiting_for(f"{busy.name} is stuck", busy.stack)
+
+    def read_source(self, file: str, line: int) -> Excerpt:
+        return read_excerpt(file, line, self._process.create_time() + 1, str(linux.root_of(self._process.pid)))
+
+    def _tell_stall(self, thread: OutsideThread, inside: tuple[Frame, ...]) -> Iterator[Event]:
+        at, files = now(), [frame.file for frame in thread.stack]
+        share = self._cpu_share(at)
+        yield LoopStuck(
+            source=self._source,
+            pid=self._process.pid,
+            loop=self._tid,
+            since=self._since,
+            at=at,
+            thread=thread.name,
+            runtime="asyncio" if any(file.endswith("/base_events.py") for file in files) else "uvloop",
+            ident=thread.ident,
+            stdlib=next((found[0] for found in map(_STDLIB.match, files) if found), ""),
+            stack=inside,
+            cpu=None if share is None else share * max(at - self._since - HEARTBEAT_MS, 0),
+        )
+        if not self.is_stalled:
+            self.is_stalled = True
+            yield self._waiting_for("its loop was already stuck", inside)
+
+    def _cpu_share(self, at: float) -> float | None:
+        main = next(thread for thread in self._process.threads() if thread.id == self._process.pid)
+        cpu_s = main.user_time + main.system_time
+        if self._cpu_s is None:
+            self._cpu_s, self._cpu_at = cpu_s, at
+            return None
+        return min((cpu_s - self._cpu_s) * 1000 / (at - self._cpu_at), 1)
+
+    def _waiting_for(self, what: str, stack: tuple[Frame, ...]) -> Notice:
+        calls = " ← ".join(f"{frame.file.rpartition('/')[2]}:{frame.line} in {frame.function}" for frame in stack[:6])
+        return Notice(f"Process {self._process.pid}: {what}, at {calls}. Attaching finishes when that returns.")
+
+
+def _callback(thread: OutsideThread) -> tuple[Frame, ...]:
+    """What a loop on this thread is running. Nothing if it waits for events, or if no loop shows in the stack."""
+    runner = next((at for at, f in enumerate(thread.stack) if _RUNNER.search(f"{f.file}:{f.function}")), 0)
+    inside = thread.stack[:runner]
+    if inside and inside[-1].function == "_run_once" and [frame.function for frame in inside[-2:-1]] != ["_run"]:
+        return ()
+    return inside[:_MAX_FRAMES]

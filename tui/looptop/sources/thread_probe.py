@@ -1,0 +1,101 @@
+"""Reads from outside whether a loop's thread runs, waits for a CPU or is stopped. Linux only."""
+
+import os
+import time
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+from looptop.model.events import ThreadReading
+from looptop.processes.linux import thread_folder
+
+LOOK_EVERY_MS = 20
+CALM_LOOK_EVERY_MS = 40  # the kernel's counts lose nothing by this, only the sampled state does
+_HELD_UP_MS = 15
+_NOTABLE_MS = 4
+_HELD_BACK = 10  # enough to cover the time it takes to notice a silence
+
+
+class _Look(NamedTuple):
+    cpu: float = 0
+    run_delay: float = 0
+    state: str = ""
+
+
+class _Thread:
+    """The files stay open, so they keep to this thread even if its number is reused."""
+
+    def __init__(self, folder: Path) -> None:
+        self._schedstat = open(folder / "schedstat", "rb", buffering=0)  # noqa: SIM115
+        self._stat = open(folder / "stat", "rb", buffering=0)  # noqa: SIM115
+        self._totals = self._read_totals()
+
+    def look(self) -> _Look:
+        """The change since the last look."""
+        before, self._totals = self._totals, self._read_totals()
+        cpu, delay = round(self._totals[0] - before[0], 2), round(self._totals[1] - before[1], 2)
+        # The state is dearer to read, and only matters for a thread that has not run at all.
+        state = "" if cpu else os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
+        return _Look(cpu, delay, state)
+
+    def close(self) -> None:
+        self._schedstat.close()
+        self._stat.close()
+
+    def _read_totals(self) -> tuple[float, float]:
+        cpu_ns, delay_ns, _ = os.pread(self._schedstat.fileno(), 128, 0).split()
+        return int(cpu_ns) / 1e6, int(delay_ns) / 1e6
+
+
+class ThreadProbe:
+    """Raises OSError once the thread has gone, or where the kernel does not tell."""
+
+    def __init__(self, source: int, pid: int, loop: int, agent_thread: int | None, at: float) -> None:
+        folder, agent_folder = thread_folder(pid, loop), agent_thread and thread_folder(pid, agent_thread)
+        if folder is None:
+            raise ProcessLookupError
+        self._source, self._loop = source, loop
+        self._process_clock = (~pid << 3) | 2  # the kernel's id for a process's CPU clock
+        self._process_cpu = self._read_process_cpu()
+        self._thread = _Thread(folder)
+        self._agent = _Thread(agent_folder) if agent_folder else None
+        self._at = at
+        self._held_back: deque[ThreadReading] = deque(maxlen=_HELD_BACK)
+
+    def read(self, at: float, due: float, silent: bool) -> list[ThreadReading]:
+        """Ordinary readings are held back unless the agent falls silent, since its own clocks are better."""
+        since, self._at = self._at, at
+        own, agent = self._thread.look(), self._agent.look() if self._agent else _Look()
+        process_before, self._process_cpu = self._process_cpu, self._read_process_cpu()
+        span = round(at - since, 2)
+        reading = ThreadReading(
+            self._source,
+            self._loop,
+            since,
+            at,
+            cpu=own.cpu,
+            others_cpu=round(max(self._process_cpu - process_before - own.cpu, 0), 2),
+            stopped=span if own.state in ("T", "t") else 0,
+            runnable=span if own.state == "R" else 0,
+            run_delay=own.run_delay,
+            agent_runnable=span if agent.state == "R" else 0,
+            agent_run_delay=agent.run_delay,
+            unseen=min(at - due + LOOK_EVERY_MS, span) if at - due > _HELD_UP_MS else 0,
+        )
+        if silent:
+            readings = [*self._held_back, reading]
+            self._held_back.clear()
+            return readings
+        waits = reading.stopped, reading.runnable, own.run_delay, reading.agent_runnable, agent.run_delay
+        if max(*waits, reading.unseen) >= _NOTABLE_MS:
+            return [reading]
+        self._held_back.append(reading)
+        return []
+
+    def close(self) -> None:
+        self._thread.close()
+        if self._agent:
+            self._agent.close()
+
+    def _read_process_cpu(self) -> float:
+        return time.clock_gettime(self._process_clock) * 1000

@@ -1,0 +1,97 @@
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import Input
+
+from looptop.ui.keys import Key, bind
+from looptop.ui.tabs.tab import Tab
+from looptop.ui.view import View
+from looptop.ui.widgets.detail import Detail
+from looptop.ui.widgets.table import Table
+
+_DETAIL_EVERY_MS = 500
+
+
+class TableTab(Tab):
+    """A table, and the detail of its chosen row. The same keys sort, filter and open on all such tabs."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        bind("g", "group"),
+        bind("o", "order"),
+        bind("slash", "filter", priority=True),  # or keys typed right after it would miss the field
+        bind("enter", "open"),
+    ]
+
+    def __init__(self, table: Table[Any], detail: Detail[Any] | None, filter_hint: str) -> None:
+        super().__init__()
+        self.table, self.detail = table, detail
+        self._filter = Input(placeholder=filter_hint, compact=True, max_length=200)
+        self._filter.display = False
+        self._detail_shown_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        yield from (self.table.add_class("box"), self._filter)
+        if self.detail:
+            yield self.detail.add_class("box")
+
+    def keys(self) -> tuple[Key, ...]:
+        group = [Key("g", "Group", "group")] if self.table.GROUPINGS else []
+        return Key("Enter", "Open", "open"), *group, Key("o", "Order", "order"), Key("/", "Filter", "filter")
+
+    def show(self, view: View, at_once: bool) -> None:
+        super().show(view, at_once)
+        if at_once or abs(view.snapshot.now - self._detail_shown_at) >= _DETAIL_EVERY_MS or view.paused:
+            self._detail_shown_at = view.snapshot.now
+            self._show_detail()
+
+    def go_back(self) -> bool:
+        in_detail = self.has_class("-open")
+        had_something = self._filter.display or bool(self._filter.value) or in_detail
+        if not in_detail:
+            self._filter.clear()
+        self.remove_class("-open")
+        self.on_input_submitted()
+        return had_something
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "filter" or self.screen.focused is not self._filter
+
+    def action_group(self) -> None:
+        self.table.grouping, self.table.order = (self.table.grouping + 1) % (len(self.table.GROUPINGS) or 1), 0
+        self.relist()
+
+    def action_order(self) -> None:
+        self.table.order += 1
+        self.relist()
+
+    def action_filter(self) -> None:
+        self._filter.display = True
+        self.screen.set_focus(self._filter)
+
+    async def action_open(self) -> None:
+        if self.detail and self.table.chosen is not None:
+            self.add_class("-open")
+            self.detail.focus()
+            self.call_after_refresh(self._show_detail)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.table.wanted = event.value.strip()
+        self.relist()
+
+    def on_input_submitted(self) -> None:
+        self._filter.display = False
+        self.screen.set_focus(self.table)
+
+    def on_row_list_moved(self) -> None:
+        if self.detail:
+            self.detail.scroll_home(animate=False)
+
+    def relist(self) -> None:
+        self.table.forget_choice()
+        self.table.redraw()
+        self._show_detail()
+
+    def _show_detail(self) -> None:
+        if self.detail and self.detail.is_mounted and self.table.view is not None:
+            self.detail.show_item(self.table.chosen, self.table.view)

@@ -1,0 +1,29 @@
+from typing import Generic
+
+from rich.console import RenderableType
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from looptop.ui.view import View
+from looptop.ui.widgets.row_list import Item
+
+
+class Detail(VerticalScroll, Generic[Item]):
+    """All that is known of the chosen row."""
+
+    BORDER_TITLE = "Detail"
+
+    _shown: object = None
+
+    def describe(self, item: Item, view: View) -> RenderableType:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+    def show_item(self, item: Item | None, view: View) -> None:
+        wanted = item, view.palette, self.size
+        if wanted != self._shown:
+            self._shown = wanted
+            self.query_one(Static).update("" if item is None else self.describe(item, view))

@@ -1,0 +1,48 @@
+from rich.segment import Segment
+
+from looptop.formatting import ago, duration
+from looptop.model.stalls.view import Stall
+from looptop.ui.rows import Row, clip, middle, paragraph
+from looptop.ui.view import View
+from looptop.ui.widgets.panel import Panel
+
+
+class Findings(Panel):
+    """The latest stalls, and the findings."""
+
+    EVERY_MS = EVERY_STALLED_MS = 500
+
+    def draw(self, view: View, width: int, height: int) -> list[Row]:
+        self.caption("Latest stalls and findings")
+        loop, palette = view.loop, view.palette
+        if loop is None:
+            return []
+        if not loop.stalls.kept and not loop.findings:
+            calm = f"No stalls: no heartbeat has been {duration(view.snapshot.threshold)} late."
+            if any(other.stalls.kept for other in view.snapshot.loops):
+                calm = "No stalls in this loop, but there are in another. Press n for the next loop."
+            return middle([[Segment(calm, palette.muted)]], width, height)
+        # What the stalls above them cannot say comes first.
+        findings = sorted(loop.findings, key=lambda finding: finding.rule in ("blocking-site", "lag-spike"))
+        said: list[Row] = []
+        for finding in findings:
+            for line, row in enumerate(paragraph(finding.text, palette.plain, width - 18)):
+                said.append([Segment(f"{'' if line else '! ' + finding.rule:<18}", palette.warn), *row])
+        room = max(height - len(said), height // 2)
+        stalls = [clip(_stall_row(stall, view), width) for stall in reversed(loop.stalls.kept[-room:])]
+        return [*stalls, *([[]] if len(stalls) + len(said) < height else []), *said]
+
+
+def _stall_row(stall: Stall, view: View) -> Row:
+    palette = view.palette
+    when = ago(view.snapshot.now - stall.start - stall.duration) if stall is not _current(view) else "now"
+    return [
+        Segment(f"{when:>10}", palette.muted),
+        Segment(f"{duration(stall.duration):>8}  ", palette.bad + palette.strong),
+        Segment(f"{stall.cause:<15}"),
+        Segment(stall.where, palette.accent) if stall.site else Segment(stall.evidence, palette.muted),
+    ]
+
+
+def _current(view: View) -> Stall | None:
+    return view.loop.stalls.current if view.loop else None

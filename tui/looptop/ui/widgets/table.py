@@ -1,0 +1,45 @@
+from collections.abc import Callable, Sequence
+from typing import Any, Generic
+
+from looptop.formatting import printable
+from looptop.ui.view import View
+from looptop.ui.widgets.row_list import Item, RowList
+
+Order = tuple[str, Callable[[Any], Any]]  # its name, and what to sort by, the largest first
+
+
+class Table(RowList[Item], Generic[Item]):
+    """A list that the user can sort, filter and group."""
+
+    GROUPINGS: tuple[str, ...] = ()
+
+    order = 0
+    grouping = 0
+    wanted = ""
+
+    def all_items(self, view: View) -> Sequence[Item]:
+        raise NotImplementedError
+
+    def orders(self) -> Sequence[Order]:
+        raise NotImplementedError
+
+    def words(self, item: Item) -> str:
+        """What the filter searches."""
+        raise NotImplementedError
+
+    def titles(self, view: View, order: str, items: Sequence[Item]) -> tuple[str, str]:
+        raise NotImplementedError
+
+    def why_empty(self, view: View) -> str:
+        raise NotImplementedError
+
+    def items(self, view: View) -> Sequence[Item]:
+        orders, items, wanted = self.orders(), self.all_items(view), self.wanted.casefold().split()
+        name, measure = orders[self.order % len(orders)]
+        title, subtitle = self.titles(view, name, items)
+        self.caption(title + (f" · filter: {printable(self.wanted)}" if wanted else ""), subtitle)
+        matching = (item for item in items if all(word in self.words(item).casefold() for word in wanted))
+        return sorted(matching, key=measure, reverse=True)
+
+    def when_empty(self, view: View) -> str:
+        return "Nothing matches the filter. Esc clears it." if self.wanted else self.why_empty(view)

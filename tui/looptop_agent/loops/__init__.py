@@ -1,0 +1,1 @@
+"""The heartbeat, and one file for each kind of loop."""

@@ -1,0 +1,64 @@
+// What lag does not show, and only the loop's own thread can read: garbage collection, the heap and open handles.
+"use strict";
+
+const { PerformanceObserver } = require("node:perf_hooks");
+const { getHeapStatistics } = require("node:v8");
+const { ORIGIN, now, round } = require("../transport/protocol");
+
+const REPORT_MS = 1000;
+const HANDLE_COST_SHARE = 0.002; // counting walks every handle, so many handles are counted less often
+const NOTABLE_PAUSE_MS = 2;
+
+class Counters {
+  #mailbox;
+  #observer = new PerformanceObserver((list) => this.#addPauses(list.getEntries()));
+  #gc = { count: 0, total: 0, longest: 0 };
+  #due = 0;
+  #handles = 0;
+  #handlesDue = 0;
+
+  /** @param {import("../transport/mailbox").Mailbox} mailbox */
+  constructor(mailbox) {
+    this.#mailbox = mailbox;
+  }
+
+  /** @param {number} at */
+  onBeat(at) {
+    if (at < this.#due) return;
+    if (!this.#due) this.#observer.observe({ entryTypes: ["gc"] });
+    this.#due = at + REPORT_MS;
+    if (at >= this.#handlesDue) {
+      const began = now();
+      this.#handles = process.getActiveResourcesInfo().length;
+      this.#handlesDue = at + (now() - began) / HANDLE_COST_SHARE;
+    }
+    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+    const gc = { count: this.#gc.count, total: round(this.#gc.total), longest: round(this.#gc.longest) };
+    const figures = { gc, heap: { used, limit }, handles: this.#handles };
+    this.#mailbox.post({ type: "figures", figures, poolSize: process.env.UV_THREADPOOL_SIZE?.slice(0, 9) });
+  }
+
+  stop() {
+    this.#observer.disconnect();
+  }
+
+  /**
+   * Node tells of the pauses of one turn together, once it is over.
+   * @param {import("node:perf_hooks").PerformanceEntry[]} pauses
+   */
+  #addPauses(pauses) {
+    let total = 0;
+    for (const { duration } of pauses) {
+      total += duration;
+      this.#gc.longest = Math.max(this.#gc.longest, duration);
+    }
+    this.#gc.count += pauses.length;
+    this.#gc.total += total;
+    if (total < NOTABLE_PAUSE_MS) return;
+    const last = pauses[pauses.length - 1];
+    const span = { since: round(ORIGIN + pauses[0].startTime), at: round(ORIGIN + last.startTime + last.duration) };
+    this.#mailbox.post({ type: "collected", ...span, gc: round(total) });
+  }
+}
+
+module.exports = { Counters };

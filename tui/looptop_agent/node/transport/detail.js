@@ -1,0 +1,62 @@
+// What readers ask for beyond lag and stalls.
+"use strict";
+
+/** @typedef {{level: string, wanted: string[], stuckMs: number, doze: boolean}} Detail */
+
+const LEVELS = ["off", "auto", "full"];
+const FEATURES = ["profile", "routes", "waits"];
+const DEFAULT_STUCK_MS = 10_000;
+
+/**
+ * @param {Record<string, any>} command
+ * @returns {Detail}
+ */
+function readDetail({ level, wanted, stuck, doze }) {
+  return {
+    level: LEVELS.includes(level) ? level : "off",
+    wanted: FEATURES.filter((feature) => Array.isArray(wanted) && wanted.includes(feature)),
+    stuckMs: typeof stuck === "number" && stuck > 0 && stuck < 1e13 ? stuck : DEFAULT_STUCK_MS,
+    doze: doze === true,
+  };
+}
+
+/**
+ * The most that any reader asks for. With no reader there is no detail, and loops may doze.
+ * @param {Detail[]} asked
+ * @returns {Detail}
+ */
+function combine(asked) {
+  return {
+    level: LEVELS[Math.max(0, ...asked.map(({ level }) => LEVELS.indexOf(level)))],
+    wanted: FEATURES.filter((feature) => asked.some(({ wanted }) => wanted.includes(feature))),
+    stuckMs: asked.length ? Math.min(...asked.map(({ stuckMs }) => stuckMs)) : DEFAULT_STUCK_MS,
+    doze: asked.every(({ doze }) => doze),
+  };
+}
+
+/**
+ * As one number, for a cell of shared memory. `stuckMs` has a cell of its own.
+ * @param {Detail} detail
+ */
+function pack({ level, wanted, doze }) {
+  return wanted.reduce(
+    (bits, feature) => bits | (8 << FEATURES.indexOf(feature)),
+    LEVELS.indexOf(level) | (doze ? 4 : 0),
+  );
+}
+
+/**
+ * @param {number} bits
+ * @param {number} stuckMs
+ * @returns {Detail}
+ */
+function unpack(bits, stuckMs) {
+  return {
+    level: LEVELS[bits & 3],
+    wanted: FEATURES.filter((_, i) => bits & (8 << i)),
+    stuckMs,
+    doze: Boolean(bits & 4),
+  };
+}
+
+module.exports = { combine, pack, readDetail, unpack };

@@ -1,0 +1,182 @@
+// The memory that one loop shares with the watcher: a few cells, and a ring of notes that only the loop writes.
+// Unlike a MessagePort it is bounded, wakes nobody, and can be read after its thread has been terminated.
+"use strict";
+
+const { pack } = require("./detail");
+const { HEARTBEAT_MS } = require("./protocol");
+
+const { parse, stringify } = JSON; // before they are wrapped
+
+const Cell = Object.freeze({
+  WRITTEN: 0,
+  READ: 1,
+  DROPPED: 2, // notes that did not fit
+  WANTED: 3, // the watcher asks for a sample, and the loop has not answered
+  IN_CALL: 4, // the loop is inside the call of its latest "entered" note
+  SCENARIO: 5, // the length in bytes of a request to run one
+  ADOPTED: 6, // the watcher reads this mailbox
+  CLOSED: 7, // the watcher reads it no more
+  NOTED: 8, // the ring holds more than beats
+  WAKE: 9, // ends the watcher's sleep
+  DETAIL: 10, // what the readers ask for, packed
+  STUCK_MS: 11,
+  STALL_GAP_MS: 12, // beats this far apart are a stall for some reader
+});
+
+const CELL_BYTES = 128;
+const REQUEST_BYTES = 1024;
+const SLOT_BYTES = 8;
+const SLOTS = 32 * 1024;
+
+// A record's first slot is one of these, or the length in bytes of a note in JSON.
+const BEAT = -1;
+const BACK_TO_START = -2;
+const BEAT_SLOTS = 6;
+
+/** @typedef {import("./protocol").Message} Note */
+
+/** @param {number} bytes */
+const slotsForText = (bytes) => 1 + Math.ceil(bytes / SLOT_BYTES);
+
+class Mailbox {
+  /** A sample can interrupt any code, and this too. */
+  posting = false;
+  #slots;
+  #bytes;
+  #request;
+  #latestBeat;
+
+  constructor(memory = new SharedArrayBuffer(CELL_BYTES + REQUEST_BYTES + SLOTS * SLOT_BYTES)) {
+    this.memory = memory;
+    this.cells = new Int32Array(memory, 0, (CELL_BYTES - SLOT_BYTES) / 4);
+    this.#latestBeat = new Float64Array(memory, CELL_BYTES - SLOT_BYTES, 1);
+    this.#slots = new Float64Array(memory, CELL_BYTES + REQUEST_BYTES);
+    this.#bytes = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES);
+    this.#request = Buffer.from(memory, CELL_BYTES, REQUEST_BYTES);
+  }
+
+  /**
+   * The one thing that the watcher writes. While a request waits, others are dropped.
+   * @param {Note} request
+   */
+  putRequest(request) {
+    const text = stringify(request);
+    if (Atomics.load(this.cells, Cell.SCENARIO) || Buffer.byteLength(text) > REQUEST_BYTES) return;
+    Atomics.store(this.cells, Cell.SCENARIO, this.#request.write(text));
+  }
+
+  /** @returns {Note | null} */
+  takeRequest() {
+    const bytes = Atomics.load(this.cells, Cell.SCENARIO);
+    if (!bytes) return null;
+    const request = parse(this.#request.toString("utf8", 0, bytes));
+    Atomics.store(this.cells, Cell.SCENARIO, 0);
+    return request;
+  }
+
+  /**
+   * @param {import("./detail").Detail} detail
+   * @param {number} thresholdMs
+   */
+  putWishes(detail, thresholdMs) {
+    this.cells[Cell.STUCK_MS] = Math.min(detail.stuckMs, 2 ** 31 - 1);
+    this.cells[Cell.STALL_GAP_MS] = HEARTBEAT_MS + thresholdMs;
+    Atomics.store(this.cells, Cell.DETAIL, pack(detail));
+  }
+
+  /** @param {Note} note */
+  post(note) {
+    const text = stringify(note);
+    const bytes = Buffer.byteLength(text);
+    this.posting = true;
+    try {
+      const slot = this.#reserve(slotsForText(bytes));
+      if (slot < 0) return;
+      this.#slots[slot] = bytes;
+      this.#bytes.write(text, (slot + 1) * SLOT_BYTES);
+      Atomics.store(this.cells, Cell.WRITTEN, slot + slotsForText(bytes));
+      Atomics.store(this.cells, Cell.NOTED, 1);
+    } finally {
+      this.posting = false;
+    }
+  }
+
+  /**
+   * As bare numbers, since beats are most of what an idle agent does.
+   * @param {number} since
+   * @param {number} at
+   * @param {number} idle
+   * @param {number | null} cpu
+   * @param {boolean} running
+   */
+  postBeat(since, at, idle, cpu, running) {
+    this.posting = true;
+    const slots = this.#slots;
+    const slot = this.#reserve(BEAT_SLOTS);
+    if (slot >= 0) {
+      slots[slot] = BEAT;
+      slots[slot + 1] = since;
+      slots[slot + 2] = at;
+      slots[slot + 3] = idle;
+      slots[slot + 4] = cpu ?? -1;
+      slots[slot + 5] = running ? 1 : 0;
+      Atomics.store(this.cells, Cell.WRITTEN, slot + BEAT_SLOTS);
+    }
+    this.#latestBeat[0] = running ? at : 0;
+    this.posting = false;
+  }
+
+  /** The time of the latest beat, or 0 if there is more to tell than that the loop runs. */
+  latestBeat() {
+    return this.cells[Cell.NOTED] ? 0 : this.#latestBeat[0];
+  }
+
+  /** For whoever has just sent the watcher a message. */
+  wakeWatcher() {
+    Atomics.store(this.cells, Cell.WAKE, 1);
+    Atomics.notify(this.cells, Cell.WAKE);
+  }
+
+  /** @returns {Note[]} */
+  take() {
+    Atomics.store(this.cells, Cell.NOTED, 0);
+    const slots = this.#slots;
+    const end = Atomics.load(this.cells, Cell.WRITTEN);
+    const notes = [];
+    for (let slot = this.cells[Cell.READ]; slot !== end; ) {
+      const head = slots[slot];
+      if (head === BACK_TO_START) {
+        slot = 0;
+      } else if (head === BEAT) {
+        const cpu = slots[slot + 4] < 0 ? null : slots[slot + 4];
+        const running = slots[slot + 5] === 1;
+        notes.push({ type: "beat", since: slots[slot + 1], at: slots[slot + 2], idle: slots[slot + 3], cpu, running });
+        slot += BEAT_SLOTS;
+      } else {
+        const start = (slot + 1) * SLOT_BYTES;
+        notes.push(parse(this.#bytes.toString("utf8", start, start + head)));
+        slot += slotsForText(head);
+      }
+    }
+    Atomics.store(this.cells, Cell.READ, end);
+    return notes;
+  }
+
+  /**
+   * The first of this many free slots in a row, or -1. One more stays free, so that a full ring is not an empty one.
+   * @param {number} count
+   */
+  #reserve(count) {
+    const written = this.cells[Cell.WRITTEN];
+    const read = Atomics.load(this.cells, Cell.READ);
+    if (written + count < (written < read ? read : SLOTS)) return written;
+    if (written >= read && count < read) {
+      this.#slots[written] = BACK_TO_START;
+      return 0;
+    }
+    Atomics.add(this.cells, Cell.DROPPED, 1);
+    return -1;
+  }
+}
+
+module.exports = { Cell, Mailbox };

@@ -1,0 +1,140 @@
+"""Samples a loop's stack while its heartbeat is late, and at no other time."""
+
+import asyncio
+import weakref
+from collections.abc import Callable, Iterable
+from types import FrameType
+
+from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.probes.current_route import current_route
+from looptop_agent.probes.stacks import Frame, current_frames, describe_stack, in_asyncio, outwards
+from looptop_agent.probes.threads import BusiestThread, thread_cpu_s
+from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Clocks, Message, now
+from looptop_agent.unpatched import time
+
+_FASTEST_MS = 5.0
+_SLOWEST_MS = 50.0
+_COST_SHARE = 0.02  # of a stall, at most, goes into sampling it
+_REPEAT_STACK_MS = 1000  # for a reader who comes in the middle of a long stall
+
+
+class _Series:
+    """The samples of one late heartbeat."""
+
+    def __init__(self, clocks: Clocks, due: float) -> None:
+        self.clocks = self.latest = clocks
+        self.due = due
+        self.announced = False
+        self.stack: list[Frame] | None = None
+        self.stack_sent_at = 0.0
+        self._callbacks = 0
+        self._identity: object = None
+
+    def count_callback(self, task: object, frames: list[FrameType]) -> int:
+        """A number that stays the same for as long as samples fall in the same callback."""
+        identity = weakref.ref(task) if task is not None else _identify(frames)
+        if identity is None or identity != self._identity:
+            self._callbacks += 1
+        self._identity = identity
+        return self._callbacks
+
+
+def _identify(frames: list[FrameType]) -> object:
+    """Tell this call from the next one, whose frame will have the same address."""
+    outermost = next((frame for frame in reversed(frames) if not in_asyncio(frame)), None)
+    if outermost is None:
+        return None
+    # Holding the frame would delay the app's finalizers. A trace function that does nothing marks it instead.
+    if outermost.f_trace is None:
+        outermost.f_trace = lambda *_: None
+    return id(outermost), outermost.f_trace
+
+
+class Watchdog:
+    def __init__(self, put: Callable[[Message], None], gc_ms: Callable[[], float]) -> None:
+        self.on_stall: Callable[[Heartbeat, float, float], None] = lambda heartbeat, since, at: None
+        self.busiest = BusiestThread()
+        self._put = put
+        self._gc_ms = gc_ms
+        self._series: dict[int, _Series] = {}
+        self.set_threshold(DEFAULT_THRESHOLD_MS)
+
+    def set_threshold(self, threshold_ms: float) -> None:
+        self._threshold_ms = threshold_ms
+        # Starting at the threshold itself would leave a stall that just reaches it with no sample.
+        self.late_gap_ms = HEARTBEAT_MS + min(max(threshold_ms / 2, _FASTEST_MS), 100.0)
+
+    def check(self, heartbeats: Iterable[Heartbeat], at: float) -> tuple[float, bool]:
+        """Take the samples that are due. Gives the time of the next, and whether a stall began or ended."""
+        by_loop, news = {}, False
+        next_due = at + self.late_gap_ms  # for a loop that may start now
+        for heartbeat in heartbeats:
+            clocks, series = heartbeat.clocks, self._series.get(heartbeat.id)
+            if series is not None and series.clocks is not clocks:
+                news, series = news or series.announced, None
+            due = series.due if series else clocks[0] + self.late_gap_ms
+            if at >= due:
+                series = series or _Series(clocks, due)
+                self._sample(heartbeat, series)
+                due = series.due
+                if not series.announced and series.latest.at - clocks.at - HEARTBEAT_MS >= self._threshold_ms:
+                    series.announced = news = True
+            if series:
+                by_loop[heartbeat.id] = series
+            if due < next_due:
+                next_due = due
+        self._series = by_loop
+        return next_due, news
+
+    def end_series(self, heartbeat: Heartbeat, before: Clocks, clocks: Clocks) -> None:
+        """On the loop's thread, as a late beat fires. It may have won the GIL ahead of the watchdog."""
+        series = self._series.get(heartbeat.id)
+        if series is None or series.clocks is not before:
+            series = _Series(before, before.at + self.late_gap_ms)
+        self._put(self._facts(heartbeat, series, clocks, has_cpu=True) | {"final": True})
+        if clocks.at - before.at - HEARTBEAT_MS >= self._threshold_ms:
+            self.on_stall(heartbeat, before.at, clocks.at)
+
+    def _sample(self, heartbeat: Heartbeat, series: _Series) -> None:
+        began_s = time.thread_time()
+        frames = list(outwards(current_frames().get(heartbeat.ident), until=heartbeat.base))
+        if heartbeat.greenlet is not None:
+            # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
+            frames += outwards(heartbeat.greenlet.gr_frame, until=heartbeat.base)
+        stack = describe_stack(frames)
+        task = asyncio.current_task(heartbeat.loop)
+        cpu_s = thread_cpu_s(heartbeat.id)
+        clocks = Clocks(now(), cpu_s or 0.0, time.process_time(), self._gc_ms())
+        sample = self._facts(heartbeat, series, clocks, has_cpu=cpu_s is not None)
+        sample["callback"] = series.count_callback(task, frames)
+        if task is not None:
+            sample["task"] = task.get_name()[:MAX_TEXT]
+        if route := current_route(heartbeat):
+            sample["route"] = route
+        if stack != series.stack or clocks.at - series.stack_sent_at >= _REPEAT_STACK_MS:
+            sample["stack"] = series.stack = stack
+            series.stack_sent_at = clocks.at
+        if heartbeat.clocks is series.clocks:  # otherwise the loop moved on meanwhile
+            self._put(sample)
+        period = min(max((clocks.at - series.clocks.at) / 12, _FASTEST_MS), _SLOWEST_MS)
+        series.latest = clocks
+        series.due = clocks.at + max(period, (time.thread_time() - began_s) * 1000 / _COST_SHARE)
+
+    def _facts(self, heartbeat: Heartbeat, series: _Series, clocks: Clocks, has_cpu: bool) -> Message:
+        start, latest = series.clocks, series.latest
+        facts: Message = {
+            "type": "sample",
+            "loop": heartbeat.id,
+            "since": round(start.at, 2),
+            "at": round(clocks.at, 2),
+            "late": round(max(clocks.at - series.due, 0), 2),
+            "gc": round(max(clocks.gc_ms - start.gc_ms, 0), 2),
+        }
+        if has_cpu:
+            cpu_s = max(clocks.cpu_s - start.cpu_s, 0)
+            facts["cpu"] = round(cpu_s * 1000, 2)
+            facts["others_cpu"] = round(max(clocks.process_cpu_s - start.process_cpu_s - cpu_s, 0) * 1000, 2)
+            others_ms = (clocks.process_cpu_s - latest.process_cpu_s - (clocks.cpu_s - latest.cpu_s)) * 1000
+            if others_ms >= max((clocks.at - latest.at) / 3, 2):
+                facts["holder"] = self.busiest.describe(besides=heartbeat.ident, at_least_ms=others_ms / 20)
+        return facts

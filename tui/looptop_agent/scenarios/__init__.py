@@ -1,0 +1,1 @@
+"""Runs scenarios in the process, where it was started with them."""

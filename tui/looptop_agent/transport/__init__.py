@@ -1,0 +1,1 @@
+"""The protocol, the sockets, the history and the readers."""
