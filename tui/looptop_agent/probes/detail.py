@@ -10,7 +10,7 @@ from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 
 # The module of each, by its feature's name. None is imported until it is asked for.
-FEATURES: dict[str, str] = {}
+FEATURES = {"profile": "profile", "routes": "routes", "waits": "waits"}
 
 
 class Probe(Protocol):
