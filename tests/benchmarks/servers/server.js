@@ -13,6 +13,7 @@ function answer(_request, response) {
 const apps = {
   http: () => answer,
   express: () => require("express")().get("/", (_request, response) => response.json({ order: JSON.parse(ORDER) })),
+  fastify: () => require("fastify")().get("/", async () => ({ order: JSON.parse(ORDER) })),
   callbacks: () => async (request, response) => {
     for (let turn = 0; turn < TURNS; turn++) await new Promise(setImmediate);
     answer(request, response);
@@ -27,6 +28,9 @@ const peers = {
 
 const [app, peer] = process.argv.slice(2);
 if (peer) globalThis.keptAlive = peers[peer]();
-const server = http.createServer(apps[app]());
-server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+const made = apps[app]();
+const server = made.server ?? http.createServer(made);
+const listen = () => server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+if (made.ready) made.ready(listen);
+else listen();
 process.stdin.on("end", () => process.exit()).resume();
