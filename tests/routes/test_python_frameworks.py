@@ -1,0 +1,77 @@
+"""Every Python server and framework, with the real package."""
+
+import importlib.util
+import json
+
+import pytest
+
+from tests.support.processes import wait_until
+from tests.support.python_web import SECRET, ask, latencies, until_blocked, until_counted
+
+pytestmark = pytest.mark.slow
+pytest_plugins = ["tests.support.python_web"]
+
+CASES = [
+    pytest.param("fastapi", "uvicorn", "/shop/orders/{id}", marks=pytest.mark.quick),
+    ("fastapi", "httptools", "/shop/orders/{id}"),
+    ("fastapi", "granian", "/shop/orders/{id}"),
+    ("starlette", "hypercorn", "/{shop}/orders/{id}"),
+    ("django", "daphne", "/shop/orders/<str:id>"),
+    ("litestar", "uvicorn", "/shop/orders/{id}"),
+    ("quart", "hypercorn", "/shop/orders/<id>"),
+    ("aiohttp", "own", "/shop/orders/{id}"),
+    ("sanic", "own", "/shop/orders/<id>"),
+    ("sanic", "uvicorn", "/shop/orders/<id>"),
+    ("tornado", "own", r"/shop/orders/(\w+)"),
+]
+TRACED = [CASES[1], *(case for case in CASES[2:] if case[0] in ("django", "aiohttp", "tornado"))]
+PATHS = [f"/ping?key={SECRET}", f"/missing/{SECRET}", "/fail"]
+
+
+def check_routes(service, reader, connection, server, template):
+    """Gives the answers."""
+    answers = [ask(connection, path) for path in PATHS]
+    route = f"GET {template}"
+    blocker = service.begin(f"/shop/orders/{SECRET}")
+    sample = until_blocked(reader)
+    service.begin("/ping").recv(1)
+    blocker.recv(1)
+    assert sample["route"] == route
+    delayed = reader.until("delayed", lambda message: message["since"] == sample["since"])
+    assert dict(delayed["routes"]).get(route) == 1
+    assert until_counted(reader, 5) == {route: 1, "GET /ping": 2, "GET (no route)": 1, "GET /fail": 1}
+    assert latencies(reader, route)[0] >= 300
+    if server != "granian":  # which hides its sockets
+        assert dict(delayed["routes"]).get("GET /ping") == 1
+        assert latencies(reader, "GET /ping")[-1] > 20
+    assert SECRET not in json.dumps(reader.seen)
+    return answers
+
+
+@pytest.mark.parametrize(("app", "server", "template"), CASES)
+def test_routes_are_named_after_an_attach_and_under_run_and_answers_stay_the_same(serve, app, server, template):
+    service = serve(app, server)
+    connection = service.connect()
+    bare = [ask(connection, path) for path in PATHS]
+    assert [answer[0] for answer in bare] == [200, 404, 500]
+    ask(connection, "/ping")  # it is open before the agent comes
+    assert check_routes(service, service.read(), connection, server, template) == bare
+
+    service = serve(app, server, run=[])
+    assert check_routes(service, service.read("auto"), service.connect(), server, template) == bare
+
+
+@pytest.mark.parametrize(("app", "server", "template"), TRACED)
+def test_opentelemetry_makes_the_same_spans_beside_it(serve, app, server, template):
+    if not importlib.util.find_spec("opentelemetry.sdk"):
+        pytest.skip("OpenTelemetry is not installed: it is in the frameworks extra")
+    service = serve(app, server, TRACED="1")
+
+    def spans(at_least):
+        names = [name for name in service.control("spans")["spans"] if "control" not in name.lower()]
+        return len(names) >= at_least and names
+
+    bare = [ask(service.connect(), path) for path in PATHS]
+    bare_spans = wait_until(lambda: spans(len(PATHS)))
+    assert check_routes(service, service.read(), service.connect(), server, template) == bare
+    assert sorted(spans(len(PATHS))[len(PATHS) : 2 * len(PATHS)]) == sorted(bare_spans)

@@ -1,0 +1,172 @@
+"""Whose work a stall is, what is counted, and what the agent leaves behind."""
+
+import json
+import string
+import sys
+from itertools import islice, product
+
+import pytest
+from websockets.sync.client import connect
+
+from tests.support.processes import RawReader, wait_until, with_agent_importable, write_program
+from tests.support.python_web import (
+    SECRET,
+    ask,
+    counts,
+    latencies,
+    of_type,
+    route_rows,
+    until_blocked,
+    until_counted,
+)
+
+pytestmark = pytest.mark.slow
+pytest_plugins = ["tests.support.python_web"]
+
+
+def in_flight(message):
+    return {row["route"]: row["in_flight"] for row in message["routes"] if row["in_flight"]}
+
+
+def test_a_stall_has_the_route_of_its_request_until_that_is_answered(serve):
+    service = serve("fastapi", "uvicorn")
+    reader = service.read()
+    service.begin("/hang/1")
+    for path, route in [
+        ("/child", "GET /child"),
+        ("/serialised", "GET /serialised"),
+        ("/background", None),
+        ("/detached", None),
+    ]:
+        service.begin(path)
+        sample = until_blocked(reader)
+        assert sample.get("route") == route, path
+        delayed = reader.until("delayed", lambda message, sample=sample: message["since"] == sample["since"])
+        assert dict(delayed["routes"])["GET /hang/{id}"] == 1
+    until_counted(reader, 4)
+    assert latencies(reader, "GET /background")[0] < 300
+
+
+@pytest.mark.parametrize(("app", "server"), [("fastapi", "uvicorn"), ("aiohttp", "own")])
+def test_a_websocket_is_no_request_and_a_stream_stays_in_flight(serve, app, server):
+    service = serve(app, server)
+    reader = service.read()
+    with connect(f"ws://127.0.0.1:{service.port}/socket", proxy=None) as websocket:
+        websocket.send("hello")
+        assert websocket.recv() == "hello"
+        service.begin("/stream").recv(1)
+        reader.until("routes", lambda message: in_flight(message) == {"GET /stream": 1})
+    ask(service.connect(), "/ping")
+    assert until_counted(reader, 1) == {"GET /ping": 1}
+    assert not any("socket" in row["route"] for row in route_rows(reader))
+
+
+@pytest.mark.parametrize(("app", "server"), [("starlette", "uvicorn"), ("aiohttp", "own")])
+def test_a_request_whose_client_left_is_counted_without_a_latency(serve, app, server):
+    service = serve(app, server)
+    reader = service.read()
+    service.begin("/shop/orders/1").close()
+    (route,) = until_counted(reader, 1)
+    assert route.endswith("/orders/{id}")
+    assert latencies(reader, route) == []
+
+
+def test_with_no_router_only_a_short_word_is_kept_and_routes_are_bounded(serve):
+    service = serve("asgi", "uvicorn")
+    reader, connection = service.read(), service.connect()
+    service.begin(f"/shop/{SECRET}")
+    assert until_blocked(reader)["route"] == "GET /shop/*"
+    for path in ["/", f"/{SECRET}/x", "/Alice", "/%3Cb%3E", "/" + "a" * 60_000, f"/reset?key={SECRET}"]:
+        ask(connection, path)
+    ask(connection, "/reset/x", method=SECRET.upper())
+    assert until_counted(reader, 8) == {"GET /shop/*": 1, "GET /*": 5, "GET /reset/*": 1, "OTHER /reset/*": 1}
+    for letters in islice(product(string.ascii_lowercase, repeat=2), 400):
+        ask(connection, "/" + "".join(letters))
+    assert until_counted(reader, 408).total() == 408
+    assert len({row["route"] for row in route_rows(reader)} - {"(other)"}) == 200
+    assert counts(reader)["(other)"] > 200
+    assert SECRET not in json.dumps(reader.seen).lower()
+
+
+# It calls uvicorn's request cycle itself, so that the rate does not depend on a client.
+DIRECT = """
+    import looptop_agent
+    from starlette.routing import Route, Router
+    from starlette.responses import Response
+    from uvicorn.protocols.http.h11_impl import RequestResponseCycle as Cycle
+    async def nothing(*_): pass
+    async def ping(request): return Response()
+    app = Router([Route("/a", ping), Route("/b", ping)])
+    async def request(path):
+        cycle = Cycle.__new__(Cycle)
+        cycle.scope = {"type": "http", "method": "GET", "path": path, "headers": []}
+        cycle.send = cycle.receive = nothing
+        cycle.response_started = cycle.response_complete = True
+        await cycle.run_asgi(app)
+    def patched():
+        return [hasattr(method, "__wrapped__") for method in (Cycle.run_asgi, Route.handle)]
+    async def main():
+        looptop_agent.start()
+        while order := await asyncio.to_thread(sys.stdin.readline):
+            if order == "patched\\n":
+                print(patched(), flush=True)
+                continue
+            end, sent = time.monotonic() + float(order), 0
+            while time.monotonic() < end:
+                await asyncio.gather(*(request(path) for path in ["/a", "/b"] * 10))
+                sent += 20
+                await asyncio.sleep(0.001)
+            print(sent, flush=True)
+    run(main())
+"""
+
+
+@pytest.fixture
+def direct(spawn, tmp_path, socket_folder):
+    def start(before=""):
+        program = write_program(tmp_path, DIRECT.replace("    async def main", f"    {before}\n    async def main"))
+        process = spawn([sys.executable, program], env=with_agent_importable())
+
+        def order(what):
+            print(what, file=process.stdin, flush=True)
+            return process.stdout.readline().strip()
+
+        return process, order, RawReader(socket_folder / f"{process.pid}.sock")
+
+    return start
+
+
+@pytest.mark.parametrize("level", ["auto", "full"])
+def test_counts_are_exact_in_full_and_estimated_in_auto_at_a_high_rate(direct, level):
+    process, order, reader = direct()
+    with reader:
+        reader.send(type="threshold", ms=5000)  # after a stall, every request is followed
+        reader.send(type="detail", level=level)
+        wait_until(lambda: order("patched") == "[True, True]")
+        sent = int(order(3))
+        process.stdin.close()
+        list(reader)
+    estimated = [message for message in of_type(reader, "routes") if message.get("estimated")]
+    if level == "full":
+        assert not estimated
+        assert counts(reader) == {"GET /a": sent // 2, "GET /b": sent // 2}
+    else:
+        assert any(message["followed"] < 0.5 for message in estimated)
+        assert counts(reader) == pytest.approx({"GET /a": sent / 2, "GET /b": sent / 2}, rel=0.25)
+
+
+def test_nothing_is_patched_until_detail_is_asked_for_or_after_the_reader_has_left(direct):
+    _, order, reader = direct()
+    with reader:
+        assert order("patched") == "[False, False]"
+        reader.send(type="detail", level="auto")
+        wait_until(lambda: order("patched") == "[True, True]")
+    wait_until(lambda: order("patched") == "[False, False]")
+
+
+def test_a_router_whose_insides_have_changed_gives_the_plain_form(direct):
+    _, order, reader = direct("import starlette.routing; del starlette.routing.Mount")
+    with reader:
+        reader.send(type="detail", level="full")
+        wait_until(lambda: order("patched") == "[True, False]")
+        assert until_counted(reader, int(order(0.01))).keys() == {"GET /a/*", "GET /b/*"}

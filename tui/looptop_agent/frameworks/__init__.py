@@ -1,0 +1,76 @@
+"""One file for each server or router. None imports its framework: it is given the module that the app imported.
+
+`patch(patches, module)` makes a server begin a Request for each of its own, or a router name the current one.
+`adopt(module, objects, request)` does the same from what a waiting task refers to, for a request that nobody
+followed. It gives the request, or None if there is none so far.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+
+from looptop_agent.frameworks.request import Request
+from looptop_agent.patches import Patches
+
+# Our file for each of their modules. Servers come before routers, which name the servers' requests.
+FILES = {
+    "uvicorn.protocols.http.h11_impl": "uvicorn",
+    "uvicorn.protocols.http.httptools_impl": "uvicorn",
+    "uvicorn.protocols.http.zttp_impl": "uvicorn",
+    "uvicorn.protocols.http.zttp_h2_impl": "uvicorn",
+    "uvicorn.protocols.websockets.websockets_impl": "uvicorn",
+    "uvicorn.protocols.websockets.websockets_sansio_impl": "uvicorn",
+    "uvicorn.protocols.websockets.wsproto_impl": "uvicorn",
+    "hypercorn.app_wrappers": "hypercorn",
+    "daphne.server": "daphne",
+    "granian._futures": "granian",
+    "aiohttp.web_protocol": "aiohttp",
+    "tornado.web": "tornado",
+    "sanic.app": "sanic",
+    "starlette.routing": "starlette",
+    "fastapi.routing": "fastapi",
+    "django.core.handlers.base": "django",
+    "litestar._asgi.asgi_router": "litestar",
+    "flask.ctx": "flask",
+    "quart.ctx": "quart",
+}
+
+
+def _imported() -> Iterator[tuple[str, ModuleType]]:
+    for name in FILES:
+        module = sys.modules.get(name)
+        if type(module) is ModuleType and not getattr(module.__spec__, "_initializing", False):
+            yield name, module
+
+
+def _file_for(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{FILES[name]}")
+
+
+class Frameworks:
+    def __init__(self) -> None:
+        self._patched: dict[str, Patches] = {}
+
+    def patch_imported(self) -> None:
+        for name, module in _imported():
+            patches = Patches()
+            if self._patched.setdefault(name, patches) is patches:  # in one step, since any thread may call
+                try:
+                    _file_for(name).patch(patches, module)
+                except Exception:  # its insides have changed
+                    patches.undo()
+
+    def undo(self) -> None:
+        while self._patched:
+            self._patched.popitem()[1].undo()
+
+
+def adopt(objects: list[object]) -> Request | None:
+    """The request that a task serves, given what its coroutines refer to, outermost first."""
+    request = None
+    for name, module in _imported():
+        with suppress(Exception):
+            request = _file_for(name).adopt(module, objects, request)
+    return request

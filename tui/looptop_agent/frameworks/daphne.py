@@ -1,0 +1,49 @@
+"""daphne's server keeps the app in an attribute, which is swapped for the moment in which a request's task is made."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from looptop_agent.frameworks.asgi import asgi_request
+from looptop_agent.frameworks.request import Request, following, instances
+from looptop_agent.patches import Patches
+
+
+def patch(patches: Patches, module: ModuleType) -> None:
+    patches.wrap(module.Server, "create_application", _follow_requests)
+
+
+def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+    for protocol in instances(objects, sys.modules["daphne.http_protocol"].WebRequest):
+        scope = next(each for each in objects if type(each) is dict and "asgi" in each)
+        if not protocol.finished and (found := asgi_request(scope, 1, _socket, protocol)):
+            found.begun = protocol._response_started
+            return found
+    return request
+
+
+def _socket(protocol: Any) -> Any:
+    return protocol.transport.socket
+
+
+def _follow_requests(create_application: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        weight = next(following.weights)
+        if not weight or len(args) < 2 or not hasattr(args[0], "application"):
+            return create_application(*args, **kwargs)
+        server, protocol = args[:2]
+        app = server.application
+
+        def followed_app(scope: Any, receive: Any, send: Any) -> Any:
+            if request := asgi_request(scope, weight, _socket, protocol):
+                return request.follow(app, scope=scope, receive=receive, send=request.watch(send))
+            return app(scope=scope, receive=receive, send=send)
+
+        server.application = followed_app
+        try:
+            return create_application(*args, **kwargs)
+        finally:
+            server.application = app
+
+    return wrapper

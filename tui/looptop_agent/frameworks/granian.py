@@ -1,0 +1,64 @@
+"""granian's Rust side holds the app in closures, so a request is first seen as the loop makes its task.
+
+Its socket cannot be reached, so the time that a request waited for the loop is unknown.
+"""
+
+from collections.abc import Callable
+from types import CoroutineType, ModuleType
+from typing import Any
+
+from looptop_agent.frameworks.asgi import AsgiRequest, asgi_request
+from looptop_agent.frameworks.request import Request, following
+from looptop_agent.loops.classes import loop_classes
+from looptop_agent.patches import Patches
+
+
+class _Protocol:
+    """granian's own, but for `send`."""
+
+    def __init__(self, protocol: Any, request: AsgiRequest) -> None:
+        self._protocol = protocol
+        self.send = request.watch(protocol.send)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._protocol, name)
+
+
+def patch(patches: Patches, module: ModuleType) -> None:
+    watcher_for = module._future_watcher_wrapper
+    request_code = watcher_for(None).__code__
+
+    def remade(coroutine: Any, weight: int) -> Any:
+        """The same coroutine, which has not started, around a followed app."""
+        arguments = coroutine.cr_frame.f_locals
+        app, watcher = arguments["inner"], arguments["watcher"]
+
+        def followed_app(scope: Any, protocol: Any) -> Any:
+            request = asgi_request(scope, weight, lambda _: None, None)
+            return request.follow(app, scope, _Protocol(protocol, request)) if request else app(scope, protocol)
+
+        replacement = watcher_for(followed_app)(watcher)
+        coroutine.close()
+        return replacement
+
+    def follow_requests(create_task: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:
+            if type(coro) is CoroutineType and coro.cr_code is request_code and (weight := next(following.weights)):
+                try:  # noqa: SIM105 - suppress costs several times as much
+                    coro = remade(coro, weight)
+                except Exception:
+                    pass
+            return create_task(loop, coro, *args, **kwargs)
+
+        return wrapper
+
+    for kind in loop_classes():
+        patches.wrap(kind, "create_task", follow_requests)
+
+
+def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+    if request or not any(type(each).__name__ == "ASGIHTTPProtocol" for each in objects):
+        return request
+    found = AsgiRequest(next(each for each in objects if type(each) is dict and "asgi" in each))
+    found.begun = True  # unknown, and a stream must not be taken for a request that is stuck
+    return found

@@ -1,0 +1,33 @@
+"""Replaces attributes of other people's classes, and puts them back."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+_INHERITED = object()
+
+
+class Patches:
+    """A replacement must do nothing once it is no longer wanted: if another tool has wrapped it, it stays."""
+
+    def __init__(self) -> None:
+        self._made: list[tuple[type, str, object, object]] = []
+
+    def replace(self, owner: type, name: str, replacement: object) -> None:
+        before = vars(owner).get(name, _INHERITED)
+        setattr(owner, name, replacement)
+        self._made.append((owner, name, before, replacement))
+
+    def wrap(self, owner: type, name: str, wrapper_for: Callable[[Any], Callable[..., Any]]) -> None:
+        original = getattr(owner, name)
+        self.replace(owner, name, wraps(original)(wrapper_for(original)))
+
+    def undo(self) -> None:
+        while self._made:
+            owner, name, before, replacement = self._made.pop()
+            if vars(owner).get(name) is not replacement:
+                continue
+            if before is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, before)
