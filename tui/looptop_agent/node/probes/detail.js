@@ -13,17 +13,19 @@ const { Cell } = require("../transport/mailbox");
  */
 
 /** @type {Record<string, string>} the module of each, by its feature's name; none is loaded until it is asked for */
-const MODULES = {};
+const MODULES = { routes: "./routes", waits: "./waits" };
 
 class DetailProbes {
   #mailbox;
   #bits = 0;
+  #stuckMs = 0;
   /** @type {Probe[]} */
   #probes = [];
 
   /** @param {import("../transport/mailbox").Mailbox} mailbox */
   constructor(mailbox) {
     this.#mailbox = mailbox;
+    this.#follow(); // before the app's first line, so that no request or timer is missed
   }
 
   /**
@@ -31,9 +33,8 @@ class DetailProbes {
    * @param {number} at
    */
   onBeat(since, at) {
-    const { cells } = this.#mailbox;
-    if (cells[Cell.DETAIL] !== this.#bits) this.#configure(cells[Cell.DETAIL], cells[Cell.STUCK_MS]);
-    const stalled = at - since >= cells[Cell.STALL_GAP_MS];
+    this.#follow();
+    const stalled = at - since >= this.#mailbox.cells[Cell.STALL_GAP_MS];
     for (const probe of this.#probes) {
       try {
         probe.onBeat(since, at, stalled);
@@ -47,12 +48,14 @@ class DetailProbes {
     for (const probe of this.#probes.splice(0)) quietly(() => probe.stop());
   }
 
-  /**
-   * @param {number} bits
-   * @param {number} stuckMs
-   */
-  #configure(bits, stuckMs) {
+  /** Does what the readers now ask for. */
+  #follow() {
+    const { cells } = this.#mailbox;
+    const bits = cells[Cell.DETAIL];
+    const stuckMs = cells[Cell.STUCK_MS];
+    if (bits === this.#bits && stuckMs === this.#stuckMs) return;
     this.#bits = bits;
+    this.#stuckMs = stuckMs;
     const detail = unpack(bits, stuckMs);
     if (detail.level === "off") return this.stop();
     for (const file of this.#probes.length ? [] : Object.values(MODULES)) {

@@ -70,4 +70,4 @@ function describe(site, file) {
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
 
-module.exports = { captureStack };
+module.exports = { AGENT_ROOT, callSites, captureStack, describe };

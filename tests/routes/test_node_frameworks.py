@@ -1,0 +1,208 @@
+"""Each Node.js framework, as the real package."""
+
+import subprocess
+
+import pytest
+
+from tests.support.node import node
+from tests.support.node_service import service
+
+__all__ = ["node", "service"]
+pytestmark = pytest.mark.slow
+
+ORDER = """
+async function order() {
+  await sleep(20);
+  spin(300); // blame
+  return { ok: true };
+}
+function fail() { throw Object.assign(new Error("no"), { stack: "no" }); }
+"""
+PLAIN = """
+async function answer(request, response) {
+  if (request.url.startsWith("/shops")) await order();
+  response.end("{}");
+}
+"""
+EXPRESS = """
+const express = require(PACKAGE);
+const orders = express.Router();
+orders.get("/orders/:id", async (_, response) => response.json(await order()));
+orders.get("/fail", fail);
+serve(express().use("/shops/:shop", orders).get("/ping", (_, response) => response.json({})));
+"""
+APPS = {
+    "http": PLAIN + "serve(answer);",
+    "https": PLAIN
+    + """
+const read = (name) => require("node:fs").readFileSync(`${__dirname}/${name}.pem`);
+serve(require("node:https").createServer({ key: read("key"), cert: read("cert") }, answer));
+""",
+    "express4": EXPRESS.replace("PACKAGE", '"express4"'),
+    "express5": EXPRESS.replace("PACKAGE", '"express"'),
+    "fastify": """
+const app = require("fastify")();
+app.register(async (shop) => shop.get("/orders/:id", order).get("/fail", fail), { prefix: "/shops/:shop" });
+app.get("/ping", async () => ({}));
+app.ready(() => serve(app.server));
+""",
+    "koa": """
+const [Koa, { Router }] = [require("koa"), require("@koa/router")];
+const orders = new Router().use((_, next) => next());
+orders.get("/orders/:id", async (context) => { context.body = await order(); }).get("/fail", fail);
+const router = new Router().use("/shops/:shop", orders.routes()).get("/ping", (context) => { context.body = {}; });
+serve(new Koa().use(router.routes()).callback());
+""",
+    "nest": """
+require("reflect-metadata");
+const { Controller, Get, Module } = require("@nestjs/common");
+function controller(prefix, routes) {
+  class Routes {}
+  for (const [path, handler] of Object.entries(routes)) {
+    Routes.prototype[path] = handler;
+    Get(path)(Routes.prototype, path, { value: handler });
+  }
+  Controller(prefix)(Routes);
+  return Routes;
+}
+class App {}
+Module({ controllers: [controller("shops/:shop", { "orders/:id": order, fail }), controller("", { ping() {} })] })(App);
+require("@nestjs/core").NestFactory.create(App, { logger: false }).then(async (app) => {
+  serve((await app.init()).getHttpServer());
+});
+""",
+}
+OPEN_TELEMETRY = """
+const { NodeTracerProvider, SimpleSpanProcessor } = require("@opentelemetry/sdk-trace-node");
+const exporter = {
+  export(spans, done) {
+    for (const { name, parentSpanContext } of spans) console.log(name, Boolean(parentSpanContext));
+    done({ code: 0 });
+  },
+};
+new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+new (require("@opentelemetry/instrumentation-http").HttpInstrumentation)();
+new (require("@opentelemetry/instrumentation-express").ExpressInstrumentation)();
+require("node:http");
+"""
+PATHS = ["/shops/hunter2/orders/7", "/ping?key=hunter2", "/shops/hunter2/fail", "/hunter2"]
+TEMPLATES = ["GET /shops/:shop/orders/:id", "GET /ping", "GET /shops/:shop/fail", "GET (no route)"]
+
+
+def start(service, folder, app, how, before=""):
+    if app == "https" and not (folder / "cert.pem").exists():
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key.pem"]
+        names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+        make = ["openssl", "req", "-x509", *key, *names, "-out", "cert.pem"]
+        subprocess.run(make, cwd=folder, check=True, capture_output=True)
+    started = service(before + ORDER + APPS[app], how)
+    started.secure = app == "https"
+    return started
+
+
+def assert_routes(server, app):
+    plain = app.startswith("http")
+    assert server.routes_at("blame") == {"GET /shops/*" if plain else TEMPLATES[0]}
+    counts = {"GET /shops/*": 2, "GET /ping/*": 1, "GET /*": 1} if plain else dict.fromkeys(TEMPLATES, 1)
+    assert server.counts() == counts
+    assert not any(b"hunter2" in line for line in server.lines)
+
+
+@pytest.mark.parametrize("app", APPS)
+def test_a_stall_after_an_await_has_its_route_and_the_responses_are_the_same(service, tmp_path, app):
+    bare, watched = (start(service, tmp_path, app, how) for how in ("bare", "run"))
+    assert [watched.get(path) for path in PATHS] == [bare.get(path) for path in PATHS]
+    watched.finish()
+    assert_routes(watched, app)
+
+
+@pytest.mark.parametrize("app", ["http", "express4", "express5", "fastify", "koa", "nest"])
+def test_after_an_attach_on_a_connection_that_was_already_open(service, tmp_path, app):
+    keep_open = 'require("node:diagnostics_channel").subscribe("http.server.request.start", keepOpen);\n'
+    keep_open += "function keepOpen({ server }) { server.keepAliveTimeout = 60_000; }\n"
+    server = start(service, tmp_path, app, "attach", keep_open)
+    client = server.send("/ping")
+    client.getresponse().read()
+    server.attach()
+    for path in PATHS:
+        client.request("GET", path)
+        client.getresponse().read()
+    server.finish()
+    assert_routes(server, app)
+
+
+@pytest.mark.parametrize("app", ["express5", "fastify", "koa"])
+def test_beside_open_telemetry_the_responses_and_the_spans_are_the_same(service, tmp_path, app):
+    seen = []
+    for how in ("bare", "run"):
+        server = start(service, tmp_path, app, how, OPEN_TELEMETRY)
+        responses = [server.get(path) for path in PATHS]
+        spans = []
+        while sum(span.endswith(" false\n") for span in spans) < len(PATHS):
+            spans.append(server.process.stdout.readline())
+        server.finish()
+        seen.append((responses, sorted(spans + server.process.stdout.readlines())))
+    assert seen[0] == seen[1]
+    assert_routes(server, app)
+
+
+@pytest.mark.parametrize("package", ["express4", "express", "express before 5.3"])
+def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, package):
+    server = service(f"""
+        const express = require("{package.split()[0]}");
+        const end = (_, response) => response.end();
+        const shared = express.Router().get("/", end).get(["/a/:id", "/b/:id"], end);
+        const admin = express().get("/users/:id", end).get("/fail/:id", (_, __, next) => next(new Error()));
+        const app = express().set("env", "test").use("/v1", shared).use("/v2/:team", shared).use("/admin/:org", admin);
+        const deep = express.Router().use("/two/:b", express.Router().get("/<b>/:c", end));
+        app.use("/one/:a", deep).use(/^\\/user\\w+/, express.Router().get("/home", end)).use("/graphql", end);
+        if ({int("before" in package)}) {{
+          // As they are in those versions: with nothing but a function that matches.
+          for (const layer of [...app.router.stack, ...deep.stack]) delete layer.rawPath;
+        }}
+        serve(app);
+    """)
+    expected = {
+        "/v1": "GET /v1",
+        "/v1/b/hunter2": "GET /v1/b/:id",
+        "/v2/v2/a/hunter2": "GET /v2/:team/a/:id",
+        "/admin/hunter2/users/hunter2": "GET /admin/:org/users/:id",
+        "/admin/hunter2/fail/hunter2": "GET /*/fail/:id",
+        "/one/hunter2/two/two/<b>/hunter2": "GET /one/:a/two/:b/<b>/:c",
+        "/userhunter2/home": "GET /*/home",
+        "/graphql/hunter2": "GET /graphql/*",
+    }
+    for path in expected:
+        server.get(path)
+    server.finish()
+    assert server.counts() == dict.fromkeys(expected.values(), 1)
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        'serve(require("express")().use((_, __, next) => next(check())).post("/orders/:id", (_, res) => res.end()));',
+        """const app = require("fastify")().addHook("onRequest", async () => check()).post("/orders/:id", () => "");
+        app.ready(() => serve(app.server));""",
+    ],
+    ids=["express", "fastify"],
+)
+def test_a_stall_in_middleware_has_the_route_that_the_request_is_on_its_way_to(service, app):
+    server = service("function check() {\n  spin(300); // blame\n}\n" + app)
+    server.until("waits")
+    server.get("/orders/7", "POST")
+    server.finish()
+    assert server.routes_at("blame") == {"POST /orders/:id"}
+
+
+def test_a_router_whose_insides_have_changed_gives_the_first_segment(service):
+    server = service("""
+        serve((request, response) => {
+          request.app = { handle() {}, get router() { throw new Error("changed"); } };
+          request.route = {};
+          response.end("fine");
+        });
+    """)
+    assert server.get("/orders/7")[2] == b"fine"
+    server.finish()
+    assert server.counts() == {"GET /orders/*": 1}

@@ -1,0 +1,169 @@
+"""How the Node.js agent follows requests, whatever the router."""
+
+import itertools
+import signal
+import socket
+import string
+
+import pytest
+
+from tests.support.node import node
+from tests.support.node_service import service
+from tests.support.processes import wait_until
+
+__all__ = ["node", "service"]
+pytestmark = pytest.mark.slow
+
+APP = """
+const fs = require("node:fs");
+const held = [];
+function block() {
+  spin(300); // blame
+}
+const routes = {
+  hold: (_, response) => held.push(response),
+  slow: (_, response) => setTimeout(() => response.end(), 300),
+  block: (_, response) => response.end(block()),
+  upload: (request, response) => request.resume().on("end", () => response.end(block())),
+  after(_, response) {
+    response.end();
+    setTimeout(() => console.log(block()), 100);
+  },
+  gate(_, response) {
+    fs.writeSync(1, "blocked\\n");
+    spin(100);
+    while (!fs.existsSync(`${__filename}.go`));
+    response.end();
+  },
+};
+const server = require("node:http").createServer({ maxHeaderSize: 100_000 }, (request, response) =>
+  (routes[request.url.split("/")[1]] ?? (() => response.end()))(request, response));
+server.on("upgrade", (_, socket) => socket.write("HTTP/1.1 101 Switching Protocols\\r\\n\\r\\n"));
+process.on("SIGUSR2", () => console.log(block()));
+serve(server);
+"""
+
+
+def in_flight(route, count):
+    return lambda message: any((each.route, each.in_flight) == (route, count) for each in message.routes)
+
+
+def flood(server, count, path="/ping"):
+    """Pipelined, which is far quicker than 1,000 a second on any machine."""
+    with socket.create_connection(("127.0.0.1", server.port)) as client, client.makefile("rb") as lines:
+        for _ in range(count // 100):
+            client.sendall(f"GET {path} HTTP/1.1\r\nHost: test\r\n\r\n".encode() * 100)
+            answers = (line for line in lines if line.startswith(b"HTTP/"))
+            assert len(list(itertools.islice(answers, 100))) == 100
+
+
+@pytest.mark.quick
+def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
+    server = service(APP)
+    server.get("/earlier")
+    server.send("/hold")
+    server.until("routes", in_flight("GET /hold/*", 1))
+    gate = server.send("/gate")
+    assert server.process.stdout.readline() == "blocked\n"
+    waiting = [server.send("/ping") for _ in range(3)]
+    server.script.with_suffix(".js.go").touch()
+    for client in [gate, *waiting]:
+        client.getresponse().read()
+    delayed = server.until("delayed", lambda message: any(each.route == "GET /gate/*" for each in message.routes))
+    counts = {each.route: each.requests for each in delayed.routes}
+    assert 1 <= counts.pop("GET /ping/*") <= 3  # on a busy machine, it may stop looking before it has read them all
+    assert counts == {"GET /gate/*": 1, "GET /hold/*": 1}
+    assert (delayed.since, delayed.at) in {(sample.since, sample.at) for sample in server.said("sample")}
+
+
+def test_work_outside_a_request_has_no_route_whatever_is_in_flight(service):
+    server = service(APP)
+    server.send("/hold")
+    server.until("routes", in_flight("GET /hold/*", 1))
+    server.get("/after")
+    server.process.stdout.readline()
+    server.process.send_signal(signal.SIGUSR2)
+    server.process.stdout.readline()
+    server.finish()
+    assert server.routes_at("blame") == {None}
+
+
+def test_a_body_that_comes_later_keeps_its_route(service):
+    server = service(APP)
+    client = server.send("/upload", "POST", headers={"Content-Length": "2"})
+    server.until("routes", in_flight("POST /upload/*", 1))
+    client.send(b"{}")
+    client.getresponse().read()
+    server.finish()
+    assert server.routes_at("blame") == {"POST /upload/*"}
+
+
+def test_a_client_that_hangs_up_is_counted_but_has_no_latency(service):
+    server = service(APP)
+    client = server.send("/hold")
+    server.until("routes", in_flight("GET /hold/*", 1))
+    client.close()
+    server.until("routes", in_flight("GET /hold/*", 0))
+    server.get("/slow")
+    server.finish()
+    latencies = [
+        (each.route, *pair) for said in server.said("routes") for each in said.routes for pair in each.latencies
+    ]
+    ((route, ms, count),) = latencies
+    assert (route, count) == ("GET /slow/*", 1)
+    assert ms >= 290
+    assert ms == float(f"{ms:.2g}")
+    assert server.counts() == {"GET /hold/*": 1, "GET /slow/*": 1}
+
+
+def test_odd_requests_leave_the_routes_few_and_plain(service):
+    server = service(APP)
+    for path in ["/" + "a" * 65_000, "/Hunter2", "/hunter2/x", "/", "http://hunter2/x", "/a?hunter2"]:
+        server.get(path)
+    server.get("/a", "PROPFIND")
+    assert server.send("/live", headers={"Connection": "Upgrade", "Upgrade": "websocket"}).getresponse().status == 101
+    for letters in itertools.islice(itertools.product(string.ascii_lowercase, repeat=2), 300):
+        server.get("/" + "".join(letters))
+    server.finish()
+    counts = server.counts()
+    assert [counts[route] for route in ("GET /*", "GET /a/*", "OTHER /a/*", "(other)")] == [5, 1, 1, 103]
+    assert len(counts) == 201
+    assert not any(b"unter2" in line for line in server.lines)
+
+
+def test_a_flood_is_followed_in_spells_and_then_every_request_is_again(service):
+    server = service(APP)
+    flood(server, 30_000)
+    wait_until(lambda: any(message.estimated for message in server.said("routes")))
+    server.next_census()
+    server.next_census()
+    server.get("/block")
+    server.finish()
+    assert 27_000 < server.counts()["GET /ping/*"] < 33_000
+    assert server.counts()["GET /block/*"] == 1
+    assert not server.said("routes")[-1].estimated
+    assert server.routes_at("blame") == {"GET /block/*"}
+
+
+def test_with_full_detail_a_flood_is_counted_exactly(service):
+    server = service(APP, level="full")
+    flood(server, 10_000)
+    server.finish()
+    assert server.counts() == {"GET /ping/*": 10_000}
+    assert not any(message.estimated for message in server.said("routes"))
+
+
+def test_turning_detail_off_leaves_nothing_behind(service):
+    server = service("""
+        const { channel } = require("node:diagnostics_channel");
+        const Router = require("find-my-way");
+        const watched = () => [Router.prototype.find, require("koa").prototype.createContext, setInterval, setTimeout,
+          require("node:net").Socket.prototype.connect, require("node:http").Agent.prototype.addRequest];
+        const traces = () => watched().filter((each) => String(each).includes("observe")).length
+          + channel("http.server.request.start").hasSubscribers + channel("http.server.response.finish").hasSubscribers;
+        watched();
+        serve((_, response) => response.end(String(traces())));
+    """)
+    wait_until(lambda: server.get("/")[2] == b"8")
+    server.ask_for(level="off")
+    wait_until(lambda: server.get("/")[2] == b"0")

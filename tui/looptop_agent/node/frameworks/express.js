@@ -1,0 +1,142 @@
+// Express 4 and 5, and so NestJS. Nothing is patched. `baseUrl` holds real values, so prefixes come from the routers.
+"use strict";
+
+const { mountTemplates } = require("./express_mounts");
+
+const UNKNOWN_PREFIX = "/*";
+const MAX_DEPTH = 8;
+const MAX_PREFIXES = 32;
+const MAX_SEARCHES = 50; // for one route, while a later request may show a prefix that is unknown
+
+/** @type {WeakMap<object, {templates: string[], searchesLeft: number}>} */
+const routes = new WeakMap();
+
+/** @param {any} app Express 4 throws if asked for `router` */
+const layersOf = (app) => (app._router ?? app.router).stack;
+
+/** @param {any} layer */
+const layersIn = (layer) => (layer.handle.set ? layersOf(layer.handle) : layer.handle.stack);
+
+/** @param {string} path */
+const segments = (path) => path.split("/").filter(Boolean);
+
+/** @type {(prefix: string, path: unknown) => string} */
+const join = (prefix, path) =>
+  path === "/" ? prefix : `${prefix.endsWith("/") ? prefix.slice(0, -1) : prefix}${path}`;
+
+/** @param {any} app */
+function prefixesOfApp(app, depth = 0) {
+  if (!app.parent || depth > MAX_DEPTH) return ["/"];
+  /** @type {string[]} */
+  const outer = prefixesOfApp(app.parent, depth + 1);
+  return outer.flatMap((prefix) => [app.mountpath].flat().map((path) => join(prefix, path)));
+}
+
+/**
+ * @param {any[]} layers
+ * @param {object} route
+ * @param {string[]} path the start of a URL that reached it, or the whole
+ * @returns {string[]} the route's prefixes within these layers
+ */
+function search(layers, route, path, depth = 0) {
+  if (layers.some((layer) => layer.route === route)) return ["/"];
+  return layers.flatMap((layer) => {
+    const inside = !layer.route && depth < MAX_DEPTH && layersIn(layer);
+    const inner = inside ? search(inside, route, path, depth + 1) : [];
+    if (!inner.length) return [];
+    const mounts = mountTemplates(layer, path) ?? [UNKNOWN_PREFIX];
+    return mounts.flatMap((mount) => inner.map((prefix) => join(mount, prefix))).slice(0, MAX_PREFIXES);
+  });
+}
+
+/**
+ * How many of the path's segments the template takes: -1 if it does not match, and NaN if that cannot be told.
+ * @param {unknown} template
+ * @param {string[]} path
+ */
+function taken(template, path) {
+  if (typeof template !== "string") return Number.NaN;
+  const parts = segments(template);
+  for (const [index, part] of parts.entries()) {
+    if ([..."*?+({\\"].some((mark) => part.includes(mark)) || part.lastIndexOf(":") > 0) return Number.NaN;
+    if (index >= path.length || (part[0] !== ":" && part.toLowerCase() !== path[index].toLowerCase())) return -1;
+  }
+  return parts.length;
+}
+
+/**
+ * The route that a request is on its way to, while middleware such as a body parser has it.
+ * @param {any[]} layers
+ * @param {string} method in lower case
+ * @param {string[]} path
+ * @returns {string | null | undefined} null: it cannot be told
+ */
+function predict(layers, method, path, depth = 0) {
+  for (const layer of layers) {
+    const { route } = layer;
+    const inside = !route && layersIn(layer);
+    const mayMatch = route ? route.methods[method] || route.methods._all : inside || layer.name === "mounted_app";
+    if (!mayMatch) continue;
+    for (const template of route ? [route.path].flat() : (mountTemplates(layer) ?? [null])) {
+      const count = taken(template, path);
+      if (count < 0 || (route && count < path.length)) continue;
+      if (Number.isNaN(count) || depth > MAX_DEPTH || !(route || inside)) return null;
+      if (route) return template;
+      const inner = predict(inside, method, path.slice(count), depth + 1);
+      if (inner !== undefined) return inner && join(template, inner);
+    }
+  }
+  return undefined;
+}
+
+/**
+ * Every template under which a route can be reached.
+ * @param {import("../probes/routes/request").Request} request
+ * @param {any} app
+ * @param {any} route
+ */
+function templatesOf(request, app, route) {
+  const earlier = routes.get(route);
+  if (earlier && !earlier.searchesLeft) return earlier.templates;
+  const within = search(layersOf(app), route, segments(request.path()));
+  const prefixes = prefixesOfApp(app).flatMap((outer) => within.map((inner) => join(outer, inner)));
+  // An app that is mounted in another is out of reach once it has passed an error on.
+  if (!prefixes.length) prefixes.push(UNKNOWN_PREFIX);
+  const templates = prefixes.flatMap((prefix) => [route.path].flat().map((path) => join(prefix, path)));
+  const incomplete = prefixes.some((prefix) => prefix.includes(UNKNOWN_PREFIX));
+  routes.set(route, { templates, searchesLeft: incomplete ? (earlier?.searchesLeft ?? MAX_SEARCHES) - 1 : 0 });
+  return templates;
+}
+
+/**
+ * @param {import("../probes/routes/request").Request} request
+ * @param {any} app
+ * @param {any} route
+ */
+function nameRoute(request, app, route) {
+  const templates = templatesOf(request, app, route);
+  if (templates.length === 1) return templates[0];
+  const path = segments(request.path());
+  return (
+    templates.find((template) => taken(template, path) === path.length) ??
+    templates.find((template) => Number.isNaN(taken(template, path))) ??
+    join(UNKNOWN_PREFIX, route.path)
+  );
+}
+
+/** @type {import("./index").Framework} */
+module.exports = {
+  template(request) {
+    const { app, route } = request.incoming;
+    if (typeof app?.handle !== "function") return undefined;
+    if (request.expressTemplate !== undefined && request.expressRoute === route) return request.expressTemplate;
+    const template = route
+      ? nameRoute(request, app, route)
+      : app.parent
+        ? null
+        : predict(layersOf(app), request.method.toLowerCase(), segments(request.path()));
+    request.expressTemplate = template ?? null;
+    request.expressRoute = route;
+    return request.expressTemplate;
+  },
+};

@@ -1,0 +1,19 @@
+// Fastify, through its router. Its own diagnostics channel tells only after the hooks and the parsing of the body.
+"use strict";
+
+const { observeCalls } = require("../probes/observe_calls");
+
+/** @type {import("./index").Framework} */
+module.exports = {
+  file: "/find-my-way/index.js",
+
+  observe: (Router, current) =>
+    observeCalls([Router.prototype], "find", (found, _router, args) => {
+      const request = current();
+      // Later lookups are for the handler of a 404, or are the app's own.
+      if (!request || request.fastifyTemplate !== undefined || request.incoming.url !== args[1]) return;
+      request.fastifyTemplate = found ? found.store?.config?.url : null;
+    }),
+
+  template: (request) => request.fastifyTemplate,
+};

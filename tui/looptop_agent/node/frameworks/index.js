@@ -1,0 +1,61 @@
+// Asks each router for a request's template. One that is unknown, or has changed its insides, gives none.
+"use strict";
+
+const { quietly } = require("../quietly");
+
+/** @typedef {import("../probes/routes/request").Request} Request */
+/**
+ * @typedef {object} Framework
+ * @property {string} [file] how the path of the module to observe ends
+ * @property {(exported: any, current: () => Request | undefined) => () => void} [observe] gives the undo
+ * @property {(request: Request) => string | null | undefined} template null: it is this router's, but has no route.
+ *   It may be called from an interrupt, where a regular expression would change the app's RegExp.$1.
+ */
+
+/** @type {Framework[]} an app of one may be mounted in a later one */
+const FRAMEWORKS = [require("./koa"), require("./express"), require("./fastify")];
+
+/** @param {Request} request */
+function templateOf(request) {
+  let found;
+  for (const framework of FRAMEWORKS) {
+    try {
+      const template = framework.template(request);
+      if (typeof template === "string") return template;
+      if (template === null) found = null;
+    } catch {
+      // The next may know it.
+    }
+  }
+  return found;
+}
+
+/** Observes the routers that the app has loaded. It never loads one. */
+class Routers {
+  #current;
+  /** @type {Map<string, () => void>} by file */
+  #undo = new Map();
+  #servers = new WeakSet();
+
+  /** @param {() => Request | undefined} current */
+  constructor(current) {
+    this.#current = current;
+  }
+
+  /** @param {object} server its router is loaded by the time of its first request */
+  meet(server) {
+    if (this.#servers.has(server)) return;
+    this.#servers.add(server);
+    for (const path of Object.keys(require.cache)) {
+      const observe = FRAMEWORKS.find(({ file }) => file && path.endsWith(file))?.observe;
+      if (!observe || this.#undo.has(path)) continue;
+      quietly(() => this.#undo.set(path, observe(require.cache[path]?.exports, this.#current)));
+    }
+  }
+
+  stop() {
+    for (const undo of this.#undo.values()) quietly(undo);
+  }
+}
+
+module.exports = { Routers, templateOf };

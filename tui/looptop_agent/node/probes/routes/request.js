@@ -1,0 +1,124 @@
+// One request to this thread's HTTP servers, and the name of its route.
+"use strict";
+
+const { templateOf } = require("../../frameworks");
+
+const MAX_ROUTES = 200;
+const MAX_PATH = 2048;
+const LONGEST_WORD = 16;
+const LONGEST_TEMPLATE = 200;
+const NOT_FOUND = 404;
+const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"]);
+
+/** @type {Map<string, Map<string, string>>} by template, then by method */
+const names = new Map();
+let routeCount = 0;
+
+/**
+ * @param {string} verb
+ * @param {string} template
+ */
+function routeName(verb, template) {
+  const method = METHODS.has(verb) ? verb : "OTHER";
+  const known = names.get(template)?.get(method);
+  if (known) return known;
+  if (routeCount >= MAX_ROUTES) return "(other)";
+  routeCount++;
+  const name = `${method} ${template.slice(0, LONGEST_TEMPLATE)}`.toWellFormed();
+  names.set(template, (names.get(template) ?? new Map()).set(method, name));
+  return name;
+}
+
+function forgetRoutes() {
+  names.clear();
+  routeCount = 0;
+}
+
+/**
+ * The only part of a URL that is ever reported. It runs in interrupts too, so it uses no regular expression.
+ * @param {string} path
+ */
+function firstSegment(path) {
+  let end = 1;
+  while (end <= LONGEST_WORD && path[end] >= "a" && path[end] <= "z") end++;
+  const isWord = path[0] === "/" && end > 1 && (end === path.length || path[end] === "/");
+  return isWord ? `${path.slice(0, end)}/*` : "/*";
+}
+
+class Request {
+  /** @type {number | null} */
+  endedAt = null;
+  /** When it was last seen to get further. */
+  movedAt;
+  bytesRead = -1;
+  /** @type {any} */
+  koaContext;
+  /** @type {string | null | undefined} */
+  fastifyTemplate;
+  /** @type {string | null | undefined} */
+  expressTemplate;
+  /** @type {object | undefined} */
+  expressRoute;
+  // Private, since the app can print what its timers and promises carry.
+  #url;
+  #incoming;
+  #response;
+  #finalRoute = "";
+
+  /**
+   * @param {any} incoming
+   * @param {any} response
+   * @param {number} began
+   * @param {boolean} followed false if it was found in flight, so that `began` is only when it was first seen
+   */
+  constructor(incoming, response, began, followed) {
+    this.#incoming = incoming;
+    this.#response = response;
+    /** @type {string} routers cut their prefix off `url` */
+    this.#url = followed ? incoming.url : (incoming.originalUrl ?? incoming.url);
+    /** @type {string} */
+    this.method = incoming.method;
+    this.began = this.movedAt = began;
+    this.followed = followed;
+  }
+
+  get incoming() {
+    return this.#incoming;
+  }
+
+  get response() {
+    return this.#response;
+  }
+
+  /** The client has left. Node does not always tell. */
+  get abandoned() {
+    return this.#response.destroyed || this.#incoming.socket?.destroyed === true;
+  }
+
+  path() {
+    const query = this.#url.indexOf("?");
+    return this.#url.slice(0, query < 0 ? MAX_PATH : Math.min(query, MAX_PATH));
+  }
+
+  route() {
+    if (this.endedAt !== null) return this.#finalRoute;
+    const template = templateOf(this);
+    if (typeof template === "string") return routeName(this.method, template);
+    // Middleware may serve what no route matches.
+    const unmatched = template === null && this.#response.statusCode === NOT_FOUND;
+    return routeName(this.method, unmatched ? "(no route)" : firstSegment(this.path()));
+  }
+
+  /**
+   * Timers and pools that it began may hold it for ever, so it lets go of the app's objects.
+   * @param {number} at
+   */
+  end(at) {
+    this.#finalRoute = this.route();
+    this.endedAt = at;
+    this.#url = "";
+    this.#incoming = this.#response = this.koaContext = this.expressRoute = undefined;
+  }
+}
+
+module.exports = { Request, forgetRoutes };

@@ -1,0 +1,160 @@
+// The requests in flight on this thread, and which of them the running code belongs to.
+"use strict";
+
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { channel } = require("node:diagnostics_channel");
+const { Routers } = require("../../frameworks");
+const { now } = require("../../transport/protocol");
+const { each } = require("../slices");
+const { Request, forgetRoutes } = require("./request");
+const { Spells } = require("./spells");
+
+const STARTS = channel("http.server.request.start");
+const FINISHES = channel("http.server.response.finish");
+const CONTEXT_AFTER_SPELL_MS = 30;
+
+class Requests {
+  /** @type {Requests | null} those of the routes probe, for the waits probe to read */
+  static active = null;
+  /** @type {Map<object, Request>} by response */
+  open = new Map();
+  spells = new Spells();
+  anySeen = false;
+  /** @type {AsyncLocalStorage<Request> & {kResourceStore?: symbol}} the symbol: until Node 24 */
+  #storage = new AsyncLocalStorage();
+  #inContext = false;
+  #latestStart = 0;
+  #followedOpen = 0;
+  #routers = new Routers(() => this.current());
+  #onFollow;
+  #onEnd;
+  /** @type {symbol | undefined} */
+  #frameKey;
+
+  /**
+   * @param {(request: Request) => void} onFollow
+   * @param {(request: Request, answered: boolean) => void} onEnd
+   */
+  constructor(onFollow, onEnd) {
+    this.#onFollow = onFollow;
+    this.#onEnd = onEnd;
+    STARTS.subscribe(this.#onStart);
+    FINISHES.subscribe(this.#onFinish);
+    Requests.active = this;
+  }
+
+  /** A timer or a pool that an earlier request began still carries that request, so one that has ended is nobody. */
+  current() {
+    const request = this.#inContext ? this.#storage.getStore() : undefined;
+    return request?.endedAt === null ? request : undefined;
+  }
+
+  /**
+   * @param {any} timer
+   * @returns {Request | undefined} the one that began it, even if it has ended
+   */
+  ownerOf(timer) {
+    if (this.#storage.kResourceStore) return timer[this.#storage.kResourceStore];
+    this.#frameKey ??= Object.getOwnPropertySymbols(timer).find((key) => key.description === "kAsyncContextFrame");
+    return this.#frameKey && timer[this.#frameKey]?.get(this.#storage);
+  }
+
+  /** @param {any} handle if it is a connection with a request that was not followed, that is added */
+  adopt(handle) {
+    const response = handle.server && handle._httpMessage;
+    if (!response?.req || this.open.has(response)) return;
+    this.anySeen = true;
+    this.open.set(response, new Request(response.req, response, now(), false));
+  }
+
+  /**
+   * Visits those in flight, and ends those whose client has left. A listener for that could exceed the app's limit.
+   * @param {(request: Request) => void} visit
+   */
+  *walk(visit) {
+    const began = now();
+    const { open } = this;
+    function* earlier() {
+      for (const request of open.values()) {
+        if (request.began > began) return;
+        yield request;
+      }
+    }
+    yield* each(earlier(), (request) => (request.abandoned ? this.end(request, false) : visit(request)));
+  }
+
+  /**
+   * @param {Request} request
+   * @param {boolean} answered
+   */
+  end(request, answered) {
+    this.open.delete(request.response);
+    if (request.followed) this.#followedOpen--;
+    request.end(now());
+    this.#onEnd(request, answered);
+  }
+
+  /**
+   * @param {number} since
+   * @param {number} at
+   */
+  onBeat(since, at) {
+    this.spells.onBeat(since, at);
+    if (!this.#inContext || this.spells.following) return;
+    if (!this.#followedOpen || at - this.#latestStart > CONTEXT_AFTER_SPELL_MS) this.#leaveContext();
+  }
+
+  stop() {
+    STARTS.unsubscribe(this.#onStart);
+    FINISHES.unsubscribe(this.#onFinish);
+    Requests.active = null;
+    this.#leaveContext();
+    this.#routers.stop();
+    for (const request of this.open.values()) request.end(now());
+    this.open.clear();
+    forgetRoutes();
+  }
+
+  #leaveContext() {
+    this.#inContext = false;
+    this.#storage.disable();
+  }
+
+  #onStart = (/** @type {any} */ message) => {
+    try {
+      if (this.spells.admit()) this.#follow(message);
+    } catch {
+      // Node would throw it into the app.
+    }
+  };
+
+  #onFinish = (/** @type {any} */ message) => {
+    try {
+      const request = this.open.size ? this.open.get(message.response) : undefined;
+      if (request) this.end(request, true);
+    } catch {
+      // Node would throw it into the app.
+    }
+  };
+
+  /** @param {any} message */
+  #follow({ request: incoming, response, server }) {
+    this.#routers.meet(server);
+    const request = new Request(incoming, response, now(), true);
+    this.open.set(response, request);
+    this.#followedOpen++;
+    this.#latestStart = request.began;
+    this.anySeen = this.#inContext = true;
+    this.#storage.enterWith(request);
+    this.#onFollow(request);
+    // From Node 24, a body's events come in the context of the connection.
+    if (!this.#storage.kResourceStore && request.method !== "GET") {
+      incoming.prependListener("end", () => this.#inContext && this.#storage.enterWith(request));
+    }
+  }
+}
+
+/** @returns {any[]} the handles that are not unref'd */
+const activeHandles = () => /** @type {any} */ (process)._getActiveHandles();
+
+module.exports = { Requests, activeHandles };

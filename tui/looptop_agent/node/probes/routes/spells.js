@@ -1,0 +1,64 @@
+// Decides which requests to follow. Before Node 24, following slows every promise: a quarter of a bare server's work.
+"use strict";
+
+const { Allowance } = require("../allowance");
+
+const FOLLOW_ALL_PER_SECOND = 1100; // 1,000, with room for uneven arrivals
+const BURST = 2 * FOLLOW_ALL_PER_SECOND;
+const REQUESTS_PER_SPELL = 100;
+
+class Spells {
+  /** `--detail full` */
+  always = false;
+  /** There are too many requests to follow them all. */
+  limited = false;
+  #allowance = new Allowance(FOLLOW_ALL_PER_SECOND, BURST);
+  #leftInSpell = 0;
+  #extraUntil = 0;
+  #inExtra = false;
+  #arrived = 0;
+  #followed = 0;
+
+  get following() {
+    return !this.limited || this.#inExtra || this.#leftInSpell > 0;
+  }
+
+  /** Counts a request, and says whether to follow it. */
+  admit() {
+    this.#arrived++;
+    if (!this.limited) this.limited = !this.always && !this.#allowance.take();
+    if (!this.following) return false;
+    this.#leftInSpell--;
+    this.#followed++;
+    return true;
+  }
+
+  /** @param {number} at */
+  followUntil(at) {
+    this.#extraUntil = Math.max(this.#extraUntil, at);
+    this.#inExtra = true;
+  }
+
+  /**
+   * @param {number} since
+   * @param {number} at
+   */
+  onBeat(since, at) {
+    this.#allowance.refill(at - since);
+    this.#inExtra = at < this.#extraUntil;
+  }
+
+  /**
+   * Begins the next spell, and gives how many requests each one that was followed stands for.
+   * @param {number} spanMs since the last call
+   */
+  nextSpan(spanMs) {
+    const scale = Math.max(this.#arrived / Math.max(this.#followed, 1), 1);
+    if (this.always || this.#arrived < (spanMs * FOLLOW_ALL_PER_SECOND) / 1000) this.limited = false;
+    this.#leftInSpell = REQUESTS_PER_SPELL;
+    this.#arrived = this.#followed = 0;
+    return scale;
+  }
+}
+
+module.exports = { Spells };

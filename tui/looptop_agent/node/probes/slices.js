@@ -1,0 +1,66 @@
+// Runs a long walk in slices, so that the loop turns in between.
+"use strict";
+
+const { clearTimeout, setTimeout } = require("node:timers");
+const { quietly } = require("../quietly");
+const { now } = require("../transport/protocol");
+
+const SLICE_MS = 0.5;
+const REST_MS = 2;
+const ITEMS_PER_STEP = 64;
+
+/** @typedef {Generator<void, void, void>} Walk yields wherever it can be paused */
+
+class Slices {
+  /** What the latest walk has cost so far. */
+  spentMs = 0;
+  /** @type {Walk | null} */
+  #walk = null;
+  /** @type {NodeJS.Timeout | undefined} */
+  #timer;
+
+  get running() {
+    return this.#walk !== null;
+  }
+
+  /** @param {Walk} walk */
+  start(walk) {
+    this.#walk = walk;
+    this.spentMs = 0;
+    this.#slice();
+  }
+
+  cancel() {
+    clearTimeout(this.#timer);
+    this.#walk = null;
+  }
+
+  #slice = () => {
+    const walk = this.#walk;
+    if (!walk) return;
+    this.#walk = null; // it stays so if the walk throws
+    const began = now();
+    let done = walk.next().done;
+    while (!done && now() - began < SLICE_MS) done = walk.next().done;
+    this.spentMs += now() - began;
+    if (done) return;
+    this.#walk = walk;
+    this.#timer = setTimeout(quietly, REST_MS, this.#slice).unref();
+  };
+}
+
+/**
+ * @template T
+ * @param {Iterable<T>} items
+ * @param {(item: T) => void} visit
+ * @returns {Walk}
+ */
+function* each(items, visit) {
+  let count = 0;
+  for (const item of items) {
+    visit(item);
+    if (++count % ITEMS_PER_STEP === 0) yield;
+  }
+}
+
+module.exports = { Slices, each };

@@ -1,0 +1,55 @@
+// The stacks of a census. Many go in one message, so each is cut down to what leads to the app's own lines.
+"use strict";
+
+const { AGENT_ROOT, callSites, describe } = require("../stacks");
+
+/** @typedef {import("../../transport/protocol").RawFrame} RawFrame */
+
+const INNERMOST = 4;
+const MAX_FRAMES = 12;
+const HOOKS = ["node:internal/promise_hooks", "node:internal/async_hooks"];
+const PACKAGES = "/node_modules/";
+
+/** @param {string} file */
+const isOwnFile = (file) => !file.startsWith("node:") && !file.includes(PACKAGES);
+
+/** @param {RawFrame} frame */
+const isOwn = ([file]) => isOwnFile(file);
+
+/** The running code and those that await it. Built-in functions are among them, and have no file. */
+function appSites() {
+  return callSites().filter((site) => {
+    const file = site.getFileName() ?? "";
+    return !file.startsWith(AGENT_ROOT) && !HOOKS.includes(file);
+  });
+}
+
+/** @param {NodeJS.CallSite[]} sites */
+function toFrames(sites) {
+  /** @type {RawFrame[]} */
+  const frames = [];
+  for (const site of sites) {
+    const file = site.getFileName();
+    if (file && (frames.length < INNERMOST || isOwnFile(file))) frames.push(describe(site, file));
+    if (frames.length === MAX_FRAMES) break;
+  }
+  return frames;
+}
+
+/**
+ * The same for stacks that have the same line to blame.
+ * @param {RawFrame[]} frames
+ */
+function siteOf(frames) {
+  const frame = frames.find(isOwn) ?? frames[0];
+  return frame ? `${frame[0]}:${frame[1]}:${frame[3]}` : "";
+}
+
+/** @param {string} file */
+function packageOf(file) {
+  if (!file.includes(PACKAGES)) return undefined;
+  const [first, second] = file.slice(file.lastIndexOf(PACKAGES) + PACKAGES.length).split("/");
+  return first.startsWith("@") ? `${first}/${second}` : first;
+}
+
+module.exports = { appSites, isOwn, packageOf, siteOf, toFrames };

@@ -1,0 +1,115 @@
+// Groups timers and handles by the line that made them. Only some have a stack, so the rest go with those like them.
+"use strict";
+
+// With fewer stacks, or less agreement among them, those that have none stay apart: no line is better than a wrong one.
+const ENOUGH_STACKS = 3;
+const AGREEMENT = 0.8;
+const MAX_ROUTES = 8;
+const MAX_LIKENESSES = 2000;
+
+class Group {
+  count = 0;
+  connected = 0;
+  /** Those that no request is known to have made. */
+  ownerless = 0;
+  keepsAlive = false;
+  /** @type {any} */
+  oldest;
+  oldestRank = Infinity;
+  /** @type {Map<string, number>} */
+  routes = new Map();
+
+  /** @param {import("./origins").Origin} [origin] */
+  constructor(origin) {
+    this.origin = origin;
+  }
+
+  /**
+   * @param {object} thing
+   * @param {number} rank lower for an older one
+   */
+  add(thing, rank) {
+    this.count++;
+    this.#compare(thing, rank);
+  }
+
+  /** @param {string} route */
+  addRoute(route, count = 1) {
+    const before = this.routes.get(route);
+    if (before || this.routes.size < MAX_ROUTES) this.routes.set(route, (before ?? 0) + count);
+  }
+
+  /** @param {Group} other */
+  absorb(other) {
+    this.count += other.count;
+    this.connected += other.connected;
+    this.ownerless += other.ownerless;
+    this.keepsAlive ||= other.keepsAlive;
+    this.#compare(other.oldest, other.oldestRank);
+    for (const [route, count] of other.routes) this.addRoute(route, count);
+  }
+
+  /**
+   * @param {object} thing
+   * @param {number} rank
+   */
+  #compare(thing, rank) {
+    if (this.oldest && rank >= this.oldestRank) return;
+    this.oldest = thing;
+    this.oldestRank = rank;
+  }
+}
+
+/** Those of one kind. */
+class Groups {
+  /** @type {Map<string, Map<string, Group>>} by likeness, then by site */
+  #alike = new Map();
+
+  /**
+   * @param {string} likeness
+   * @param {import("./origins").Origin} [origin]
+   */
+  of(likeness, origin) {
+    let sites = this.#alike.get(likeness);
+    if (!sites) {
+      const key = this.#alike.size < MAX_LIKENESSES ? likeness : "";
+      sites = this.#alike.get(key) ?? new Map();
+      this.#alike.set(key, sites);
+    }
+    const site = origin?.site ?? "";
+    let group = sites.get(site);
+    if (!group) {
+      group = new Group(origin);
+      sites.set(site, group);
+    }
+    return group;
+  }
+
+  /** @returns {Generator<[likeness: string, count: number]>} */
+  *counts() {
+    for (const [likeness, sites] of this.#alike) yield [likeness, total(sites.values())];
+  }
+
+  /** One group for each line, and one for each likeness that has no line. */
+  merged() {
+    /** @type {Map<string | Group, Group>} */
+    const merged = new Map();
+    for (const [likeness, sites] of this.#alike) {
+      const known = [...sites].filter(([site]) => site).map(([, group]) => group);
+      const needed = Math.max(ENOUGH_STACKS, AGREEMENT * total(known));
+      const likely = likeness ? known.find(({ count }) => count >= needed) : undefined;
+      for (const group of [...known, ...(sites.has("") ? [/** @type {Group} */ (sites.get(""))] : [])]) {
+        const key = group.origin?.site || likely?.origin?.site || group;
+        const earlier = merged.get(key);
+        if (earlier) earlier.absorb(group);
+        else merged.set(key, group);
+      }
+    }
+    return [...merged.values()];
+  }
+}
+
+/** @param {Iterable<Group>} groups */
+const total = (groups) => Array.from(groups).reduce((sum, { count }) => sum + count, 0);
+
+module.exports = { Group, Groups };

@@ -1,0 +1,107 @@
+// Takes a census of what waits on this thread: requests, timers and handles.
+"use strict";
+
+const { now, round } = require("../../transport/protocol");
+const { Requests } = require("../routes/requests");
+const { Slices } = require("../slices");
+const { AgentQueues } = require("./agents");
+const { Ages } = require("./ages");
+const { handleCensus } = require("./handles");
+const { InFlight } = require("./in_flight");
+const { Origins } = require("./origins");
+const { openLists } = require("./timer_lists");
+const { Timers } = require("./timers");
+
+const PERIOD_MS = 950; // a loop that dozes beats once a second
+const LONG_PERIOD_MS = 1950;
+// A census that costs more than these shares of a core waits for the long period, or for longer.
+const USUAL_COST_SHARE = 0.003;
+const GREATEST_COST_SHARE = 0.015;
+const MAX_GROUPS = 48; // with their stacks they must fit in the mailbox
+
+/** @param {{count: number, longest: number, unanswered?: number, unchanged?: number}} group */
+const weight = (group) => (group.unanswered ?? group.unchanged ?? 0) + group.count * Math.log1p(group.longest);
+
+class WaitsProbe {
+  #mailbox;
+  #slices = new Slices();
+  #origins = new Origins();
+  #ages = new Ages();
+  #timers = new Timers(this.#origins, this.#ages);
+  #agents = new AgentQueues(this.#origins);
+  #inFlight = new InFlight();
+  #began = 0;
+  #period = 0;
+  #firstEnded = Infinity;
+
+  /** @param {import("../../transport/mailbox").Mailbox} mailbox */
+  constructor(mailbox) {
+    this.#mailbox = mailbox;
+  }
+
+  /** @param {import("../../transport/detail").Detail} detail */
+  configure({ stuckMs }) {
+    this.#inFlight.stuckMs = stuckMs;
+  }
+
+  /**
+   * @param {number} since
+   * @param {number} at
+   */
+  onBeat(since, at) {
+    // The first beat may come in an interrupt, with the app's code half done.
+    if (since === at || at < this.#began + this.#period || this.#slices.running) return;
+    this.#origins.refill(at - this.#began);
+    this.#inFlight.awaits.refill(at - this.#began);
+    this.#began = at;
+    this.#period = PERIOD_MS;
+    this.#slices.start(this.#census());
+  }
+
+  stop() {
+    this.#slices.cancel();
+    this.#inFlight.awaits.hook(false);
+    this.#origins.stop();
+  }
+
+  *#census() {
+    const first = this.#firstEnded === Infinity;
+    if (first) yield* this.#prepare();
+    this.#origins.watchAgents();
+    this.#ages.mark();
+    const requests = Requests.active;
+    const handles = yield* handleCensus(this.#origins, this.#ages, (handle) => {
+      requests?.adopt(handle);
+      this.#agents.meet(handle);
+    });
+    const groups = [
+      ...(yield* this.#agents.census(this.#firstEnded)),
+      ...handles.groups,
+      ...(yield* this.#timers.census(requests, handles.connections)),
+      ...(requests ? yield* this.#inFlight.census(requests, this.#timers.sleeping) : []),
+    ].sort((one, other) => weight(other) - weight(one));
+    yield;
+    const omitted = groups.splice(MAX_GROUPS).reduce((sum, { count }) => sum + count, 0);
+    this.#mailbox.post({ type: "waits", at: round(now()), groups, omitted });
+    if (first) this.#firstEnded = now();
+    else this.#pace(this.#slices.spentMs);
+  }
+
+  *#prepare() {
+    try {
+      openLists();
+    } catch {
+      // A Node without the inspector: its timers are not listed.
+    }
+    yield;
+  }
+
+  /** @param {number} spentMs */
+  #pace(spentMs) {
+    const usual = Math.min(spentMs / USUAL_COST_SHARE, LONG_PERIOD_MS);
+    this.#period = Math.max(PERIOD_MS, usual, spentMs / GREATEST_COST_SHARE);
+  }
+}
+
+/** @param {import("../../transport/mailbox").Mailbox} mailbox */
+exports.create = (mailbox) => new WaitsProbe(mailbox);

@@ -1,0 +1,134 @@
+// Where timers and handles were made. A stack is costly, so each kind has a rate limit.
+"use strict";
+
+const { ChildProcess } = require("node:child_process");
+const dgram = require("node:dgram");
+const fs = require("node:fs");
+const { syncBuiltinESMExports } = require("node:module");
+const net = require("node:net");
+const timers = require("node:timers");
+const timerPromises = require("node:timers/promises");
+const { Allowance } = require("../allowance");
+const { observeCalls } = require("../observe_calls");
+const { Requests } = require("../routes/requests");
+const { appSites, siteOf, toFrames } = require("./frames");
+const { newestTimer } = require("./timer_lists");
+
+/** @typedef {{made: import("./frames").RawFrame[], site: string, route: string | undefined}} Origin */
+
+const STACKS_PER_SECOND = 10;
+const BURST = 50;
+const LONG_TIMEOUT_MS = 1000;
+const MAX_DURATIONS = 100;
+const TELLING_SOURCE = 40; // shorter callbacks, such as () => {}, are found on many lines
+
+const { toString: sourceOf } = Function.prototype;
+
+/** @param {any} timer */
+const callbackSource = (timer) => (typeof timer._onTimeout === "function" ? sourceOf.call(timer._onTimeout) : "");
+
+/**
+ * The same for timers that one line is likely to have made.
+ * @param {any} timer
+ * @param {string} source
+ */
+const likeness = (timer, source = callbackSource(timer)) =>
+  source.length < TELLING_SOURCE ? `${timer._idleTimeout} ${source}` : source;
+
+class Origins {
+  /** @type {Set<string>} the likenesses of timers whose number grows */
+  growing = new Set();
+  /** @type {WeakMap<object, Origin>} */
+  #origins = new WeakMap();
+  /** @type {Allowance[]} */
+  #allowances = [];
+  /** @type {(() => void)[]} */
+  #undo = [];
+  #durations = new Set();
+  #watchesAgents = false;
+
+  constructor() {
+    this.#watch([timers, globalThis], "setInterval", (timer) => timer);
+    this.#watch([timers, globalThis], "setTimeout", (timer) => this.#ifNotable(timer));
+    this.#watch([timerPromises], "setTimeout", (_promise, _self, args) => this.#ifNotable(newestTimer(args[0])));
+    this.#watch([net.Server.prototype], "listen", (server) => server);
+    this.#watch([net.Socket.prototype], "connect", (socket) => {
+      this.watchAgents();
+      return socket;
+    });
+    this.#watch([dgram], "createSocket", (socket) => socket);
+    this.#watch([ChildProcess.prototype], "spawn", (_error, child) => child);
+    this.#watch([fs], "watch", (watcher) => watcher);
+    this.#watch([fs], "watchFile", (watcher) => watcher);
+    syncBuiltinESMExports();
+  }
+
+  /** @param {object} thing */
+  of(thing) {
+    return this.#origins.get(thing);
+  }
+
+  /** Only once node:http is in use, since it is slow to load. */
+  watchAgents() {
+    if (this.#watchesAgents || !usesHttp()) return;
+    this.#watchesAgents = true;
+    const { prototype } = require("node:http").Agent;
+    this.#watch([prototype], "addRequest", (_, agent, args) => isLimited(agent) && args[0]);
+  }
+
+  /** @param {number} elapsedMs */
+  refill(elapsedMs) {
+    for (const allowance of this.#allowances) allowance.refill(elapsedMs);
+  }
+
+  stop() {
+    for (const undo of this.#undo) undo();
+    syncBuiltinESMExports();
+  }
+
+  /**
+   * @param {object[]} owners
+   * @param {string} key
+   * @param {(result: any, self: any, args: any[]) => object | false | undefined} madeBy
+   */
+  #watch(owners, key, madeBy) {
+    const allowance = new Allowance(STACKS_PER_SECOND, BURST);
+    this.#allowances.push(allowance);
+    const undo = observeCalls(owners, key, (result, self, args) => {
+      const thing = allowance.left >= 1 && madeBy(result, self, args);
+      if (!thing || !allowance.take()) return;
+      const made = toFrames(appSites());
+      this.#origins.set(thing, { made, site: siteOf(made), route: Requests.active?.current()?.route() });
+    });
+    this.#undo.push(undo);
+  }
+
+  /**
+   * Timeouts are many and short-lived. A stack is taken for the first of each long duration, and where they pile up.
+   * @param {any} timer
+   */
+  #ifNotable(timer) {
+    if (!(timer?._idleTimeout >= LONG_TIMEOUT_MS)) return undefined;
+    const durations = this.#durations;
+    if (durations.size < MAX_DURATIONS && !durations.has(timer._idleTimeout)) {
+      durations.add(timer._idleTimeout);
+      return timer;
+    }
+    return this.growing.size > 0 && this.growing.has(likeness(timer)) && timer;
+  }
+}
+
+const usesHttp = () => /** @type {any} */ (process).moduleLoadList.includes("NativeModule _http_agent");
+
+/** @param {any} agent */
+const isLimited = (agent) => agent.maxSockets < Infinity || agent.maxTotalSockets < Infinity;
+
+/**
+ * @param {object} object
+ * @param {string} description
+ * @returns {any}
+ */
+const symbolOf = (object, description) =>
+  Object.getOwnPropertySymbols(object).find((key) => key.description === description);
+
+module.exports = { Origins, callbackSource, likeness, symbolOf };

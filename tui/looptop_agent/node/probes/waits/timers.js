@@ -1,0 +1,117 @@
+// The live timers, by the line that made them.
+"use strict";
+
+const { clearTimeout, setTimeout } = require("node:timers");
+const { quietly } = require("../../quietly");
+const { clip, round } = require("../../transport/protocol");
+const { Groups } = require("./groups");
+const { callbackSource, likeness, symbolOf } = require("./origins");
+const { walkTimers } = require("./timer_lists");
+
+const GROWING_FROM = 10;
+const NOTABLE_UNREFERENCED = 20; // Node and libraries keep a few for their own housekeeping
+// A timer that gives up on a request is not what the request waits for.
+const GIVES_UP = ["reject", "abort", "destroy", "rror", "imeout", "imedOut", "408", "503", "504"];
+
+/** @param {Function} callback */
+function nameOf(callback) {
+  const name = callback && Reflect.getOwnPropertyDescriptor(callback, "name")?.value;
+  return typeof name === "string" && name ? clip(name) : undefined;
+}
+
+class Timers {
+  /** @type {Map<import("../routes/request").Request, number>} the time until each request that sleeps wakes */
+  sleeping = new Map();
+  #origins;
+  #ages;
+  /** @type {Map<string, number>} by likeness, in the last census */
+  #counts = new Map();
+
+  /**
+   * @param {import("./origins").Origins} origins
+   * @param {import("./ages").Ages} ages
+   */
+  constructor(origins, ages) {
+    this.#origins = origins;
+    this.#ages = ages;
+  }
+
+  /**
+   * @param {import("../routes/requests").Requests | null} requests
+   * @param {number} connections how many clients are connected
+   */
+  *census(requests, connections) {
+    const probe = /** @type {any} */ (setTimeout(() => {}));
+    const clock = probe._idleStart;
+    clearTimeout(probe);
+    const idKey = symbolOf(probe, "asyncId");
+    const kinds = { Interval: new Groups(), Timeout: new Groups() };
+    let [source, duration, alike] = ["", 0, ""];
+    this.sleeping = new Map();
+
+    yield* walkTimers(clock, (timer) => {
+      if (timer._onTimeout === quietly || !timer._onTimeout) return; // the agent's own, or a cancelled one
+      // Neighbours are often alike, and comparing two texts is cheaper than looking one up.
+      const text = callbackSource(timer);
+      if (text !== source || timer._idleTimeout !== duration) {
+        [source, duration, alike] = [text, timer._idleTimeout, likeness(timer, text)];
+      }
+      const group = (timer._repeat ? kinds.Interval : kinds.Timeout).of(alike, this.#origins.of(timer));
+      group.add(timer, timer._repeat ? timer[idKey] : timer._idleStart);
+      group.keepsAlive ||= timer.hasRef();
+      const owner = requests?.ownerOf(timer);
+      if (!owner) return void group.ownerless++;
+      group.addRoute(owner.route());
+      if (owner.endedAt !== null) return;
+      group.connected++;
+      if (timer._repeat || !timer.hasRef() || GIVES_UP.some((word) => source.includes(word))) return;
+      const due = Math.max(timer._idleStart + timer._idleTimeout - clock, 0);
+      this.sleeping.set(owner, Math.min(due, this.sleeping.get(owner) ?? due));
+    });
+
+    this.#noteGrowth(kinds.Timeout);
+    return Object.entries(kinds).flatMap(([on, groups]) =>
+      groups
+        .merged()
+        .filter((group) => group.keepsAlive || group.count >= NOTABLE_UNREFERENCED)
+        .map((group) => this.#describe(on, group, clock, connections)),
+    );
+  }
+
+  /**
+   * @param {string} on
+   * @param {import("./groups").Group} group
+   * @param {number} clock
+   * @param {number} connections
+   */
+  #describe(on, { oldest, oldestRank, ...group }, clock, connections) {
+    // An interval's start is that of its latest round.
+    const repeats = on === "Interval";
+    const waited = Math.max(clock - oldest._idleStart, 0);
+    return {
+      kind: "timer",
+      on,
+      category: "sleep",
+      count: group.count,
+      longest: round(repeats ? Math.max(this.#ages.of(oldest, oldestRank), waited) : clock - oldestRank),
+      at_least: repeats && this.#ages.isFromBefore(oldestRank),
+      made: group.origin?.made ?? [],
+      task: nameOf(oldest._onTimeout),
+      routes: [...group.routes],
+      // Nothing ties a timer to a WebSocket, so each client is allowed one.
+      connected: group.connected + Math.min(group.ownerless, connections),
+      due: repeats ? null : round(Math.max(oldest._idleTimeout - waited, 0)),
+      keeps_alive: group.keepsAlive,
+    };
+  }
+
+  /** @param {Groups} timeouts */
+  #noteGrowth(timeouts) {
+    const counts = new Map([...timeouts.counts()].filter(([, count]) => count >= GROWING_FROM));
+    const grew = (/** @type {string} */ alike) => Number(counts.get(alike)) > (this.#counts.get(alike) ?? 0);
+    this.#origins.growing = new Set([...counts.keys()].filter(grew));
+    this.#counts = counts;
+  }
+}
+
+module.exports = { Timers };
