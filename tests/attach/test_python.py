@@ -237,3 +237,10 @@ def test_the_agents_written_out_work_by_themselves(obedient, attach, tmp_path):
     app = obedient(env=os.environ | {"PYTHONPATH": str(boot)})
     stall_once_watched(app, attach(app.pid))
     assert_one_sentence(looptop("agent", "/proc/nowhere"), 1, "Cannot write the agents")
+
+
+def test_attaches_that_start_together_all_watch(ptrace, obedient, attach):
+    app = obedient()
+    for each in [attach(app.pid, "--inject") for _ in range(3)]:
+        stall_once_watched(app, each)
+        assert "Cannot" not in each.said

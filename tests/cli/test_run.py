@@ -1,6 +1,8 @@
 import os
+import resource
 import socket
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -132,3 +134,19 @@ def test_only_stale_sockets_are_swept(socket_folder):
         (socket_folder / "99999997.sock").write_text("not a socket")
         looptop("run", "true")
     assert sorted(path.name for path in socket_folder.iterdir()) == ["99999997.sock", "99999999.sock"]
+
+
+def test_few_open_files_are_raised_for_looptop_and_not_for_the_command(tmp_path):
+    source = """
+        import resource
+        print(resource.getrlimit(resource.RLIMIT_NOFILE)[0], flush=True)
+        for _ in range(10):
+            if not os.fork():
+                run(asyncio.sleep(3))
+                os._exit(0)
+        for _ in range(10):
+            os.wait()
+    """
+    few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (40, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, source), preexec_fn=few)
+    assert (watched.status, watched.stdout, len(watched.report["loops"])) == (0, "40\n", 10), watched.stderr

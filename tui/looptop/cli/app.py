@@ -17,6 +17,7 @@ from looptop.cli.replay import replay
 from looptop.cli.report import report
 from looptop.cli.run import run
 from looptop.cli.scenarios import scenarios
+from looptop.control.open_files import raise_limit
 from looptop.errors import LooptopError
 
 
@@ -29,6 +30,7 @@ from looptop.errors import LooptopError
 @click.pass_context
 def looptop(context: click.Context) -> int:
     """top for event loops: is the loop blocked, by which line, and why?"""
+    raise_limit()
     if context.invoked_subcommand is None:
         if not has_terminal():
             click.echo(context.get_help())

@@ -16,9 +16,10 @@ class _Pid(click.IntRange):
 @click.command(short_help="Watch a running process and its children.")
 @click.argument("pid", type=_Pid(1, 2**31 - 1), required=False)
 @click.option("--inject", is_flag=True, help="Put an agent into the process and its children, where they have none.")
+@click.option("--force", is_flag=True, help="Send Node.js SIGUSR1 even if the app's handlers cannot be checked.")
 @click.option("--socket", type=PATH, metavar="PATH", help="An agent's socket, instead of a PID.")
 @watch_options
-def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | None) -> int:
+def attach(options: WatchOptions, pid: int | None, inject: bool, force: bool, socket: Path | None) -> int:
     """Watch a running process and its children. Leaving never ends them."""
     from looptop.control.attached import AttachedSocket, AttachedTree, choose_way_in, find_process
 
@@ -36,7 +37,7 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, socket: Path | 
                 f"Cannot attach to {pid}: it has no agent. Add --inject to put one in, with a brief pause."
             )
     with Session(options, options.settings()) as session:
-        tree = AttachedTree(session.monitor, root, inject)
+        tree = AttachedTree(session.monitor, root, inject, force)
         if options.has_dashboard:
             importlib.import_module("looptop.ui.app")  # it takes about as long as an injection, so do both at once
         tree.wait_for_answer()

@@ -51,6 +51,7 @@ def run(
         try:
             started = _start_behind_dashboard(command, environment, output)
         except LooptopError:
+            output.close()
             os.unlink(output.path)
             raise
         started.lab = lab = service_lab(session.monitor, folders) if allow_scenarios else None
@@ -59,9 +60,9 @@ def run(
         finally:
             if lab:
                 lab.close()
-            if started.exit_status() and (ending := output.read_end().rstrip()):
-                say_lines("\n  ".join(["The command's output ends:", *plain_lines(ending, _LAST_LINES)]))
             output.close()
+            if started.exit_status() and (ending := output.last_output.rstrip()):
+                say_lines("\n  ".join(["The command's output ends:", *plain_lines(ending, _LAST_LINES)]))
             say(f"The command's output is in {output.path}")
 
 

@@ -2,63 +2,90 @@
 
 import hashlib
 import os
+import secrets
 import shutil
-import tempfile
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 import looptop_agent
 from looptop.errors import LooptopError, reason
-from looptop.processes.linux import root_of
-from looptop_agent.transport.folder import check_folder
+from looptop.processes.files import files_of
+from looptop_agent.transport.folder import UnsafeFolderError, check_folder
 
 _INSTALLED = Path(looptop_agent.__file__).parent
 
 
-def _files() -> list[Path]:
-    return sorted(path for path in _INSTALLED.rglob("*") if path.suffix in (".py", ".js", ".json"))
+def _contents() -> dict[Path, bytes]:
+    files = sorted(path for path in _INSTALLED.rglob("*") if path.suffix in (".py", ".js", ".json"))
+    return {path.relative_to(_INSTALLED.parent): path.read_bytes() for path in files}
 
 
 def write_agents(folder: Path) -> Path:
-    """Readable by all, since an image seldom runs as the user who built it."""
-    package = folder / _INSTALLED.name
     folder.mkdir(parents=True, exist_ok=True)
-    for source in _files():
-        target = package / source.relative_to(_INSTALLED)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(source.read_bytes())
-        target.chmod(0o644)
-        for parent in target.relative_to(folder).parents[:-1]:
-            (folder / parent).chmod(0o755)
-    return package
+    with _opened(os.path.realpath(folder)) as top:
+        _write_tree(top, _contents())
+    return folder / _INSTALLED.name
 
 
 def agents_for(process: psutil.Process) -> Path:
     """A copy in the process's own /tmp, by the path that it knows it by. inject.py stands beside it."""
-    root = root_of(process.pid)
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in _files())).hexdigest()[:12]
+    contents = _contents()
+    digest = hashlib.sha256(b"".join(contents.values())).hexdigest()[:12]
     # It stays: an agent loads some of its files later. It is ours, so the process's user cannot change it.
-    folder = root / "tmp" / f"looptop-agent-{os.geteuid()}-{digest}"
-    package = "/" / folder.relative_to(root) / _INSTALLED.name
+    folder = Path("/tmp", f"looptop-agent-{os.geteuid()}-{digest}")
+    package = folder / _INSTALLED.name
+    loader = contents[Path(_INSTALLED.name, "boot", "inject.py")] + f"\n\nload_soon({str(package)!a})\n".encode()
     try:
-        if not os.path.lexists(folder):
-            draft = Path(tempfile.mkdtemp(prefix="looptop-agent-", dir=folder.parent))
-            try:
-                write_agents(draft)
-                loader = (_INSTALLED / "boot" / "inject.py").read_text()
-                (draft / "inject.py").write_text(f"{loader}\n\nload_soon({str(package)!a})\n")
-                (draft / "inject.py").chmod(0o644)
-                draft.chmod(0o755)
-                with suppress(OSError):  # another looptop was quicker
-                    draft.rename(folder)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-        check_folder(str(folder), os.geteuid())
+        with files_of(process).writable_folder("/tmp") as tmp:
+            if not os.path.lexists(reached := f"/proc/self/fd/{tmp}/{folder.name}"):
+                _write_whole(tmp, folder.name, contents | {Path("inject.py"): loader})
+            check_folder(reached, os.geteuid())
     except OSError as error:
         raise LooptopError(
-            f"Cannot attach to {process.pid}: the agent cannot be copied to {folder}: {reason(error)}. "
+            f"Cannot attach to {process.pid}: the agent cannot be copied to its {folder}: {reason(error)}. "
             "Build it into the image with looptop agent DIR."
         ) from None
     return package
+
+
+def _write_whole(parent: int, name: str, contents: Mapping[Path, bytes]) -> None:
+    os.mkdir(draft := f"looptop-agent-{secrets.token_hex(8)}", 0o700, dir_fd=parent)
+    with _opened(draft, parent) as top:
+        if os.fstat(top).st_uid != os.geteuid() or os.listdir(top):
+            raise UnsafeFolderError("another user replaced the new folder")
+        try:
+            _write_tree(top, contents)
+            os.fchmod(top, 0o755)
+            with suppress(OSError):  # another looptop was quicker
+                os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True, dir_fd=parent)
+
+
+def _write_tree(folder: int, contents: Mapping[Path, bytes]) -> None:
+    """It follows no link. The files are readable by all, since an image seldom runs as the user who built it."""
+    for name in sorted({path.parts[0] for path in contents}):
+        if Path(name) in contents:
+            flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+            with open(os.open(name, flags, dir_fd=folder), "wb") as file:
+                os.fchmod(file.fileno(), 0o644)
+                file.write(contents[Path(name)])
+            continue
+        with suppress(FileExistsError):
+            os.mkdir(name, dir_fd=folder)
+        with _opened(name, folder) as inner:
+            os.fchmod(inner, 0o755)
+            within = {path.relative_to(name): data for path, data in contents.items() if path.parts[0] == name}
+            _write_tree(inner, within)
+
+
+@contextmanager
+def _opened(name: str, parent: int | None = None) -> Iterator[int]:
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield folder
+    finally:
+        os.close(folder)

@@ -1,5 +1,6 @@
 """Getting one running process to report: connect to its agent, after putting one in if need be."""
 
+import os
 import shutil
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from looptop.control.inject.node import InspectorVisit
 from looptop.control.inject.python import Gdb, by_remote_exec
 from looptop.model.events import Disconnected
 from looptop.monitor import Monitor
-from looptop.processes import linux, sockets
+from looptop.processes import injection_lock, linux, sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.discovery import has_remote_exec
 from looptop.processes.interpreters import Interpreter
@@ -33,7 +34,7 @@ class _Visit(Protocol):
 class AttachAttempt:
     """Call step() until it is over. It raises LooptopError or psutil.Error when the process cannot be had."""
 
-    def __init__(self, monitor: Monitor, process: psutil.Process, candidate: Candidate) -> None:
+    def __init__(self, monitor: Monitor, process: psutil.Process, candidate: Candidate, force: bool = False) -> None:
         self.link: Link | None = None
         self._monitor, self._process, self._candidate = monitor, process, candidate
         self._source = monitor.new_source()
@@ -41,17 +42,14 @@ class AttachAttempt:
         self._gdb_visits = 0
         self._stuck: StuckLoop | None = None
         self._asked_at = self._look_due = now()
-        if candidate.access is Access.INJECTABLE:
-            if candidate.runtime == "node":
-                self._visit = InspectorVisit(process)
-            elif not (has_remote_exec(Interpreter("python", candidate.version)) and by_remote_exec(process)):
-                self._send_gdb()
-            self._asked_at = now()
+        self._force = force
+        self._locks: list[int] = []
+        self._awaits_lock = candidate.access is Access.INJECTABLE
 
     @property
     def holds_turn(self) -> bool:
         """Whether the next injection should wait. One that is stuck must not keep the others waiting for ever."""
-        return self._visit is not None and not self.is_slow
+        return (self._visit is not None or self._awaits_lock) and not self.is_slow
 
     @property
     def is_slow(self) -> bool:
@@ -59,11 +57,15 @@ class AttachAttempt:
 
     def step(self) -> bool:
         """True once it is over."""
+        if self._awaits_lock and not self._inject_in_turn():
+            return False
         if self._visit and self._visit.is_done():
             self._visit, self._asked_at = None, now()
         if self.link is None and (path := sockets.socket_of(self._process)):
             self.link = self._monitor.add(sockets.connect(path), f"Process {self._process.pid}", self._source)
             self._asked_at = now()
+        if self.link:
+            self._unlock()
         if self.link and (self.link.has_beats or self.link not in self._monitor.links):
             return self._visit is None
         if self.link and self.link.hello and self.is_slow and not (self._stuck and self._stuck.is_stalled):
@@ -80,15 +82,38 @@ class AttachAttempt:
         return False
 
     def give_up(self) -> None:
+        self._unlock()
         if self.link is None:
             self._monitor.apply(Disconnected(self._source, now()))
 
+    def _inject_in_turn(self) -> bool:
+        """False while another looptop is at it. That one may be waiting for a stuck loop, so the wait has an end."""
+        process, candidate = self._process, self._candidate
+        if (lock := injection_lock.try_lock(process.pid)) is not None:
+            self._locks.append(lock)
+        elif not self.is_slow:
+            return False
+        self._awaits_lock = False
+        if not sockets.socket_of(process):
+            if candidate.runtime == "node":
+                self._visit = InspectorVisit(process, self._force, self._locks)
+            elif not (has_remote_exec(Interpreter("python", candidate.version)) and by_remote_exec(process)):
+                self._send_gdb()
+        self._asked_at = now()
+        return True
+
+    def _unlock(self) -> None:
+        """A visit that is still going on has a copy, and so keeps the lock."""
+        while self._locks:
+            os.close(self._locks.pop())
+
     def _send_gdb(self) -> None:
         self._gdb_visits += 1
-        self._visit, self._asked_at = Gdb(self._process), now()
+        self._visit, self._asked_at = Gdb(self._process, self._locks), now()
 
     def _tell_of_native_call(self) -> None:
-        if isinstance(self._visit, InspectorVisit) and self._visit.is_held_up and now() >= self._look_due:
+        is_held_up = self.link is None and isinstance(self._visit, InspectorVisit) and self._visit.is_held_up
+        if is_held_up and now() >= self._look_due:
             self._look_due = float("inf")
             doing = "computing" if self._process.status() == psutil.STATUS_RUNNING else "waiting"
             self._monitor.tell(

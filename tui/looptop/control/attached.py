@@ -56,10 +56,10 @@ class AttachedSocket(_Attached):
 
 
 class AttachedTree(_Attached):
-    def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool) -> None:
+    def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool, force: bool = False) -> None:
         super().__init__(monitor)
         self._root = root
-        self._tree = TreeFollower(monitor, root, may_inject)
+        self._tree = TreeFollower(monitor, root, may_inject, force=force)
 
     def wait_for_answer(self) -> None:
         monitor, tree = self._monitor, self._tree
@@ -76,6 +76,17 @@ class AttachedTree(_Attached):
         if is_running(self._root):
             return None
         return f"Process {self._root.pid} has ended; only its parent knows the status."
+
+    def why_no_loop(self) -> str:
+        if self._exited_unseen():
+            return f"Process {self._root.pid} exited during the attach. Its own output may say why."
+        return super().why_no_loop()
+
+    def exit_status(self) -> int:
+        return int(self.has_failed() or self._exited_unseen() or self._tree.left_inspector_open)
+
+    def _exited_unseen(self) -> bool:
+        return not self._monitor.loop_count and not is_running(self._root)
 
     def stop(self, grace_s: float) -> None:
         self._tree.stop()

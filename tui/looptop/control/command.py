@@ -11,7 +11,8 @@ from typing import Any
 
 import psutil
 
-from looptop.control.environment import uses_node_permissions
+from looptop.control.environment import arguments_with_agent, uses_node_permissions
+from looptop.control.open_files import limit_restorer
 from looptop.errors import LooptopError, reason
 from looptop.formatting import printable
 from looptop.processes.tree import descendants, is_running
@@ -29,7 +30,9 @@ class Command(Target):
         self._ended_by_looptop = False
         self._is_sandboxed = uses_node_permissions(words)
         try:
-            self.process = subprocess.Popen(words, env=environment, **popen)
+            self.process = subprocess.Popen(
+                arguments_with_agent(words), env=environment, preexec_fn=limit_restorer(), **popen
+            )
         except FileNotFoundError:
             if "/" not in words[0] and os.path.isfile(words[0]):
                 raise LooptopError(f"Cannot run {shlex.quote(words[0])}: it is not on your PATH. {_HINT}") from None

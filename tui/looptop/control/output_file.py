@@ -1,67 +1,72 @@
-"""A command's output while the dashboard has the terminal. A file never blocks its writer, and outlives looptop."""
+"""A command's output while the dashboard has the terminal.
+
+The command is given a pipe. Given the file itself, it would empty it with `echo > /dev/stderr`.
+"""
 
 import codecs
-import fcntl
 import os
+import subprocess
+import sys
 import tempfile
-import threading
 from contextlib import suppress
 
+from looptop.control import output_copier
+from looptop.control.output_copier import CUTTING, MARK, read_shift, write_shift
 from looptop.errors import LooptopError, reason
 
 MAX_BYTES = 16 * 1024 * 1024
 _KEPT_BYTES = 2 * 1024 * 1024
 _READ_BYTES = 128 * 1024
-_CHECK_EVERY_S = 0.1
-_SKIPPED = "\n[looptop: earlier output was skipped]\n"
+_LAST_OUTPUT_S = 0.5  # a child that outlives the command keeps the pipe open
 
 
 class OutputFile:
     def __init__(self, keep: bool) -> None:
         try:
-            self.fd, self.path = tempfile.mkstemp(prefix="looptop-output-", suffix=".log")
+            self._file, self.path = tempfile.mkstemp(prefix="looptop-output-", suffix=".log")
+            with tempfile.TemporaryFile() as cut_file:
+                self._cut_file = os.dup(cut_file.fileno())
+            write_shift(self._cut_file, 0)
         except OSError as error:
             problem = f"Cannot make a file for the command's output: {reason(error)}."
             raise LooptopError(f"{problem} Set TMPDIR to a folder with room, or use --headless.") from None
-        # Appending lets the file be cut back under the command.
-        fcntl.fcntl(self.fd, fcntl.F_SETFL, fcntl.fcntl(self.fd, fcntl.F_GETFL) | os.O_APPEND)
         if not keep:
             os.unlink(self.path)
-        self._position = 0
+        pipe, self.fd = os.pipe()
+        arguments = self._file, self._cut_file, MAX_BYTES, _KEPT_BYTES
+        self._copier = subprocess.Popen(
+            [sys.executable, "-I", "-S", output_copier.__file__, *map(str, arguments)],
+            stdin=pipe,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=(self._file, self._cut_file),
+            start_new_session=True,
+        )
+        os.close(pipe)
+        self.last_output = ""  # once it is closed
+        self._is_closed = False
+        self._position = 0  # as if nothing had been cut
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._capper = threading.Thread(target=self._keep_capped, name="looptop-output", daemon=True)
-        self._capper.start()
 
     def read_new(self) -> str:
-        with self._lock:
-            start = max(self._position, os.fstat(self.fd).st_size - _READ_BYTES)
-            skipped = _SKIPPED if start > self._position else ""
-            data = os.pread(self.fd, _READ_BYTES, start)
-            self._position = start + len(data)
+        if self._is_closed or (shift := read_shift(self._cut_file)) == CUTTING:
+            return ""
+        start = max(self._position - shift, os.fstat(self._file).st_size - _READ_BYTES, 0)
+        data = os.pread(self._file, _READ_BYTES, start)
+        if read_shift(self._cut_file) != shift:
+            return ""
+        skipped = f"\n{MARK.decode()}" if start + shift > self._position else ""
+        self._position = start + shift + len(data)
         return skipped + self._decoder.decode(data)
 
-    def read_end(self) -> str:
-        start = max(os.fstat(self.fd).st_size - _READ_BYTES, 0)
-        return os.pread(self.fd, _READ_BYTES, start).decode(errors="replace")
-
     def close(self) -> None:
-        if not self._closed.is_set():
-            self._closed.set()
-            self._capper.join()
-            self._cap()
-            os.close(self.fd)
-
-    def _keep_capped(self) -> None:
-        while not self._closed.wait(_CHECK_EVERY_S):
-            self._cap()
-
-    def _cap(self) -> None:
-        with self._lock, suppress(OSError):
-            size = os.fstat(self.fd).st_size
-            if size > MAX_BYTES:
-                kept = _SKIPPED.encode() + os.pread(self.fd, _KEPT_BYTES, size - _KEPT_BYTES)
-                os.ftruncate(self.fd, 0)
-                os.write(self.fd, kept)
-                self._position = max(self._position - size + len(kept), 0)
+        if self._is_closed:
+            return
+        self._is_closed = True
+        os.close(self.fd)
+        with suppress(subprocess.TimeoutExpired):
+            self._copier.wait(_LAST_OUTPUT_S)
+        start = max(os.fstat(self._file).st_size - _READ_BYTES, 0)
+        self.last_output = os.pread(self._file, _READ_BYTES, start).decode(errors="replace")
+        os.close(self._file)
+        os.close(self._cut_file)

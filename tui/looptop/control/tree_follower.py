@@ -7,12 +7,13 @@ from contextlib import suppress
 import psutil
 
 from looptop.control.attach_attempt import AttachAttempt
+from looptop.control.inject.node import InspectorLeftOpenError
 from looptop.errors import LooptopError
 from looptop.monitor import Monitor
 from looptop.processes import sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.discovery import NO_LOOP, examine
-from looptop.processes.tree import members
+from looptop.processes.tree import is_running, members
 
 _STEP_S = 0.02
 _SCAN_S = 0.5
@@ -29,7 +30,11 @@ def survey(root: psutil.Process) -> list[Candidate]:
 class TreeFollower:
     """psutil tells processes apart by their start time too, so a reused PID is taken for a new process."""
 
-    def __init__(self, monitor: Monitor, root: psutil.Process, may_inject: bool, dials_in: bool = False) -> None:
+    def __init__(
+        self, monitor: Monitor, root: psutil.Process, may_inject: bool, dials_in: bool = False, force: bool = False
+    ) -> None:
+        self.left_inspector_open = False
+        self._force = force
         self.failure: str | None = None
         self.has_connected = False
         self.is_busy = True  # with an injection, or with the first look
@@ -97,7 +102,9 @@ class TreeFollower:
                     self._refused.add(process)
         except (LooptopError, psutil.Error, OSError) as error:
             self._refused.add(process)
-            if isinstance(error, LooptopError) and not self._dials_in:
+            self.left_inspector_open |= isinstance(error, InspectorLeftOpenError)
+            # Whatever went wrong with a process that has exited, its exit is the reason.
+            if isinstance(error, LooptopError) and not self._dials_in and is_running(process):
                 self._fail(str(error))
             if failed := self._attempts.pop(process, None):
                 failed.give_up()
@@ -109,7 +116,7 @@ class TreeFollower:
         if candidate is None or self._stopping.is_set() or process.pid in {link.peer for link in self._monitor.links}:
             return False
         if candidate.access is Access.AGENT or (candidate.access is Access.INJECTABLE and self._may_inject):
-            self._attempts[process] = AttachAttempt(self._monitor, process, candidate)
+            self._attempts[process] = AttachAttempt(self._monitor, process, candidate, self._force)
             return True
         if self._may_inject and candidate.obstacle != NO_LOOP.what and time.time() - process.create_time() > 2:
             self._fail(candidate.refusal)

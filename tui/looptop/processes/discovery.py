@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import sys
 import time
 from collections import Counter
@@ -15,15 +14,13 @@ import psutil
 from msgspec.structs import replace
 
 from looptop.errors import LooptopError
-from looptop.processes import linux, sockets
+from looptop.processes import injection_lock, linux, node_options, node_signals, sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.interpreters import Interpreter, identify
 
 _CPU_SPAN_S = 0.2
 _OLDEST = {"python": (3, 10), "node": (20,)}
 _REMOTE_EXEC = (3, 14)
-_USUAL_INSPECTOR_PORT = 9229
-_INSPECT_OPTION = re.compile(r"--(?:inspect(?:-brk|-wait)?=|(?:inspect|debug)-port[= ])(?:\S*:)?(\d+)(?!\S)")
 _PACKAGE_MANAGER = re.compile(r"(^|/)(npm|npx|pnpm|yarn)(-cli\.js|\.c?js)?( |$)")
 _RUN_INSTEAD = "start it with looptop run"
 
@@ -84,10 +81,8 @@ def denied(process: psutil.Process) -> Obstacle:
     return Obstacle("ptrace is denied without CAP_SYS_PTRACE", "Use sudo, or in a container --cap-add SYS_PTRACE.")
 
 
-def inspector_port(process: psutil.Process) -> int:
-    """Where Node opens its inspector. 0 means any free port."""
-    options = " ".join([process.environ().get("NODE_OPTIONS", ""), *process.cmdline()])
-    return int([_USUAL_INSPECTOR_PORT, *_INSPECT_OPTION.findall(options)][-1])
+def debugged_by(tracer: str) -> Obstacle:
+    return Obstacle(f"it is already being debugged by process {tracer}", "Detach that debugger first.")
 
 
 def has_remote_exec(interpreter: Interpreter) -> bool:
@@ -103,7 +98,7 @@ def _obstacle(process: psutil.Process, interpreter: Interpreter) -> Obstacle | N
         return Obstacle("it has no agent, and injecting one needs Linux", f"{_RUN_INSTEAD.capitalize()}.")
     folder = Path(f"/proc/{process.pid}")
     if (tracer := (linux.status_field(folder, "TracerPid") or ["0"])[0]) != "0":
-        return Obstacle(f"it is already being debugged by process {tracer}", "Detach that debugger first.")
+        return None if injection_lock.is_locked(process.pid) else debugged_by(tracer)  # another looptop is soon done
     if process.status() == psutil.STATUS_STOPPED:
         return Obstacle("it is stopped", f"Let it go on first, with kill -CONT {process.pid}.")
     return _node_obstacle(process) if interpreter.runtime == "node" else _python_obstacle(process, interpreter)
@@ -122,14 +117,17 @@ def _node_obstacle(process: psutil.Process) -> Obstacle | None:
     words = process.cmdline()
     if _PACKAGE_MANAGER.search(" ".join(words[:2])):
         return NO_LOOP
-    if re.search(r"--(experimental-)?permission\b", " ".join([process.environ().get("NODE_OPTIONS", ""), *words])):
+    options = node_options.options_of(process)
+    if node_options.has_permission_model(options):
         return Obstacle("Node's permission model keeps the agent out", "Run it without that flag.")
-    port = inspector_port(process)
+    if node_options.hides_inspector_address(options):
+        what = "--inspect-publish-uid hides its inspector, which looptop could then neither use nor close"
+        return Obstacle(what, f"{_RUN_INSTEAD.capitalize()}.")
+    port = node_options.inspector_port(options)
     on_port = [each for each in linux.tcp_listeners(process.pid) if each.port == port]
     if any(each.is_its_own for each in on_port):
         return None  # its inspector is open already
-    caught = int((linux.status_field(Path(f"/proc/{process.pid}"), "SigCgt") or ["0"])[0], 16)
-    if not caught >> (signal.SIGUSR1 - 1) & 1:
+    if not node_signals.catches_sigusr1(process.pid):
         return Obstacle("it does not catch SIGUSR1, which would kill it", f"{_RUN_INSTEAD.capitalize()}.")
     if on_port:
         step = "Close the other inspector, or start Node with --inspect-port=0."

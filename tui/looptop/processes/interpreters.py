@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from looptop.processes.linux import root_of
+from looptop.processes.files import files_of
 
 _PYTHON = re.compile(r"/(?:lib)?python(\d\.\d+)[a-z]*(?:\.so[.\d]*)?(?: \(deleted\))?$", re.MULTILINE)
 _PYTHON_MODULE = re.compile(r"\.cpython-(\d)(\d+)[a-z]*-")
@@ -36,9 +36,7 @@ def identify(process: psutil.Process) -> Interpreter | None:
     with suppress(OSError):
         mapped = Path(f"/proc/{process.pid}/maps").read_text(errors="replace")
     if name in ("node", "nodejs"):
-        library = _NODE_LIBRARY.search(mapped)
-        binary = root_of(process.pid) / library[0][1:] if library else Path(f"/proc/{process.pid}/exe")
-        return Interpreter("node", _node_version(binary))
+        return Interpreter("node", _node_version(process, _NODE_LIBRARY.search(mapped)))
     if found := _PYTHON.search(f"/{name}\n{mapped}"):
         return Interpreter("python", found[1])
     if name.lower().startswith("python"):
@@ -47,18 +45,19 @@ def identify(process: psutil.Process) -> Interpreter | None:
     return None
 
 
-def _node_version(binary: Path) -> str | None:
+def _node_version(process: psutil.Process, library: re.Match[str] | None) -> str | None:
     try:
-        found = binary.stat()
-        key = found.st_dev, found.st_ino, found.st_mtime_ns
-        if key not in _node_versions:
-            _node_versions[key] = _search_for_version(binary)
+        with files_of(process).open(library[0]) if library else open(f"/proc/{process.pid}/exe", "rb") as binary:
+            found = os.fstat(binary.fileno())
+            key = found.st_dev, found.st_ino, found.st_mtime_ns
+            if key not in _node_versions:
+                _node_versions[key] = _search_for_version(binary.fileno())
         return _node_versions[key]
     except (OSError, ValueError):
         return None
 
 
-def _search_for_version(binary: Path) -> str | None:
-    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+def _search_for_version(binary: int) -> str | None:
+    with mmap.mmap(binary, 0, prot=mmap.PROT_READ) as data:
         version = _NODE_VERSION.search(data)
         return version[1].decode() if version else None

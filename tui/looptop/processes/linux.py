@@ -128,6 +128,15 @@ def has_children(pid: int) -> bool:
         return True
 
 
+def has_unread_wake_up(pid: int) -> bool:
+    """libuv wakes a loop through an eventfd, which holds a count until that loop next turns."""
+    for name in (name for name, target in descriptors(pid).items() if target == "anon_inode:[eventfd]"):
+        with suppress(OSError):
+            if re.search(r"eventfd-count: +[1-9a-f]", Path(f"/proc/{pid}/fdinfo/{name}").read_text()):
+                return True
+    return False
+
+
 class Listener(NamedTuple):
     host: str
     port: int

@@ -100,5 +100,7 @@ def socket_of(process: psutil.Process) -> Path | None:
     except UnsafeFolderError as error:
         raise LooptopError(f"Cannot trust the sockets in {folder}: {error}. {_NEXT_STEP}") from None
     name = f"{system.own_pid(pid)}.sock"
+    if (folder / name).is_symlink():  # it could lead root to a socket that the process's user may not open
+        raise LooptopError(f"Cannot trust the sockets in {folder}: {name} is a symbolic link. {_NEXT_STEP}")
     # A socket that an earlier process with this PID left behind is not this one's.
     return folder / name if (folder / name).exists() and system.listens_on(pid, name) else None

@@ -8,6 +8,8 @@ import psutil
 
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Event, Notice, OutsideStacks, ProcessReading
+from looptop.processes.files import files_of
+from looptop.processes.node_options import masked_notice
 from looptop.processes.system import system
 from looptop.sources.connections import ConnectionCounter
 from looptop.sources.process_stats import ProcessStats
@@ -32,8 +34,9 @@ class Observer:
         process = psutil.Process(pid)
         self._source, self._pid, self._hello, self._helpers = source, pid, hello, helpers
         self._started = system.start_time(pid) + _START_SLACK_S
-        self._root = str(system.root_of(pid))
+        self._process, self._files = process, files_of(process)
         self._stats = ProcessStats(source, process, connections)
+        self._notice = masked_notice(process) if hello.language == "node" else None
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
         self._probes: dict[int, ThreadProbe | None] = {}
@@ -80,6 +83,9 @@ class Observer:
 
     def results(self) -> Iterator[Event]:
         """What the helpers have finished."""
+        if self._notice:
+            yield Notice(self._notice)
+            self._notice = None
         if self._reading is not None and self._reading.done():
             reading, self._reading = self._reading.result(), None
             if reading:
@@ -93,7 +99,9 @@ class Observer:
                 yield Notice(f"While the GIL is held, the line to blame is only a guess, because {error}.")
 
     def read_source(self, file: str, line: int) -> Excerpt:
-        return read_excerpt(file, line, self._started, self._root)
+        with suppress(psutil.Error):  # it may have given up root since
+            self._files = self._files._replace(user=files_of(self._process).user)
+        return read_excerpt(file, line, self._started, self._files)
 
     def close(self) -> None:
         self.follow(set(), 0)

@@ -2,10 +2,10 @@
 
 import os
 import re
-import stat
 
 from looptop.errors import reason
 from looptop.model.code.excerpt import Excerpt
+from looptop.processes.files import OWN_FILES, Files
 
 _MAX_BYTES = 2 * 1024 * 1024
 _CONTEXT_LINES = 8
@@ -14,16 +14,16 @@ _MAX_IMPORTS = 100
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., ]+))", re.MULTILINE)
 
 
-def read_excerpt(file: str, line: int, process_started: float, root: str = "/") -> Excerpt:
-    """`process_started` is in seconds since the epoch, and `root` is where the process's own / is."""
+def read_excerpt(file: str, line: int, process_started: float, files: Files = OWN_FILES) -> Excerpt:
+    """`process_started` is in seconds since the epoch."""
     if not file.startswith("/") or "\0" in file:
         return Excerpt(file, line, problem="This code has no source file.")
     try:
-        found = os.stat(path := root.rstrip("/") + file)
-        if not stat.S_ISREG(found.st_mode) or not 0 < found.st_size <= _MAX_BYTES:
-            return Excerpt(file, line, problem="The source is not shown: it is empty, over 2 MB or not a plain file.")
-        with open(path, encoding="utf-8-sig", errors="replace") as source:
-            text = source.read(_MAX_BYTES)
+        with files.open(file) as source:
+            found = os.fstat(source.fileno())
+            if not 0 < found.st_size <= _MAX_BYTES:
+                return Excerpt(file, line, problem="The source is not shown: it is empty, or over 2 MB.")
+            text = re.sub(r"\r\n?", "\n", source.read(_MAX_BYTES).decode("utf-8-sig", "replace"))
     except OSError as error:
         return Excerpt(file, line, problem=f"The source cannot be read: {reason(error)}.")
     lines = text.removesuffix("\n").split("\n")

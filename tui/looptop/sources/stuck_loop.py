@@ -11,6 +11,7 @@ import psutil
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Event, LoopFreed, LoopStuck, Notice, OutsideThread
 from looptop.processes import linux
+from looptop.processes.files import files_of
 from looptop.sources.clock import now
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
 from looptop.sources.source_files import read_excerpt
@@ -58,7 +59,7 @@ class StuckLoop:
             yield self._waiting_for(f"{busy.name} is stuck", busy.stack)
 
     def read_source(self, file: str, line: int) -> Excerpt:
-        return read_excerpt(file, line, self._process.create_time() + 1, str(linux.root_of(self._process.pid)))
+        return read_excerpt(file, line, self._process.create_time() + 1, files_of(self._process))
 
     def _tell_stall(self, thread: OutsideThread, inside: tuple[Frame, ...]) -> Iterator[Event]:
         at, files = now(), [frame.file for frame in thread.stack]

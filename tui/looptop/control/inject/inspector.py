@@ -1,64 +1,119 @@
-"""One visit to a Node.js process's inspector: python -m … PID PORT AGENT_FOLDER. It fails with a sentence."""
+"""One visit to a Node.js process's inspector: python -m … PID AGENT_FOLDER [force]. It fails with a sentence."""
 
 import ctypes
-import http.client
 import json
 import os
 import signal
-import socket
 import sys
 import time
 from contextlib import suppress
-from typing import Any
-from urllib.parse import urlsplit
 
+import psutil
 from websockets.exceptions import WebSocketException
-from websockets.sync.client import ClientConnection, connect
 
-from looptop.processes import linux
-from looptop.processes.node_signals import has_own_sigusr1_handler
+from looptop.control.inject.inspector_client import Inspector, ask_to_close, evaluate, find_inspector, own_listeners
+from looptop.control.inject.inspector_guard import InspectorGuard
+from looptop.control.inject.node import LEFT_OPEN
+from looptop.processes import linux, node_options
+from looptop.processes.node_signals import catches_sigusr1, has_own_sigusr1_handler
 
 _POLL_S = 0.01
 _SLOW_POLL_S = 0.1
 _HELD_UP_S = 0.3
 _IDLE_LOOKS = 150  # a Node that was idle this often, and still has no inspector, is not going to open one
+_ONLINE_S = 3  # a new worker is signalled only once it is online
 _CLONE_NEWNET = 0x40000000
 _RUN_INSTEAD = "Start it with looptop run."
-_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _START = "require('module').createRequire({0})({0}).startOnDemand()"
-# A signal that finds the loop stuck opens the inspector a second time, at the loop's next turn.
-_CLOSE = """(({ setImmediate }, close) => {
-  setImmediate(() => { close(); setImmediate(close); });
-  close();
-})(require("timers"), () => process._debugEnd())"""
 
 
 class RefusedError(Exception):
     pass
 
 
-def visit(pid: int, port: int, agent_folder: str) -> None:
+class LeftOpenError(Exception):
+    pass
+
+
+def visit(pid: int, agent_folder: str, force: bool) -> None:
     handle = os.pidfd_open(pid)  # so that the signal cannot reach a later process with the same PID
+    process = psutil.Process(pid)
+    port = node_options.inspector_port(node_options.options_of(process))
     _enter_network_of(pid)
-    before = {each for each in linux.tcp_listeners(pid) if each.is_its_own}
-    if opened_by_app := _find_inspector({each for each in before if port in (0, each.port)}):
-        listener, path = opened_by_app
-    elif any(each.port == port for each in before):
+    own_guard = InspectorGuard(pid)
+    if opened_by_app := find_inspector({each for each in own_guard.before if port in (0, each.port)}):
+        _start_agent(opened_by_app, agent_folder, then_close=False)
+        return
+    if any(each.port == port for each in own_guard.before):
         raise RefusedError(f"the app itself uses its inspector's port, {port}. Start Node with --inspect-port=0.")
-    elif has_own_sigusr1_handler(pid):
-        raise RefusedError(f"it has a SIGUSR1 handler of its own, so its inspector cannot be opened. {_RUN_INSTEAD}")
-    else:
-        signal.pidfd_send_signal(handle, signal.SIGUSR1)
-        listener, path = _wait_for_inspector(pid, before)
-    with connect(f"ws://localhost{path}", sock=_dial(listener), open_timeout=None, ping_interval=None) as session:
+    _check_signal_is_safe(process, "it", force)
+    # As its inspector opens, a cluster's primary sends the signal on to all its workers.
+    guards = []
+    for worker in _cluster_workers(process):
+        with suppress(psutil.NoSuchProcess):
+            _check_signal_is_safe(worker, f"it would pass SIGUSR1 on to its worker {worker.pid}, which", force)
+            guards.append(InspectorGuard(worker.pid, linux.start_time(worker.pid) + _ONLINE_S))
+    signal.pidfd_send_signal(handle, signal.SIGUSR1)
+    try:
+        for guard in guards:
+            guard.start()
+        _start_agent(_wait_for_inspector(pid, own_guard.before), agent_folder, then_close=True)
+    finally:
+        own_guard.start()
+        _finish(own_guard, guards)
+
+
+def _check_signal_is_safe(process: psutil.Process, subject: str, force: bool) -> None:
+    if node_options.hides_inspector_address(node_options.options_of(process)):
+        raise RefusedError(f"{subject} hides its inspector with --inspect-publish-uid. {_RUN_INSTEAD}")
+    if not catches_sigusr1(process.pid):
+        raise RefusedError(f"{subject} does not catch SIGUSR1, and would be killed. {_RUN_INSTEAD}")
+    has_handler = has_own_sigusr1_handler(process.pid)
+    if has_handler:
+        raise RefusedError(f"{subject} has a SIGUSR1 handler of its own, so it was not signalled. {_RUN_INSTEAD}")
+    if has_handler is None and not force:
+        raise RefusedError(
+            f"{subject} may have a SIGUSR1 handler of its own, and looptop cannot read its memory to tell. "
+            "Use sudo, or add --force if you know that it has none."
+        )
+
+
+def _cluster_workers(process: psutil.Process) -> list[psutil.Process]:
+    workers = []
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):
+            try:
+                is_worker = "NODE_UNIQUE_ID" in child.environ()
+            except psutil.AccessDenied:
+                raise RefusedError(f"it may signal its child {child.pid}, another user's. Use sudo.") from None
+            if is_worker and child.status() != psutil.STATUS_ZOMBIE:
+                workers.append(child)
+    return workers
+
+
+def _start_agent(inspector: Inspector, agent_folder: str, then_close: bool) -> None:
+    if inspector.path is None:
+        raise RefusedError(f"it hides its inspector with --inspect-publish-uid. {_RUN_INSTEAD}")
+    with inspector.connect() as session:
         try:
-            problem = _evaluate(session, _START.format(json.dumps(os.path.join(agent_folder, "index.js"))))
+            problem = evaluate(session, _START.format(json.dumps(os.path.join(agent_folder, "index.js"))))
         finally:
-            if not opened_by_app:
-                with suppress(WebSocketException):  # closing it hangs up on us
-                    _evaluate(session, _CLOSE)
+            if then_close:
+                ask_to_close(session)
     if problem:
         raise RefusedError(f"the agent did not start in it ({problem}). {_RUN_INSTEAD}")
+
+
+def _finish(own_guard: InspectorGuard, of_workers: list[InspectorGuard]) -> None:
+    own_guard.let_end()
+    own_guard.finish()  # until then, the workers may be signalled again
+    for guard in of_workers:
+        guard.let_end()
+    if left_open := [where for guard in (own_guard, *of_workers) if (where := guard.finish())]:
+        raise LeftOpenError(
+            f"WARNING: looptop opened an inspector, and COULD NOT CLOSE IT: {'; '.join(left_open)}. "
+            "Whoever connects to it can run code in the app. Restart the process to close it."
+        )
 
 
 def _enter_network_of(pid: int) -> None:
@@ -69,14 +124,15 @@ def _enter_network_of(pid: int) -> None:
                 raise RefusedError("it has a network of its own, which takes CAP_SYS_ADMIN to enter. Use sudo.")
 
 
-def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> tuple[linux.Listener, str]:
+def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> Inspector:
     """For as long as it takes: in a native call, Node opens it only when the call returns."""
     idle_looks, held_up_at = 0, time.monotonic() + _HELD_UP_S
     while idle_looks < _IDLE_LOOKS and linux.descriptors(pid):
-        if found := _find_inspector({each for each in linux.tcp_listeners(pid) if each.is_its_own} - before):
+        if found := find_inspector(own_listeners(pid) - before):
             return found
         # execSync waits in an epoll too, for its child.
-        idle_looks += linux.waits_for_events(pid, pid) and not linux.has_children(pid)
+        is_own_loop = not linux.has_children(pid) or not linux.has_unread_wake_up(pid)
+        idle_looks += linux.waits_for_events(pid, pid) and is_own_loop
         if not idle_looks and time.monotonic() >= held_up_at:
             held_up_at = float("inf")
             with suppress(OSError):  # looptop may have gone
@@ -85,39 +141,16 @@ def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> tuple[linux.Li
     raise RefusedError(f"its inspector did not open on SIGUSR1. {_RUN_INSTEAD}")
 
 
-def _find_inspector(listeners: set[linux.Listener]) -> tuple[linux.Listener, str] | None:
-    """It is only ever given ports that the process itself listens on."""
-    for listener in listeners:
-        with suppress(OSError, ValueError, LookupError, TypeError, http.client.HTTPException):
-            request = http.client.HTTPConnection("localhost")
-            with _dial(listener) as request.sock:
-                request.sock.settimeout(2)
-                request.request("GET", "/json/list")
-                return listener, urlsplit(json.load(request.getresponse())[0]["webSocketDebuggerUrl"]).path
-    return None
-
-
-def _dial(listener: linux.Listener) -> socket.socket:
-    return socket.create_connection((_LOOPBACK.get(listener.host, listener.host), listener.port))
-
-
-def _evaluate(session: ClientConnection, expression: str) -> str | None:
-    """Gives the first line of the error, if there was one."""
-    parameters = {"expression": expression, "includeCommandLineAPI": True, "silent": True}
-    session.send(json.dumps({"id": 1, "method": "Runtime.evaluate", "params": parameters}))
-    reply: dict[str, Any] = {}
-    while "id" not in reply:
-        reply = json.loads(session.recv())
-    if "error" in reply or "exceptionDetails" in reply["result"]:
-        said = reply.get("error", {}).get("message") or reply["result"]["result"].get("description", "an error")
-        return str(said).partition("\n")[0]
-    return None
-
-
 if __name__ == "__main__":
+    # A service manager that stops looptop signals this process too, which must still close what it opened.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     try:
-        visit(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+        visit(int(sys.argv[1]), sys.argv[2], "force" in sys.argv[3:])
+    except LeftOpenError as warning:
+        print(warning, file=sys.stderr)
+        sys.exit(LEFT_OPEN)
     except RefusedError as refusal:
         sys.exit(str(refusal))
-    except (OSError, WebSocketException) as error:
+    except (OSError, WebSocketException, psutil.Error) as error:
         sys.exit(f"talking to its inspector failed ({error}). {_RUN_INSTEAD}")

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ import psutil
 from looptop.control.agent_files import agents_for
 from looptop.errors import LooptopError
 from looptop.processes import linux
-from looptop.processes.discovery import denied
+from looptop.processes.discovery import debugged_by, denied
+from looptop.processes.files import only_root_can_change
+from looptop.processes.tree import is_running
 
 _PAGE = 4096
 # In a thread that gdb has stopped: epoll_wait or one of its kin was just interrupted.
@@ -67,6 +70,8 @@ def by_remote_exec(process: psutil.Process) -> bool:
     if linux.root_of(process.pid) != Path("/"):
         return False  # its interpreter would not find its library from here
     user, group = process.uids().effective, process.gids().effective
+    if user == 0 and not _is_roots_own(process):
+        return False
     becoming: dict[str, Any] = {} if user == os.geteuid() else {"user": user, "group": group, "extra_groups": []}
     code = "import sys; sys.remote_exec(int(sys.argv[1]), sys.argv[2])"
     command = [process.exe(), "-I", "-S", "-c", code, str(process.pid), _script_for(process)]
@@ -77,10 +82,18 @@ def by_remote_exec(process: psutil.Process) -> bool:
     return done.returncode == 0
 
 
+def _is_roots_own(process: psutil.Process) -> bool:
+    """Whoever can replace the interpreter, or what it loads, would have their code run as root."""
+    program = Path(process.exe())
+    libraries = re.findall(r"/.*/libpython.*", Path(f"/proc/{process.pid}/maps").read_text(errors="surrogateescape"))
+    start_up = program.parent.parent.glob("lib*/python3*/encodings/__init__.py")
+    return all(only_root_can_change(str(path)) for path in {program, *libraries, *start_up})
+
+
 class Gdb:
     """One visit by gdb. It is never killed: in the middle of a call, that would crash the process."""
 
-    def __init__(self, process: psutil.Process) -> None:
+    def __init__(self, process: psutil.Process, locks: Sequence[int]) -> None:
         gdb = shutil.which("gdb")
         if gdb is None:
             raise LooptopError(
@@ -105,7 +118,7 @@ class Gdb:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=(code.fileno(), script.fileno()),
+                pass_fds=(code.fileno(), script.fileno(), *locks),
                 start_new_session=True,
             )
 
@@ -115,9 +128,11 @@ class Gdb:
         with self._log:
             self._log.seek(0)
             said = re.sub(r"(?m)^\[.*\]$", "", self._log.read().decode(errors="replace")).strip()
-        if "looptop: done" in said or not self._process.is_running():
+        if "looptop: done" in said or not is_running(self._process):
             return True
-        if "Operation not permitted" in said:
+        if tracer := re.search(r"already traced by process (\d+)", said):
+            what, next_step = debugged_by(tracer[1])
+        elif "Operation not permitted" in said:
             what, next_step = denied(self._process)
         else:
             what, next_step = f"gdb failed ({said.rpartition(chr(10))[2].rstrip('.')})", "Start it with looptop run."
