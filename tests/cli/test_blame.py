@@ -77,9 +77,10 @@ def test_another_thread_that_holds_the_gil(tmp_path, python, runtime):
     ],
     ids=["gc", "many tasks", "many callbacks"],
 )
-def test_causes_with_no_line(tmp_path, python, runtime, cause, setup, body):
+def test_causes_with_no_one_callback(tmp_path, python, runtime, cause, setup, body):
     stall = watch(tmp_path, python, write_program(tmp_path, in_a_task(body, setup), runtime)).longest
-    assert (stall["cause"], stall["site"]) == (cause, None), stall
+    function = stall["site"] and stall["site"]["function"]
+    assert (stall["cause"], function) == (cause, "spin" if cause == "saturation" else None), stall
 
 
 @pytest.mark.parametrize("with_looptop", [False, True], ids=["alone", "as by Ctrl+Z"])

@@ -143,7 +143,7 @@ def test_overload(bench):
     backlog, limited = bench.pair("backlog", "backpressure", jobs=200)
     assert backlog.figures.seen >= 3  # it crept up, turn by turn
     assert_breathes(limited, backlog)
-    bench.assert_blamed(backlog, "saturation")
+    assert bench.worst_stall(backlog).cause == "saturation"
 
 
 def test_neighbours(bench):

@@ -131,9 +131,9 @@ def test_a_callback_that_shares_the_gil_is_still_computing():
 @pytest.mark.parametrize(
     ("samples_each", "cpu_share", "expected"),
     [
-        (1, 1, (Cause.SATURATION, "none", None)),
-        (1, 0, (Cause.SATURATION, "none", None)),
-        (3, 1, (Cause.SATURATION, "none", None)),
+        (1, 1, (Cause.SATURATION, "live", 10)),
+        (1, 0, (Cause.SATURATION, "live", 10)),
+        (3, 1, (Cause.SATURATION, "live", 10)),
         (3, 0, (Cause.BLOCKING_CALL, "live", 10)),
         (8, 1, (Cause.CPU, "live", 10)),
     ],
@@ -143,6 +143,13 @@ def test_many_callbacks_in_one_stall(samples_each, cpu_share, expected):
     for number, lag in enumerate(range(25, 500, 10)):
         story.sample(lag, cpu_share=cpu_share, callback=number // samples_each)
     assert verdict(story.end_stall(500, cpu_share)) == expected
+
+
+def test_many_callbacks_at_many_lines_blame_none():
+    story = Story()
+    for number, lag in enumerate(range(25, 500, 10)):
+        story.sample(lag, (frame(line=number % 3),), cpu_share=1, callback=number)
+    assert verdict(story.end_stall(500, 1)) == (Cause.SATURATION, "none", None)
 
 
 def test_starvation_is_seen_by_state_while_it_lasts():
@@ -204,8 +211,3 @@ def test_advice_for_well_known_blockers(inner, line, imports, cpu_share, words):
     story = Story()
     story.model.apply(SourceRead(1, Excerpt(HANDLER.file, 10, 10, (line,), frozenset([imports]))))
     assert words in story.stall(200, (*inner, HANDLER), cpu_share).advice
-
-
-def test_a_module_that_the_server_loads_on_its_loop_is_pointed_to_the_warm_up():
-    importing = frame("<frozen importlib._bootstrap>", 1, "_find_and_load")
-    assert "--warmup" in Story().stall(200, (importing, frame(HANDLER.file, 1, "<module>"), importing), 1).advice

@@ -17,13 +17,13 @@ def frame(file="/srv/app/views.py", line=10, function="handler"):
 class Story:
     """One process with one loop. Each method moves the clock on."""
 
-    def __init__(self, model=None, source=1, pid=42, now=START, language="python", **settings):
+    def __init__(self, model=None, source=1, pid=42, now=START, language="python", adopted=True, **settings):
         self.model = model or Model(Settings(**settings), now)
         self.source, self.tid = source, pid
         self.now = self.last_beat = now
-        hello = wire.Hello(1, pid, now, language, agent_root=AGENT, runtime_root=STDLIB)
+        hello = wire.Hello(1, pid, now, language, agent_root=AGENT, runtime_root=STDLIB, features=wire.FEATURES)
         self.model.apply(events.Connected(source, now, pid, hello))
-        self.say(wire.Loop(pid, now, "MainThread", "asyncio", ident=7))
+        self.say(wire.Loop(pid, now, "MainThread", "asyncio", ident=7, adopted=adopted))
         self.say(wire.Beats(pid, now, ()))
 
     @property
@@ -60,6 +60,22 @@ class Story:
         for late in range(25, int(lag), every):
             self.sample(late, stack, cpu_share, others_share)
         return self.end_stall(lag, cpu_share, others_share)
+
+    def profile(self, *stacks, seconds=1, **more):
+        """That many seconds of beats, each with a profile of these: a stack, its milliseconds, and maybe a route."""
+        frames = list(dict.fromkeys(each for stack, *_ in stacks for each in stack))
+        sent = tuple(wire.ProfileStack(tuple(map(frames.index, stack)), *rest) for stack, *rest in stacks)
+        for _ in range(seconds):
+            self.steady(1, elu=sum(each.ms for each in sent) / 1000)
+            self.say(wire.Profile(self.tid, self.now - 1000, self.now, 100, tuple(frames), sent, **more))
+
+    def requests(self, *routes, estimated=False, followed=1):
+        self.steady(1)
+        self.say(wire.Routes(self.tid, self.now - 1000, self.now, routes, estimated, followed))
+
+    def census(self, *groups):
+        self.steady(1)
+        self.say(wire.Waits(self.tid, self.now, groups))
 
     def silence(self, ms, **shares):
         """The agent says nothing, and the kernel gives these shares of the time."""

@@ -30,7 +30,7 @@ class User:
     def text(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
-    async def until(self, condition, timeout=40):
+    async def until(self, condition, timeout=15):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, f"waited in vain on:\n{self.text}"

@@ -54,6 +54,10 @@ def megabytes(size: float | None) -> str:
     return UNKNOWN if size is None else f"{size / 2**20:,.0f} MB"
 
 
+def rate(number: float) -> str:
+    return f"{number:.1f}" if 0 < abs(number) < 9.95 else f"{number:,.0f}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

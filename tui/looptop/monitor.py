@@ -12,7 +12,7 @@ from typing import Protocol, Self
 from looptop.errors import LooptopError, reason
 from looptop.formatting import printable
 from looptop.model.code.excerpt import Excerpt
-from looptop.model.events import Event, Finished, Notice, Reset, SourceRead
+from looptop.model.events import Event, Failed, Finished, Notice, Reset, SourceRead
 from looptop.model.model import Model
 from looptop.model.news import Subscriber
 from looptop.model.report import Report, Totals
@@ -34,6 +34,7 @@ class Feed(Protocol):
 
     def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot: ...
     def has_stall(self) -> bool: ...
+    def ask_for_detail(self, wanted: tuple[str, ...]) -> None: ...
     def reset(self) -> None: ...
     def save(self, path: Path) -> None: ...
 
@@ -53,12 +54,14 @@ class Monitor:
         self._collector = Collector(self.apply, self._after_read, settings.threshold_ms, detail)
 
     def __enter__(self) -> Self:
+        self._usual_hook, threading.excepthook = threading.excepthook, self._on_thread_death
         if self._recorder:
             self._recorder.start()
         self._collector.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        threading.excepthook = self._usual_hook
         self._collector.stop()
         if self._recorder:
             self._recorder.close()
@@ -116,6 +119,10 @@ class Monitor:
         with self._lock:
             return self._model.snapshot(reusable)
 
+    def ask_for_detail(self, wanted: tuple[str, ...]) -> None:
+        """Tell the agents which of the profile, the routes and the waits are on screen."""
+        self._collector.ask_for_detail(wanted)
+
     def has_stall(self) -> bool:
         """Far cheaper than a snapshot."""
         with self._lock:
@@ -153,6 +160,11 @@ class Monitor:
 
     def run_scenario(self, loop: LoopSnapshot, name: str, parameters: dict[str, float]) -> None:
         self._collector.send(loop.source, RunScenario(name, parameters))
+
+    def _on_thread_death(self, death: threading.ExceptHookArgs) -> None:
+        name = death.thread.name if death.thread else "a thread"
+        why = printable(f"{death.exc_type.__name__}: {death.exc_value}")
+        self.apply(Failed(f"{name} has stopped ({why}), so the figures are no longer live. Start looptop again."))
 
     def _after_read(self, source: int) -> None:
         self.supply_source(source, partial(self._collector.read_source, source))

@@ -144,6 +144,12 @@ class Notice(_Event, frozen=True, tag="notice"):
     text: str
 
 
+class Failed(_Event, frozen=True, tag="failed"):
+    """A part of looptop has stopped, so the figures can no longer be trusted."""
+
+    text: str
+
+
 class Reset(_Event, frozen=True, tag="reset"):
     at: Ms
 
@@ -156,4 +162,4 @@ class Finished(_Event, frozen=True, tag="finished"):
 
 # What looptop saw of one process for itself.
 Observation = ThreadReading | OutsideStacks | ProcessReading | LoopStuck | LoopFreed | SourceRead | RunCutShort
-Event = Tick | Connected | Heard | Disconnected | Observation | Requests | Notice | Reset | Finished
+Event = Tick | Connected | Heard | Disconnected | Observation | Requests | Notice | Failed | Reset | Finished

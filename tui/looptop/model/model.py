@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from looptop.formatting import printable
 from looptop.model import events
 from looptop.model.code.code import Code
 from looptop.model.lab.load import LoadLog
@@ -33,6 +34,7 @@ class Model:
         self._loops_omitted = 0
         self._worst_forgotten: float | None = None
         self._was_reset = False
+        self._failure: str | None = None
 
     @property
     def now(self) -> float:
@@ -64,6 +66,9 @@ class Model:
                     self._end(process, event.at)
             case events.Notice():
                 self._add_notice(event.text)
+            case events.Failed():
+                self._failure = event.text
+                self._add_notice(event.text)
             case events.Requests():
                 self._load.add(event, [span for loop in self._loops() for span in loop.runs.spans()])
             case events.Reset():
@@ -85,12 +90,12 @@ class Model:
         return sorted(process.state.code.unread) if process else []
 
     def has_stall(self) -> bool:
-        return any(loop.is_overdue(self._now) for loop in self._loops())
+        return any(loop.beats.overdue(self._now) for loop in self._loops())
 
     def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot:
         """`reusable` are earlier views, by loop, that will do unless that loop has stalled, stopped or the like."""
         loops = tuple(self._loop_snapshot(loop, (reusable or {}).get(loop.id)) for loop in self._loops())
-        lags = [loop.lag.overall.lag.max if loop.lag.overall.lag else 0 for loop in loops]
+        lags = [loop.lag.overall.lag.max if loop.lag.overall.lag and loop.role == "main" else 0 for loop in loops]
         runs = (self._load.with_requests(run) for loop in loops for run in loop.runs)
         return Snapshot(
             start=self._start,
@@ -102,6 +107,7 @@ class Model:
             runs=tuple(sorted(runs, key=lambda run: run.start)),
             notices=tuple(self._notices),
             load=self._load.view(),
+            failure=self._failure,
         )
 
     def totals(self) -> dict[str, Totals]:
@@ -134,9 +140,12 @@ class Model:
             self._start = min(self._start, message.since)  # an agent's history reaches back before we came
         elif isinstance(message, wire.Loop):
             self._forget_resting_loops()
+        elif isinstance(message, wire.Unavailable) and message.feature not in wire.FEATURES:
+            what = printable(f"no {message.feature}, because {message.reason.rstrip('.')}")
+            self._add_notice(f"Process {process.state.pid} gives {what}.")
 
     def _settle(self, now: float) -> int:
-        return sum([self._publish(loop, loop.settle(now)) for loop in self._loops()])
+        return sum([self._publish(loop, loop.beats.settle(now)) for loop in self._loops()])
 
     def _publish(self, loop: LoopModel, judged: list[Stall]) -> int:
         for stall in judged:
@@ -167,12 +176,12 @@ class Model:
 
     def _forget_resting_loops(self) -> None:
         """Keep the latest and the worst of the loops that do not run."""
-        resting = [loop for loop in self._loops() if not loop.running]
+        resting = [loop for loop in self._loops() if not loop.beats.running]
         if len(resting) > MAX_RESTING_LOOPS:
             older = sorted(resting, key=lambda loop: loop.last_active)[:-_KEEP_LATEST_RESTING]
-            older.sort(key=lambda loop: loop.max_lag)
+            older.sort(key=lambda loop: (loop.max_lag, loop.lag.overall.max_lag))
             for loop in older[: len(resting) - MAX_RESTING_LOOPS]:
-                self._publish(loop, loop.settle(float("inf")))
+                self._publish(loop, loop.beats.settle(float("inf")))
                 self._remember_lag(loop)
                 self._loops_omitted += 1
                 self._processes[loop.process.source].forget(loop)

@@ -83,13 +83,13 @@ class Publisher:
                 self._tell_of_findings(loop, told, now)
 
     def _tell_of_lasting_stall(self, loop: LoopModel, told: _Told, now: float) -> None:
-        stall = loop.current_stall(now) if now - loop.last_beat >= _LASTING_MS else None
+        stall = loop.beats.current_stall(now) if now - loop.beats.last_beat >= _LASTING_MS else None
         if stall and stall.duration >= _LASTING_MS and stall.number != told.lasting_stall:
             told.lasting_stall = stall.number
             self.publish(StallNews(loop.process.pid, stall, judged=False))
 
     def _tell_of_findings(self, loop: LoopModel, told: _Told, now: float) -> None:
-        for finding in loop.findings(None):
+        for finding in loop.findings(now):
             if finding.key not in told.findings:
                 told.findings[finding.key] = None
                 self.publish(FindingNews(now, loop.process.pid, loop.id, finding))

@@ -19,6 +19,7 @@ class Process:
 
     def greet(self, hello: wire.Hello) -> None:
         self.state.interval, self.state.scenarios = hello.interval, hello.scenarios
+        self.state.features, self.state.name, self.state.folder = hello.features, hello.name, hello.folder
         self.state.code.set_roots(hello.agent_root, hello.runtime_root)
 
     def hear(self, message: wire.Message, at: float) -> None:
@@ -32,7 +33,7 @@ class Process:
                 self.state.events_dropped += message.count
                 self.state.collecting_since = None
                 for each in self.loops.values():
-                    each.lose_track()
+                    each.beats.lose_track()
             case wire.Hello() | wire.DetailSet():
                 pass
             case _:
@@ -50,7 +51,9 @@ class Process:
             case events.LoopStuck():
                 self.state.heard_at = event.at
                 if event.loop not in self.loops:
-                    self._introduce(wire.Loop(event.loop, event.since, event.thread, event.runtime, event.ident))
+                    self._introduce(
+                        wire.Loop(event.loop, event.since, event.thread, event.runtime, event.ident, adopted=True)
+                    )
                 self.loops[event.loop].observe(event)
             case events.SourceRead():
                 self.state.code.add_excerpt(event.excerpt)
@@ -68,7 +71,7 @@ class Process:
 
     def _introduce(self, description: wire.Loop) -> None:
         if known := self.loops.get(description.loop):
-            known.description = description
+            known.describe(description)
         else:
             loop_id = self._name_loop(self.state.pid, description.loop)
             self.loops[description.loop] = LoopModel(loop_id, description, self.state)

@@ -17,6 +17,9 @@ class ProcessState:
     heard_at: float
     interval: float = HEARTBEAT_MS
     scenarios: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    name: str = ""
+    folder: str = ""
     reading: ProcessReading | None = None
     collecting_since: float | None = None
     events_dropped: int = 0

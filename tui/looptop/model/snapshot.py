@@ -4,12 +4,17 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from looptop.model.code.excerpt import Excerpt, Excerpts
+from looptop.model.code.frames import Frame
 from looptop.model.findings.finding import Finding
 from looptop.model.lab.view import Load, Run
 from looptop.model.lag.view import Health, LagView
+from looptop.model.profile.view import ProfileView
 from looptop.model.resources.view import ResourcesView
+from looptop.model.routes.view import RoutesView
 from looptop.model.stalls.sites import rank_sites
 from looptop.model.stalls.view import SiteTotal, StallsView
+from looptop.model.waits.view import WaitsView
 
 
 class LoopState(StrEnum):
@@ -24,14 +29,22 @@ class LoopSnapshot(Struct, frozen=True):
     id: str
     source: int
     pid: int
+    name: str  # of its app or worker, or nothing
+    folder: str
     runtime: str
     thread: str
+    role: str
     state: LoopState
     health: Health
     taken_at: float
     lag: LagView
     stalls: StallsView
     resources: ResourcesView
+    profile: ProfileView | None
+    routes: RoutesView | None
+    waits: WaitsView | None
+    unmeasured: dict[str, str]  # why the profile, the routes or the waits cannot be had
+    excerpts: Excerpts
     runs: tuple[Run, ...]
     findings: tuple[Finding, ...]
     events_dropped: int
@@ -40,6 +53,9 @@ class LoopSnapshot(Struct, frozen=True):
     @property
     def on_main_thread(self) -> bool:
         return self.thread in ("MainThread", "main")
+
+    def excerpt(self, frame: Frame | None) -> Excerpt | None:
+        return self.excerpts.get((frame.file, frame.line)) if frame else None
 
     @property
     def is_at_rest(self) -> bool:
@@ -56,10 +72,14 @@ class Snapshot(Struct, frozen=True):
     runs: tuple[Run, ...]  # of all loops, with the requests that each delayed
     notices: tuple[str, ...]
     load: Load | None = None
+    failure: str | None = None  # of looptop itself
 
     @property
     def loop_count(self) -> int:
         return len(self.loops) + self.loops_omitted
+
+    def excerpt(self, frame: Frame | None) -> Excerpt | None:
+        return next(filter(None, (loop.excerpt(frame) for loop in self.loops)), None)
 
     @property
     def sites(self) -> tuple[SiteTotal, ...]:

@@ -13,9 +13,11 @@ FAILING_LAG_MS = 1000
 
 def check_health(snapshot: Snapshot) -> dict[str, Any]:
     loops = [loop for loop in snapshot.loops if loop.state is not LoopState.ENDED]
-    worst = max((_recent_lag(loop, snapshot.now) for loop in loops), default=0)
+    worst = max((_recent_lag(loop, snapshot.now) for loop in loops if loop.role == "main"), default=0)
     reason = None
-    if worst >= FAILING_LAG_MS:
+    if snapshot.failure:
+        reason = "A part of looptop has stopped, so its figures are no longer live."
+    elif worst >= FAILING_LAG_MS:
         reason = f"Lag reached {duration(worst)} in the last 10 s."
     elif all(loop.state is LoopState.STOPPED for loop in loops):
         reason = "No event loop is being watched."

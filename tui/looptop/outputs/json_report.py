@@ -39,6 +39,7 @@ def render_runs(runtime: str, runs: list[Run], snapshot: Snapshot) -> str:
 
 def _loop(loop: LoopSnapshot, report: Report) -> Json:
     fields: Json = {"id": loop.id, "pid": loop.pid, "runtime": loop.runtime, "thread": loop.thread}
+    fields |= {"role": loop.role, "name": loop.name or None, "folder": loop.folder or None}
     fields["events_dropped"] = loop.events_dropped
     for topic in TOPICS:
         fields |= topic.loop_json(loop, report)

@@ -50,7 +50,7 @@ def _labelled(snapshot: Snapshot) -> Iterator[tuple[list[str], LoopSnapshot]]:
     """Threads may share a name, and Prometheus drops a series that comes twice."""
     taken = set()
     for loop in snapshot.loops:
-        if loop.state is not LoopState.ENDED:
+        if loop.state is not LoopState.ENDED and not snapshot.failure:  # frozen figures must not pass for live ones
             labels = [str(loop.pid), printable(loop.thread), printable(loop.runtime)]
             if tuple(labels) in taken:
                 labels[1] += f" ({loop.id})"

@@ -20,6 +20,8 @@ class Stream:
         self._skipped: Counter[int] = Counter()  # stalls, by PID
 
     def put(self, news: News) -> None:
+        if isinstance(news, StallNews) and news.stall.in_worker:
+            return
         if isinstance(news, StallNews) and len(self._waiting) >= _MAX_WAITING:
             self._skipped[news.pid] += news.judged
         else:

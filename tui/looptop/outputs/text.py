@@ -6,7 +6,7 @@ from looptop.formatting import count, duration, printable
 from looptop.model.report import Report
 from looptop.model.stalls.view import Stall
 from looptop.outputs.topics import TOPICS
-from looptop.outputs.topics.stalls import MAX_SITES
+from looptop.outputs.topics.stalls import MAX_SITES, cause_words, delayed_words
 
 
 def owner(stall: Stall) -> str:
@@ -24,15 +24,34 @@ def within(stall: Stall) -> str:
 def stall_line(stall: Stall, pid: int) -> str:
     length = duration(stall.duration) + ("" if stall.ended else " so far")
     about = ", ".join(filter(None, [f"pid {pid}", owner(stall)]))
-    return "  ".join(filter(None, [f"stall {length}", stall.cause, stall.where, f"({stall.evidence}; {about})"]))
+    return "  ".join(
+        filter(
+            None,
+            [
+                f"stall {length}",
+                cause_words(stall),
+                stall.where,
+                printable(stall.route or ""),
+                f"({stall.evidence}; {about})",
+                delayed_words(stall),
+            ],
+        )
+    )
 
 
 def stall_report(stall: Stall) -> str:
     """All that is known of one stall."""
-    lines = [f"The event loop stalled for {duration(stall.duration)}: {stall.cause}", f"Evidence: {stall.evidence}"]
+    lines = [
+        f"The event loop stalled for {duration(stall.duration)}: {cause_words(stall)}",
+        f"Evidence: {stall.evidence}",
+    ]
     if stall.site:
         guess = "" if stall.certainty == "live" else " (a guess, taken as the stall ended)"
         lines.insert(1, f"Site: {stall.site.full}{guess}" + (f", {owner(stall)}" if owner(stall) else ""))
+    if stall.route:
+        lines.append(f"Route: {printable(stall.route)}")
+    if stall.delayed:
+        lines.append(f"Delayed: {delayed_words(stall)}")
     if within(stall):
         lines.append(f"In: {within(stall)}")
     lines.append(f"Advice: {stall.advice}")
@@ -62,5 +81,9 @@ def render_text(report: Report) -> str:
     snapshot = report.snapshot
     parts = [f"From {start_time(report)}, looptop {summary(report)}\n"]
     parts += [f"Note: {printable(notice)}\n" for notice in snapshot.notices]
-    parts += [f"{rank}. {stall_report(total.worst)}" for rank, total in enumerate(snapshot.sites[:MAX_SITES], 1)]
+    parts += [
+        f"{rank}. {stall_report(total.worst)}"
+        for rank, total in enumerate(snapshot.sites[:MAX_SITES], 1)
+        if not total.is_rest
+    ]
     return "\n".join(parts)

@@ -93,6 +93,9 @@ class Player:
             self.playing = False
         return mark is not None
 
+    def ask_for_detail(self, wanted: tuple[str, ...]) -> None:
+        """A recording has what it has."""
+
     def has_stall(self) -> bool:
         """A replay moves on only when a snapshot is taken, so every frame is worth drawing."""
         return True

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from looptop.wire.messages import Beats, Counters, Message, Sample
+from looptop.wire.messages import Beats, Counters, Dozed, Message, Sample
 
 _TIME_FIELDS = ("at", "since")
 _JUMP_MS = 500  # a smaller difference may be no more than the time in transit
@@ -92,4 +92,4 @@ def _sent_at(message: Message) -> float:
     """Of the messages that are sent as soon as they are made."""
     if isinstance(message, Beats):
         return message.since + sum([gap for gap, _ in message.beats])
-    return message.at if isinstance(message, Sample | Counters) else -math.inf
+    return message.at if isinstance(message, Sample | Counters | Dozed) else -math.inf

@@ -12,7 +12,9 @@ from pathlib import Path
 from queue import SimpleQueue
 
 import psutil
+from msgspec.structs import replace
 
+from looptop.errors import reason
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Connected, Disconnected, Event, Heard, Notice, Tick
 from looptop.sources.clock import now
@@ -26,6 +28,7 @@ from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 _LAST_READS = 50
 _CLOSELY_WATCHED = 8
 _SLOWEST_LOOKS_MS = 400
+_DOZING_LOOKS_MS = 2000
 _ELSEWHERE = "The source is not shown: the process cannot be seen from here."
 
 
@@ -88,6 +91,9 @@ class Collector:
         if link := self._links.get(source):
             link.send(command)
 
+    def ask_for_detail(self, wanted: tuple[str, ...]) -> None:
+        self._set_detail(replace(self._detail, wanted=wanted))
+
     def read_source(self, source: int, file: str, line: int) -> Excerpt:
         observer = self._observers.get(source)
         return observer.read_source(file, line) if observer else Excerpt(file, line, problem=_ELSEWHERE)
@@ -133,9 +139,10 @@ class Collector:
         looked = []
         for source, observer in self._observers.items() if ticking else ():
             link = self._links[source]
-            if observer.wants_look(at, at - link.heard_at):
+            if observer.wants_look(at, silence := link.silence(at)):
                 looked.append(link)
-                for event in observer.look(at, self._tick_due, at - link.heard_at, calm_ms):
+                every_ms = _DOZING_LOOKS_MS if link.running_loops and link.is_dozing else calm_ms
+                for event in observer.look(at, self._tick_due, silence, every_ms):
                     self._emit(event)
         ready = self._selector.select(0)
         for key, _ in ready:
@@ -145,13 +152,22 @@ class Collector:
                 self._read(key.data)
         for link in looked:
             if link.source in self._observers:
-                self._observers[link.source].dump_if_silent(at, at - link.heard_at)
+                self._observers[link.source].dump_if_silent(at, link.silence(at))
         if ticking:
-            quiet_ms = max((at - link.heard_at for link in self.links if link.source in self._observers), default=0)
+            loops = sum(len(link.running_loops) for link in self.links)
+            if self._detail.doze != (loops > _CLOSELY_WATCHED):
+                self._set_detail(replace(self._detail, doze=loops > _CLOSELY_WATCHED))
+            quiet_ms = max((link.silence(at) for link in self.links if link.source in self._observers), default=0)
             self._tick_due = at + (CALM_LOOK_EVERY_MS if quiet_ms < SILENT_MS - LOOK_EVERY_MS else LOOK_EVERY_MS)
         if ticking or self._stopping:
             self._emit(Tick(at))
         return bool(ready)
+
+    def _set_detail(self, detail: SetDetail) -> None:
+        if detail != self._detail:
+            self._detail = detail
+            for link in self.links:
+                link.send(detail)
 
     def _accept(self) -> None:
         try:
@@ -159,7 +175,8 @@ class Collector:
                 self.add(self._listener.accept()[0], "A process")
         except BlockingIOError:
             pass
-        except OSError:  # such as for want of descriptors: the caller still waits, so trying at once would spin
+        except OSError as error:  # the caller still waits, so trying again at once would spin
+            self._emit(Notice(f"A process is not being watched: {reason(error)}. Raise the limit with ulimit -n."))
             time.sleep(LOOK_EVERY_MS / 1000)
 
     def _read(self, link: Link) -> None:
@@ -170,7 +187,7 @@ class Collector:
                     observer.look_closely(event.at)
                 self._emit(event)
                 if isinstance(event, Connected) and link.local_pid:
-                    with suppress(psutil.Error):
+                    with suppress(psutil.Error, OSError):  # it has gone, or we are out of descriptors
                         about = link.source, link.local_pid, event.hello
                         self._observers[link.source] = Observer(*about, self._helpers, self._connections)
         except ProtocolError as error:
@@ -181,7 +198,7 @@ class Collector:
         else:
             self._after_read(link.source)
             if observer := self._observers.get(link.source):
-                observer.follow(link.running_loops, now())
+                observer.follow(link.running_loops.keys(), now())
             return
         self._emit(Disconnected(link.source, now()))
         self._hang_up(link)

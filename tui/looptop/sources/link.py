@@ -1,5 +1,6 @@
 """One connection to an agent."""
 
+import math
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +9,7 @@ from looptop.model.events import Connected, Event, Heard, Notice
 from looptop.processes.system import system
 from looptop.sources.clock import AgentClock, now
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import Beats, Command, Dropped, Hello, Message, Sample
+from looptop.wire.messages import Beats, Command, Dozed, Dropped, Hello, Message, Sample
 
 _MAX_LOOPS = 512
 _READ_BYTES = 96 * 1024  # from 128 KB on, malloc would map new memory for every read
@@ -26,12 +27,20 @@ class Link:
         self.local_pid: int | None = None  # None if the process cannot be seen from here
         self.heard_at = now()
         self.has_beats = False
-        self.running_loops: set[int] = set()
+        self.running_loops: dict[int, float] = {}  # each with how long its agent may be silent, as it dozes
         self.peer = system.peer_pid(connection)
         self._peer_own_pid = system.own_pid(self.peer) if self.peer else None
         self._decoder = Decoder()
         self._clock = AgentClock(0)
         self._told_of_malformed = False
+
+    @property
+    def is_dozing(self) -> bool:
+        return all(self.running_loops.values())
+
+    def silence(self, at: float) -> float:
+        """For how long the agent has said nothing, less the time for which it said that it would."""
+        return at - self.heard_at - min(self.running_loops.values(), default=math.inf)
 
     def send(self, command: Command) -> None:
         with suppress(OSError):  # an agent that has gone is noticed when reading
@@ -75,10 +84,10 @@ class Link:
         return Connected(self.source, at, pid, hello)
 
     def _track_loops(self, message: Message) -> None:
-        self.has_beats |= isinstance(message, Beats)
+        self.has_beats |= isinstance(message, Beats | Dozed)
         if isinstance(message, Beats) and not message.running:
-            self.running_loops.discard(message.loop)
-        elif isinstance(message, Beats | Sample) and len(self.running_loops) < _MAX_LOOPS:
-            self.running_loops.add(message.loop)
+            self.running_loops.pop(message.loop, None)
+        elif isinstance(message, Beats | Sample | Dozed) and len(self.running_loops) < _MAX_LOOPS:
+            self.running_loops[message.loop] = message.quiet if isinstance(message, Dozed) else 0
         elif isinstance(message, Dropped):
             self.running_loops.clear()

@@ -1,6 +1,6 @@
 """Everything that is seen of one process from outside, and when to look."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 
@@ -15,7 +15,7 @@ from looptop.sources.connections import ConnectionCounter
 from looptop.sources.process_stats import ProcessStats
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
 from looptop.sources.source_files import read_excerpt
-from looptop.sources.thread_probe import ThreadProbe
+from looptop.sources.thread_probe import ProcessProbe, ThreadProbe, open_probe
 from looptop.wire.messages import Hello
 
 _STATS_EVERY_MS = 500
@@ -39,7 +39,7 @@ class Observer:
         self._notice = masked_notice(process) if hello.language == "node" else None
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
-        self._probes: dict[int, ThreadProbe | None] = {}
+        self._probes: dict[int, ThreadProbe | ProcessProbe | None] = {}
         self._calm_look_due = self._closely_until = 0.0
         self._stopped = False
         self._can_dump = hello.language == "python"
@@ -47,14 +47,14 @@ class Observer:
         self._failed_dumps = 0
         self._dump: Future[OutsideStacks | None] | None = None
 
-    def follow(self, loops: set[int], at: float) -> None:
+    def follow(self, loops: Set[int], at: float) -> None:
         for loop in self._probes.keys() - loops:
             if probe := self._probes.pop(loop):
                 probe.close()
         for loop in loops - self._probes.keys():
             self._probes[loop] = None
             with suppress(OSError):
-                self._probes[loop] = ThreadProbe(self._source, self._pid, loop, self._hello.agent_thread, at)
+                self._probes[loop] = open_probe(self._source, self._pid, loop, self._hello.agent_thread, at)
 
     def look_closely(self, at: float) -> None:
         """A heartbeat is late, and the model will soon want to know why."""

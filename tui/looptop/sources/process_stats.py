@@ -19,7 +19,7 @@ class ProcessStats:
         try:
             with process.oneshot():
                 cpu, rss, threads = process.cpu_percent() / 100, process.memory_info().rss, process.num_threads()
-        except psutil.Error:
+        except (psutil.Error, OSError):
             return None
         if not rss:  # it has just ended, and the last picture should stay
             return None

@@ -1,10 +1,13 @@
-"""Reads from outside whether a loop's thread runs, waits for a CPU or is stopped. Linux only."""
+"""Reads from outside whether a loop's thread runs, waits for a CPU or is stopped."""
 
 import os
+import sys
 import time
 from collections import deque
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from looptop.model.events import ThreadReading
 from looptop.processes.linux import thread_folder
@@ -48,7 +51,7 @@ class _Thread:
 
 
 class ThreadProbe:
-    """Raises OSError once the thread has gone, or where the kernel does not tell."""
+    """From Linux's /proc. Raises OSError once the thread has gone, or where the kernel does not tell."""
 
     def __init__(self, source: int, pid: int, loop: int, agent_thread: int | None, at: float) -> None:
         folder, agent_folder = thread_folder(pid, loop), agent_thread and thread_folder(pid, agent_thread)
@@ -80,7 +83,7 @@ class ThreadProbe:
             run_delay=own.run_delay,
             agent_runnable=span if agent.state == "R" else 0,
             agent_run_delay=agent.run_delay,
-            unseen=min(at - due + LOOK_EVERY_MS, span) if at - due > _HELD_UP_MS else 0,
+            unseen=_unseen(at, due, span),
         )
         if silent:
             readings = [*self._held_back, reading]
@@ -99,3 +102,45 @@ class ThreadProbe:
 
     def _read_process_cpu(self) -> float:
         return time.clock_gettime(self._process_clock) * 1000
+
+
+class ProcessProbe:
+    """For macOS, which tells others only of a whole process. All its CPU time is put down to the loop."""
+
+    def __init__(self, source: int, pid: int, loop: int, agent_thread: int | None, at: float) -> None:
+        self._source, self._pid, self._loop, self._at = source, pid, loop, at
+        self._cpu, _ = self._look()
+        self._held_back: deque[ThreadReading] = deque(maxlen=_HELD_BACK)
+
+    def read(self, at: float, due: float, silent: bool) -> list[ThreadReading]:
+        since, cpu_before, self._at = self._at, self._cpu, at
+        self._cpu, is_stopped = self._look()
+        span = round(at - since, 2)
+        times = {
+            "cpu": round(max(self._cpu - cpu_before, 0), 2),
+            "stopped": span * is_stopped,
+            "unseen": _unseen(at, due, span),
+        }
+        self._held_back.append(ThreadReading(self._source, self._loop, since, at, **times))
+        if not (silent or is_stopped or times["unseen"]):
+            return []
+        readings = list(self._held_back)
+        self._held_back.clear()
+        return readings
+
+    def close(self) -> None:
+        pass
+
+    def _look(self) -> tuple[float, bool]:
+        try:
+            process = psutil.Process(self._pid)
+            return sum(process.cpu_times()[:2]) * 1000, process.status() == psutil.STATUS_STOPPED
+        except psutil.Error:
+            raise ProcessLookupError from None
+
+
+def _unseen(at: float, due: float, span: float) -> float:
+    return min(at - due + LOOK_EVERY_MS, span) if at - due > _HELD_UP_MS else 0
+
+
+open_probe: type[ThreadProbe | ProcessProbe] = ThreadProbe if sys.platform == "linux" else ProcessProbe

@@ -19,6 +19,7 @@ from looptop.target import Target
 from looptop.ui import plot
 from looptop.ui.dialogs.confirm import ConfirmScreen
 from looptop.ui.dialogs.help import HelpScreen
+from looptop.ui.headline import headline
 from looptop.ui.key_repeat import KeyRepeat
 from looptop.ui.keys import Controls, bind, live_controls
 from looptop.ui.palette import DARK, LIGHT
@@ -26,11 +27,15 @@ from looptop.ui.snapshots import SnapshotCache
 from looptop.ui.tabs.live import LiveTab
 from looptop.ui.tabs.output import OutputTab
 from looptop.ui.tabs.processes import ProcessesTab
+from looptop.ui.tabs.routes import RoutesTab
 from looptop.ui.tabs.stalls import StallsTab
 from looptop.ui.tabs.tab import Tab
+from looptop.ui.tabs.top import TopTab
+from looptop.ui.tabs.waits import WaitsTab
 from looptop.ui.terminal import surviving_hang_up
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import Banner
+from looptop.ui.widgets.before_strip import BeforeStrip
 from looptop.ui.widgets.key_bar import KeyBar
 from looptop.ui.widgets.title_bar import TitleBar
 
@@ -56,6 +61,8 @@ class Dashboard(App[None]):
         bind("t", "switch_theme"),
         bind("z", "zoom"),
         bind("h", "whole_run"),
+        bind("a", "all_loops"),
+        bind("B", "mark_before"),
         bind("n", "next_loop(1)"),
         bind("p", "next_loop(-1)"),
         *(bind(str(number), f"tab({number})") for number in range(1, 10)),
@@ -66,15 +73,17 @@ class Dashboard(App[None]):
         self._monitor, self._target, self._time_to_leave = monitor, target, time_to_leave
         self._snapshots = SnapshotCache(monitor)
         self._live = LiveTab(is_demo=bool(target.lab and target.lab.is_demo))
-        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab(), **self.more_tabs()}
-        self._tabs["Processes"] = ProcessesTab()
+        self._tabs: dict[str, Tab] = {"Live": self._live, "Stalls": StallsTab()}
+        self._tabs |= {"Top": TopTab(), "Routes": RoutesTab(), "Waits": WaitsTab()}
+        self._tabs |= {**self.more_tabs(), "Processes": ProcessesTab()}
         if target.output:
             self._tabs["Output"] = OutputTab(target.output)
         self._tab = "Live"
-        self._bars = TitleBar(), Banner(), KeyBar()
+        self._bars = TitleBar(), Banner(), BeforeStrip(), KeyBar()
         self._palette = DARK
         self._span_s = _SPANS_S[0]
-        self._whole_run = False
+        self._whole_run, self._all_loops = False, True
+        self._before: Snapshot | None = None
         self._loop_id: str | None = None
         self._loop_was_chosen = False
         self._frozen: tuple[Snapshot, str | None] | None = None
@@ -87,8 +96,8 @@ class Dashboard(App[None]):
         self.view = self._make_view()
 
     def compose(self) -> ComposeResult:
-        title, banner, keys = self._bars
-        yield from (title, banner, self._live, keys)
+        *above, keys = self._bars
+        yield from (*above, self._live, keys)
 
     def on_mount(self) -> None:
         self._live.enter()
@@ -130,8 +139,27 @@ class Dashboard(App[None]):
         if tab.parent is None:  # left until now, for the sake of the first frame
             await self.mount(tab, after=self._live)
         tab.enter()
+        self._monitor.ask_for_detail(tab.FEATURES)
         self._show()
         self.call_after_refresh(self._show)
+
+    async def action_open_tab(self, name: str) -> None:
+        await self.action_tab(list(self._tabs).index(name) + 1)
+
+    async def action_evidence(self) -> None:
+        lead = headline(self.view)
+        if lead.loop and lead.tab:
+            self._loop_id, self._whole_run = lead.loop.id, self._whole_run or self.view.ending is not None
+            await self.action_open_tab(lead.tab)
+            self._tabs[lead.tab].open_site(lead.site)
+
+    def action_all_loops(self) -> None:
+        self._all_loops = not self._all_loops
+        self._show()
+
+    def action_mark_before(self) -> None:
+        self._before = None if self._before else self.view.snapshot
+        self._show()
 
     def action_press(self, key: str) -> None:
         self.simulate_key("slash" if key == "/" else key)
@@ -222,8 +250,10 @@ class Dashboard(App[None]):
             whole_run=self._whole_run,
             chosen_run=self._live.chosen_run,
             tabs=tuple(self._tabs),
+            all_loops=self._all_loops,
+            before=self._before,
             tab=self._tab,
-            tab_keys=self._tabs[self._tab].keys(),
+            tab_keys=self._tabs[self._tab].keys(len(snapshot.loops)),
         )
 
     def _choose_loop(self, snapshot: Snapshot) -> LoopSnapshot | None:
@@ -240,7 +270,14 @@ def _status(view: View) -> object:
     """When any of this changes, every panel is redrawn together."""
     loop = view.loop
     stalled = any(each.stalls.current for each in view.snapshot.loops)
-    return view.ending, view.starting, plot.is_loaded(), stalled, loop and (loop.id, loop.state, loop.health)
+    return (
+        view.ending,
+        view.snapshot.failure,
+        view.starting,
+        plot.is_loaded(),
+        stalled,
+        loop and (loop.id, loop.state, loop.health),
+    )
 
 
 def run_dashboard(dashboard: Dashboard) -> None:

@@ -28,6 +28,11 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, max(width, 0))
 
 
+def column(text: str, width: int) -> str:
+    """Exactly this wide, and never touching the next column."""
+    return fit(text, width - 1) + " " if width else ""
+
+
 def clip(row: Row, width: int) -> Row:
     if width_of(row) <= width:
         return row

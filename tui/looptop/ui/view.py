@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from looptop.formatting import count, printable
 from looptop.model.lab.view import Run
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.scenario import NO_SCENARIOS, Catalogue
@@ -25,5 +26,27 @@ class View:
     tabs: tuple[str, ...]
     tab: str
     tab_keys: tuple[Key, ...]
+    all_loops: bool = True  # on the tabs that can add loops up
+    before: Snapshot | None = None  # that the user marked
     catalogue: Catalogue = NO_SCENARIOS
     starting: str | None = None  # a scenario that has been asked for
+
+    @property
+    def loops(self) -> tuple[LoopSnapshot, ...]:
+        """Those that are to be added up."""
+        return self.snapshot.loops if self.all_loops or self.loop is None else (self.loop,)
+
+    @property
+    def scope(self) -> str:
+        """Which loops those are, to follow a title."""
+        if len(self.snapshot.loops) < 2 or self.loop is None:
+            return ""
+        return f" · {count(len(self.loops), 'loop')}" if self.all_loops else f" · pid {self.loop.pid}"
+
+    @property
+    def span(self) -> str:
+        return "whole run" if self.whole_run else "10 s"
+
+    def why_unmeasured(self, feature: str) -> str | None:
+        reasons = [loop.unmeasured.get(feature) for loop in self.loops]
+        return printable(f"Not measured, because {reasons[0]}.") if reasons and all(reasons) else None

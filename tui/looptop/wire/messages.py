@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 PROTOCOL = 1
 HEARTBEAT_MS = 10
+FEATURES = ("profile", "routes", "waits")
 BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
 Ms = Annotated[float, Meta(ge=0, le=1e13)]
@@ -42,7 +43,7 @@ class Hello(_Message, frozen=True, tag="hello"):
     agent_root: Words = ""
     runtime_root: Words = ""
     scenarios: tuple[Words, ...] = ()
-    features: tuple[Words, ...] = ()  # of profile, routes and waits
+    features: tuple[Words, ...] = ()  # of FEATURES
     name: Words = ""  # of the app or the worker, where the process has one
     folder: Words = ""  # the working folder as the agent started
 
@@ -207,6 +208,7 @@ class Routes(_Message, frozen=True, tag="routes"):
     at: Ms
     routes: Annotated[tuple[RouteCounts, ...], Meta(max_length=256)]
     estimated: bool = False  # only some requests were followed, and the counts are scaled up
+    followed: Annotated[float, Meta(ge=0, le=1)] = 1  # the share of them; only those have a route in the profile
 
 
 class RouteRequests(Struct, frozen=True, array_like=True):

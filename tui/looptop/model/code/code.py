@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from looptop.model.code.excerpt import Excerpt
-from looptop.model.code.frames import Frame, Origin, Stack
+from looptop.model.code.excerpt import Excerpt, Excerpts
+from looptop.model.code.frames import Frame, Origin, Stack, choose_site, own_frame
 from looptop.model.code.language import UNKNOWN_LANGUAGE
 from looptop.model.code.node import NODE
 from looptop.model.code.python import PYTHON
 from looptop.wire import messages as wire
 
 _LANGUAGES = {"python": PYTHON, "node": NODE}
-_MAX_EXCERPTS = 256
+_MAX_EXCERPTS = 512
 _NO_FOLDER = "\0"  # no path starts with this
 
 
@@ -39,6 +39,19 @@ class Code:
         """The running callback's part of a loop's stack. It is empty while the loop runs only its own code."""
         return self.language.callback(self.frames(stack))
 
+    def site(self, stack: Stack) -> Frame | None:
+        """The line to blame. In an import, that is the user's outermost line that began one."""
+        for depth in reversed(range(len(stack))):
+            if self._imports(stack[depth]) and (began := own_frame(stack[depth:])):
+                return began
+        return choose_site(stack)
+
+    def is_import(self, stack: Stack) -> bool:
+        return any(map(self._imports, stack))
+
+    def excerpts(self) -> Excerpts:
+        return self._excerpts.copy()
+
     def want_source(self, frame: Frame | None) -> None:
         if frame and (frame.file, frame.line) not in self._excerpts and len(self.unread) < _MAX_EXCERPTS:
             self.unread.add((frame.file, frame.line))
@@ -51,6 +64,9 @@ class Code:
 
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return self._excerpts.get((frame.file, frame.line)) if frame else None
+
+    def _imports(self, frame: Frame) -> bool:
+        return frame.file.startswith(self.language.importer)
 
     def _origin(self, file: str) -> Origin:
         # An app root may lie inside site-packages, and may also have a virtual environment inside it.

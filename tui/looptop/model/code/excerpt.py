@@ -17,6 +17,12 @@ class Excerpt(Struct, frozen=True):
         if self.lines and not 0 <= self.line - self.first_line < len(self.lines):
             raise ValueError("the line is not in its excerpt")
 
+    def __deepcopy__(self, _: object) -> "Excerpt":
+        return self
+
     @property
     def text(self) -> str:
         return self.lines[self.line - self.first_line] if self.lines else ""
+
+
+Excerpts = dict[tuple[str, int], Excerpt]  # by file and line

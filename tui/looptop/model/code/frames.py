@@ -1,10 +1,13 @@
 """Frames as the model and the screens know them."""
 
+import re
 from enum import StrEnum
 
 from msgspec import Struct
 
 from looptop.formatting import printable
+
+_INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules)/((?:@[^/]+/)?[^/]+)")
 
 
 class Origin(StrEnum):
@@ -22,8 +25,25 @@ class Frame(Struct, frozen=True):
     origin: Origin
 
     @property
+    def package(self) -> str | None:
+        """Of a file that is installed as a library."""
+        found = _INSTALLED.match(self.file)
+        return found[1].removesuffix(".py") if found else None
+
+    @property
+    def file_name(self) -> str:
+        """With its package, since many libraries have an index.js or a base.py."""
+        name = self.file.rpartition("/")[2]
+        package = self.package if self.origin is Origin.LIBRARY else None
+        return printable(f"{package}/{name}" if package and f"{package}.py" != name else name)
+
+    @property
+    def place(self) -> str:
+        return f"{self.file_name}:{self.line}"
+
+    @property
     def short(self) -> str:
-        return printable(f"{self.file.rpartition('/')[2]}:{self.line} in {self.function}")
+        return f"{self.place} in {printable(self.function)}"
 
     @property
     def full(self) -> str:
@@ -36,3 +56,15 @@ Stack = tuple[Frame, ...]  # innermost first
 def choose_site(stack: Stack) -> Frame | None:
     """The innermost frame of the user's own code; failing that of a library; failing that the innermost."""
     return next((frame for origin in Origin for frame in stack if frame.origin is origin), None)
+
+
+def own_frame(stack: Stack) -> Frame | None:
+    return next((frame for frame in stack if frame.origin is Origin.APP), None)
+
+
+def caller_of(site: Frame | None, stack: Stack) -> Frame | None:
+    """The user's line that led to the site's function."""
+    if site not in stack:
+        return None
+    outer = stack[stack.index(site) + 1 :]
+    return own_frame(tuple(each for each in outer if (each.file, each.function) != (site.file, site.function)))

@@ -15,7 +15,6 @@ class Blocker(NamedTuple):
     advice: str
     in_call: str = _NEVER  # the name of a native call, which has no frame
     in_path: str = _NEVER  # file:function of a frame that the site called
-    in_caller: str = _NEVER  # file:function of the frame that called the site
     in_line: str = _NEVER  # the text of the blamed line
     needs_import: str | None = None  # for in_line: a module that the file must import
     only: Cause | None = None
@@ -26,12 +25,16 @@ class Remedies(NamedTuple):
 
     gc: str = "keep fewer objects alive, or allocate less"
     sync_io: str = "use the async form, or do it once at start-up"
+    spin: str = "wait for the event itself, or sleep between looks"
     pools: Mapping[str, str] = {}
 
 
 class Language(NamedTuple):
     installed: tuple[str, ...] = ()  # in the path of a library's file
     built_in: tuple[str, ...] = ()  # begins the name of a runtime's file that is not on disk
+    importer: str = _NEVER  # begins the name of a file of the import machinery
+    turning: str = _NEVER  # a pattern for the files of the loop's own machinery
+    finalizer: Callable[[Stack], Stack] = lambda stack: ()  # the part of a stack that the garbage collector called
     comment: str = "\n"  # begins a comment at the end of a line
     has_gil: bool = False
     callback: Callable[[Stack], Stack] = lambda stack: stack  # the running callback's part of a loop's stack

@@ -108,6 +108,8 @@ _BLOCKERS = (
 NODE = Language(
     installed=("/node_modules/",),
     built_in=("node:",),
+    importer="node:internal/modules/",
+    turning=r"^node:(timers|internal/(timers|process/task_queues|async_hooks))",
     comment=" // ",
     callback=_callback,
     phase=_phase,
@@ -116,6 +118,7 @@ NODE = Language(
     remedies=Remedies(
         gc="keep fewer objects alive, allocate less, or raise --max-semi-space-size and --max-old-space-size",
         sync_io="use the async form, or do it once at start-up",
+        spin="await a promise or an event instead of polling, or use setTimeout between looks",
         pools={"libuv": "raise UV_THREADPOOL_SIZE, or limit how many fs, crypto, zlib and DNS jobs run at once"},
     ),
 )

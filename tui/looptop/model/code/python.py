@@ -19,6 +19,14 @@ def _is_turn(frame: Frame) -> bool:
     return frame.function == "_run_once" and frame.origin is not Origin.APP
 
 
+def _finalizer(stack: Stack) -> Stack:
+    for depth, frame in enumerate(stack, 1):
+        if frame.function == "__del__" or (frame.function == "__call__" and frame.file.endswith("/weakref.py")):
+            return stack[:depth]
+    # Nothing marks where a plain weakref callback begins, so only the user's own innermost line is certain.
+    return stack[:1] if stack and stack[0].origin is Origin.APP else ()
+
+
 _ADVICE = {
     Cause.CPU: "Split the work into chunks with an await between them, or move it to a process pool.",
     Cause.BLOCKING_CALL: "Use the async form of this call, or move it to a thread with await asyncio.to_thread(…).",
@@ -28,11 +36,6 @@ _ADVICE = {
 }
 
 _BLOCKERS = (
-    Blocker(  # uvicorn's workers load the app on their loop
-        "This module is being imported on a running loop. If the server is starting, leave that out with --warmup; "
-        "if not, import it at start-up.",
-        in_caller=r"^<frozen importlib\._bootstrap>:",
-    ),
     Blocker(
         "An import reads and runs files on the loop: import it at start-up instead.",
         in_path=r"^<frozen importlib\._bootstrap>:_find_and_load",
@@ -117,6 +120,9 @@ _BLOCKERS = (
 PYTHON = Language(
     installed=("/site-packages/", "/dist-packages/"),
     built_in=("<frozen ",),
+    importer="<frozen importlib",
+    turning=r"/(asyncio/\w+|selectors|uvloop/\w+|trio/_core/\w+|gevent/hub)\.py$",
+    finalizer=_finalizer,
     comment="  #",
     has_gil=True,
     callback=_callback,
@@ -125,6 +131,7 @@ PYTHON = Language(
     remedies=Remedies(
         gc="keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold()",
         sync_io="use the async form, a thread, or do it once at start-up",
+        spin="await an asyncio.Event or a Queue instead of polling, or sleep for more than 0",
         pools={
             "executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()",
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",

@@ -10,7 +10,11 @@ from msgspec.structs import replace
 from looptop.model.findings.finding import Facts, Finding
 
 RULES = (
+    "deadlock",
+    "stuck",
+    "leak",
     "blocking-site",
+    "spin",
     "overloaded",
     "pool-starvation",
     "gc-pressure",
@@ -23,5 +27,6 @@ RULES = (
 _MODULES = {rule: import_module(f"{__name__}.{rule.replace('-', '_')}") for rule in RULES}
 
 
-def find_all(facts: Facts) -> tuple[Finding, ...]:
-    return tuple(replace(each, rule=rule) for rule, module in _MODULES.items() for each in module.find(facts))
+def find_all(facts: Facts, is_running: bool) -> tuple[Finding, ...]:
+    found = ((rule, each) for rule, module in _MODULES.items() for each in module.find(facts))
+    return tuple(replace(each, rule=rule, is_open=each.is_open and is_running) for rule, each in found)

@@ -2,34 +2,67 @@
 
 from msgspec import Struct
 
+from looptop.formatting import printable
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Frame
 from looptop.model.code.language import Remedies
-from looptop.model.lag.view import Trends
+from looptop.model.lag.view import WINDOW_MS, Trends
+from looptop.model.profile.view import HotSpot, Spin
 from looptop.model.resources.view import ResourcesView
 from looptop.model.stalls.view import SiteTotal
+from looptop.model.waits.view import Wait, WaitsView
 
 
 class Facts(Struct, frozen=True):
     """The views of one loop that are cheap enough to take every second."""
 
-    max_lag: float
+    now: float
     trends: Trends
-    sites: tuple[SiteTotal, ...]
+    sites: tuple[SiteTotal, ...]  # without those of start-up
     resources: ResourcesView
+    hot_spot: HotSpot | None
+    spin: Spin | None
+    waits: WaitsView | None
     remedies: Remedies
 
+    def is_recent(self, at: float, within_ms: float = WINDOW_MS) -> bool:
+        return self.now - at < within_ms
+
+    def troubled_waits(self, trouble: str) -> list[tuple[Wait, bool]]:
+        """Each with whether its trouble goes on."""
+        now, past = (self.waits.groups, self.waits.past) if self.waits else ((), ())
+        every = [*((wait, True) for wait in now), *((wait, False) for wait in reversed(past))]
+        return [(wait, is_open) for wait, is_open in every if wait.trouble == trouble]
+
     def without_site(self, cause: Cause) -> SiteTotal | None:
-        return next((total for total in self.sites if total.worst.cause is cause and not total.worst.site), None)
+        return next(
+            (
+                total
+                for total in self.sites
+                if total.worst.cause is cause and not total.worst.site and not total.is_rest
+            ),
+            None,
+        )
 
 
 class Finding(Struct, frozen=True):
     text: str
     site: Frame | None = None
     subject: str = ""  # tells apart a rule's findings that have no site, such as those of two pools
+    route: str | None = None
+    is_open: bool = False  # its trouble goes on
+    tab: str = "Stalls"  # where its evidence is
     rule: str = ""  # filled in from the rule's name
 
     @property
     def key(self) -> object:
         """It stays the same while the figures in the text change."""
         return self.rule, self.site, self.subject
+
+
+def in_route(route: str | None) -> str:
+    return f" ({printable(route)})" if route else ""
+
+
+def at_site(site: Frame | None) -> str:
+    return f" at {site.short}" if site else ""

@@ -15,6 +15,9 @@ def find(facts: Facts) -> Iterator[Finding]:
     load, pauses, remedy = facts.resources.gc_load, facts.without_site(Cause.GC), facts.remedies.gc
     if pauses and (pauses.count >= _REPEATED_PAUSES or pauses.worst.duration >= _LONG_PAUSE_MS):
         stalls, longest = count(pauses.count, "stall"), duration(pauses.worst.duration)
-        yield Finding(f"Garbage collection caused {stalls} of up to {longest}: {remedy}.")
+        yield Finding(
+            f"Garbage collection caused {stalls} of up to {longest}: {remedy}.", is_open=facts.is_recent(pauses.last_at)
+        )
     elif load and load.share >= _HEAVY_SHARE:
-        yield Finding(f"Garbage collection took {percent(load.share)} of {duration(load.span)}: {remedy}.")
+        text = f"Garbage collection took {percent(load.share)} of {duration(load.span)}: {remedy}."
+        yield Finding(text, is_open=facts.is_recent(load.until), tab="Live")

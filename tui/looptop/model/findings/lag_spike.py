@@ -9,6 +9,11 @@ _SPIKE_MS = 1000
 
 
 def find(facts: Facts) -> Iterator[Finding]:
-    if facts.max_lag > _SPIKE_MS:
-        lag = duration(facts.max_lag)
-        yield Finding(f"Lag reached {lag}, and every request waited with it: fix the longest stall first.")
+    longest = max((total.worst for total in facts.sites), key=lambda stall: stall.blocked, default=None)
+    if longest and longest.blocked > _SPIKE_MS:
+        text = (
+            f"Lag reached {duration(longest.blocked)}, and every request waited with it: fix the longest stall first."
+        )
+        yield Finding(
+            text, longest.site, route=longest.route, is_open=facts.is_recent(longest.start + longest.duration)
+        )

@@ -19,8 +19,9 @@ class Beat(NamedTuple):
     lag: float  # of a batch, the worst
     busy: float | None
     seen: int  # how many fired
-    expected: int  # with those that lag swallowed; 0 for the short remainder at a loop's end
+    expected: int  # with those that lag swallowed; 0 for a doze, and for the short remainder at a loop's end
     gaps: tuple[float, ...] = ()
+    startup: bool = False
 
     def __deepcopy__(self, _: object) -> "Beat":
         return self

@@ -19,14 +19,15 @@ class LagState:
 
     def add(self, beat: Beat) -> None:
         self.overall.add(beat)
-        self.trends.add(beat)
-        self._window.add(beat)
         self._timeline.add(beat)
+        if not beat.startup:  # health and findings come from these two
+            self.trends.add(beat)
+            self._window.add(beat)
 
     def view(self, until: float, uncounted: Sequence[Beat]) -> LagView:
         """`uncounted` are the beats that wait for a stall to be judged, and the one that is overdue."""
         return LagView(
-            recent=self._window.figures(uncounted),
+            recent=self._window.figures([beat for beat in uncounted if not beat.startup]),
             overall=self.overall.figures(uncounted),
             elu_now=self._window.elu(_NOW_MS, uncounted),
             timeline=self._timeline.view(until, uncounted),

@@ -32,7 +32,11 @@ class TimelineBuilder:
         return Timeline(last, tuple(map(slots.get, range(last - SLOTS + 1, last + 1))))
 
     def _draw(self, slots: _Slots, beat: Beat) -> None:
-        if not beat.gaps:
+        if not beat.expected and not beat.lag:
+            last = int(beat.at // SLOT_MS)
+            for number in range(max(int((beat.at - beat.gap) // SLOT_MS), last - SLOTS), last + 1):
+                slots.setdefault(number, _EMPTY)
+        elif not beat.gaps:
             self._draw_one(slots, beat)
         elif beat.seen == beat.expected:
             self._draw_punctual(slots, beat)

@@ -42,8 +42,9 @@ class TrendTracker:
         busy = sum([beat.busy or 0 for beat in self._second])
         if busy / self._second_ms > SLOW_ELU and sum(beat.seen for beat in self._second) >= _TURNING_BEATS:
             self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
-            if self.view.overload is None or self._busy_span > self.view.overload.span:
-                self.view = replace(self.view, overload=Overload(self._busy_ms / self._busy_span, self._busy_span))
+            latest = Overload(self._busy_ms / self._busy_span, self._busy_span, self._second[-1].at)
+            longest = max(self.view.overload or latest, latest, key=lambda overload: overload.span)
+            self.view = replace(self.view, overload=longest, latest_overload=latest)
         else:
             self._busy_ms = self._busy_span = 0
 
@@ -75,10 +76,14 @@ class TrendTracker:
     def _look_for_changes(self, points: Sequence[float], point_ms: float) -> None:
         # Both kinds end well above the lowest point, and that is cheap to rule out.
         lowest = min(points)
+        creep = step = None
         if median(points[-(len(points) // _CREEP_PARTS) :]) >= lowest + _NOTICEABLE_MS:
-            self.view = replace(self.view, creep=_longer(self.view.creep, _find_creep(points, point_ms)))
+            creep = _find_creep(points, point_ms)
         if median(points[-_STEP_EDGE:]) >= lowest + _NOTICEABLE_MS / 2:
-            self.view = replace(self.view, step=_longer(self.view.step, _find_step(points, point_ms)))
+            step = _find_step(points, point_ms)
+        if creep or step:
+            creep, step = _longer(self.view.creep, creep), _longer(self.view.step, step)
+            self.view = replace(self.view, creep=creep, step=step, rising_until=self._second[-1].at)
 
 
 def _with_swallowed(lag: float, beats: float) -> float:

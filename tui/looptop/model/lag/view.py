@@ -60,6 +60,7 @@ class Change(Struct, frozen=True):
 class Overload(Struct, frozen=True):
     elu: float
     span: float
+    until: float
 
 
 class Trends(Struct, frozen=True):
@@ -68,6 +69,8 @@ class Trends(Struct, frozen=True):
     creep: Change | None = None
     step: Change | None = None
     overload: Overload | None = None
+    latest_overload: Overload | None = None
+    rising_until: float = 0  # when a creep or a step was last seen
 
 
 class LagView(Struct, frozen=True):

@@ -2,19 +2,22 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from looptop.model.code.frames import Frame
+from looptop.model.code.code import Code
+from looptop.model.code.frames import Frame, Origin, choose_site
 from looptop.model.events import ProcessReading
 from looptop.model.resources.view import Collections, GcLoad, Pool, ResourcesView, SyncCall
 from looptop.wire import messages as wire
 
 _GC_SPAN_MS = 3000
 _MAX_GC_TOTALS = 64
-_MAX_POOLS = 8
+_MAX_POOLS = 32
 _MAX_SYNC_SITES = 200
 
 
 class ResourcesState:
-    def __init__(self, counts_from: float) -> None:
+    def __init__(self, code: Code, counts_from: float) -> None:
+        self._code = code
+        self._pools: tuple[Pool, ...] = ()
         self._counters: wire.Counters | None = None
         self.reset(counts_from)
 
@@ -26,16 +29,17 @@ class ResourcesState:
         self._sync_calls: dict[tuple[str, Frame], int] = {}
 
     def add_counters(self, counters: wire.Counters) -> None:
-        self._counters = counters
+        self._counters, self._pools = counters, tuple(map(self._pool, counters.pools))
         if counters.at >= self._counts_from:
-            for pool in counters.pools:
-                self._add_pool(_pool(pool))
+            for pool in self._pools:
+                self._add_pool(pool)
             if counters.gc:
                 self._add_gc_total(counters.at, counters.gc.total)
 
-    def add_sync_call(self, call: str, site: Frame, times: int) -> None:
-        if (call, site) in self._sync_calls or len(self._sync_calls) < _MAX_SYNC_SITES:
-            self._sync_calls[call, site] = self._sync_calls.get((call, site), 0) + times
+    def add_sync_call(self, message: wire.SyncIo) -> None:
+        call, site = message.call, choose_site(self._code.callback(message.stack))
+        if site and ((call, site) in self._sync_calls or len(self._sync_calls) < _MAX_SYNC_SITES):
+            self._sync_calls[call, site] = self._sync_calls.get((call, site), 0) + message.count
 
     def view(self, reading: ProcessReading | None) -> ResourcesView:
         calls = (SyncCall(call, site, times) for (call, site), times in self._sync_calls.items())
@@ -49,7 +53,7 @@ class ResourcesState:
             view = replace(view, connections=reading.connections, **usage)
         if counters := self._counters:
             gc = counters.gc and Collections(counters.gc.count, counters.gc.total, counters.gc.longest)
-            heap_bytes, pools = counters.heap and counters.heap.used, tuple(map(_pool, counters.pools))
+            heap_bytes, pools = counters.heap and counters.heap.used, self._pools
             view = replace(
                 view, tasks=counters.tasks, handles=counters.handles, heap_bytes=heap_bytes, gc=gc, pools=pools
             )
@@ -62,16 +66,18 @@ class ResourcesState:
                 self._longest_queues[pool.name] = pool
             return
         deepest = max(pool.queued or 0, old.queued or 0) or pool.queued
-        self._longest_queues[pool.name] = replace(pool if pool.waiting > old.waiting else old, queued=deepest)
+        longer = pool if pool.waiting > old.waiting else old
+        self._longest_queues[pool.name] = replace(longer, queued=deepest, running=longer.running or old.running)
 
     def _add_gc_total(self, at: float, total: float) -> None:
         earlier = next(((then, was) for then, was in reversed(self._gc_totals) if at - then >= _GC_SPAN_MS), None)
         self._gc_totals.append((at, total))
         if earlier:
             then, was = earlier
-            load = GcLoad((total - was) / (at - then), at - then)
+            load = GcLoad((total - was) / (at - then), at - then, at)
             self._gc_load = max(load, self._gc_load or load)
 
-
-def _pool(pool: wire.Pool) -> Pool:
-    return Pool(pool.name, pool.busy, pool.size, pool.queued, pool.waiting)
+    def _pool(self, pool: wire.Pool) -> Pool:
+        sites = (choose_site(self._code.frames(stack)) for stack in pool.running)
+        running = tuple(site for site in sites if site and site.origin is not Origin.RUNTIME)
+        return Pool(pool.name, pool.busy, pool.size, pool.queued, pool.waiting, pool.kind, running)

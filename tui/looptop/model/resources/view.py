@@ -11,6 +11,8 @@ class Pool(Struct, frozen=True):
     size: int | None
     queued: int | None
     waiting: float  # for how long its queue has not been empty
+    kind: str = "thread"
+    running: tuple[Frame, ...] = ()  # the sites of some of its threads, while jobs queue
 
 
 class Collections(Struct, frozen=True):
@@ -22,6 +24,7 @@ class Collections(Struct, frozen=True):
 class GcLoad(Struct, frozen=True, order=True):
     share: float
     span: float
+    until: float
 
 
 class SyncCall(Struct, frozen=True):

@@ -15,20 +15,25 @@ _IN_ANY_LANGUAGE = {
 }
 
 
+START_UP = "The loop was still starting, so no request waited. --warmup leaves this out of the figures too."
+IN_WORKER = "Nothing to fix: blocking is a worker thread's job."
+_MANY_RUNS = "Many callbacks in a row each ran this line: make it cheaper, move it off the loop, or run fewer at once."
+
+
 def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:
     stack, site = blamed.stack, blamed.site
-    if site is not None and cause in (Cause.CPU, Cause.BLOCKING_CALL):
-        depth = stack.index(site) + 1
-        called, caller = _not_the_apps(stack[:depth]), _not_the_apps(stack[depth : depth + 1])
+    if site is not None and cause in (Cause.CPU, Cause.BLOCKING_CALL, Cause.SATURATION):
+        called = _not_the_apps(stack[: stack.index(site) + 1])
         fitting = [blocker for blocker in language.blockers if blocker.only in (None, cause)]
         for blocker in fitting:
-            in_stack = re.search(blocker.in_path, called, re.MULTILINE) or re.search(blocker.in_caller, caller)
-            if in_stack or re.match(blocker.in_call, blamed.call or ""):
+            if re.search(blocker.in_path, called, re.MULTILINE) or re.match(blocker.in_call, blamed.call or ""):
                 return blocker.advice
         # The line's text tells only of a call that has no frame of its own.
         for blocker in fitting if stack[0] == site else ():
             if _is_called_on_line(blocker, excerpt, language):
                 return blocker.advice
+        if cause is Cause.SATURATION:
+            return _MANY_RUNS
     return language.advice.get(cause) or _IN_ANY_LANGUAGE.get(cause, "")
 
 

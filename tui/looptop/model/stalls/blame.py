@@ -1,5 +1,7 @@
 """Chooses the line that held the most time. No blame is better than wrong blame."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from looptop.model.code.frames import Frame, Origin, Stack
@@ -10,6 +12,7 @@ from looptop.model.stalls.view import Certainty
 _SEEN_SHARE = 1 / 3  # if less of the stall was seen at any line, the culprit is probably in the rest
 _LIVE_SHARE = 1 / 4  # of the site's time must have been seen live, or the site is a guess
 _MEASURED_SHARE = 1 / 2  # of the site's time must have a CPU reading, or its share of CPU is unknown
+_ROUTE_SHARE = 1 / 2  # of the time that the agent saw must be one route's, or no route is named
 _MAX_SPLIT = 6
 
 _Seen = list[tuple[Slice, ThreadStack]]
@@ -21,6 +24,7 @@ class Blame(Struct, frozen=True):
     stack: Stack = ()
     split: tuple[tuple[Frame, float], ...] = ()
     task: str | None = None
+    route: str | None = None
     thread: str | None = None
     call: str | None = None
     cpu_share: float | None = None  # of the time at the site
@@ -54,6 +58,7 @@ def blame(evidence: Evidence, holder: bool = False) -> Blame:
         stack=usual.stack,
         split=tuple(split[:_MAX_SPLIT]),
         task=None if holder else next(filter(None, tasks), None),
+        route=None if holder else _route(seen),
         thread=usual.thread,
         call=usual.call,
         cpu_share=_cpu_share(seen),
@@ -62,6 +67,14 @@ def blame(evidence: Evidence, holder: bool = False) -> Blame:
 
 def _time(seen: _Seen) -> float:
     return sum(each.ms for each, _ in seen)
+
+
+def _route(seen: _Seen) -> str | None:
+    time: Counter[str | None] = Counter()
+    for each, _ in seen:
+        if each.sample.message or each.sample.route:  # py-spy knows no route, which does not mean that there is none
+            time[each.sample.route] += round(each.ms * 100)
+    return next((route for route, ms in time.most_common(1) if ms > time.total() * _ROUTE_SHARE), None)
 
 
 def _cpu_share(seen: _Seen) -> float | None:

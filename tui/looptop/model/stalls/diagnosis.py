@@ -4,38 +4,49 @@ from msgspec.structs import replace
 
 from looptop.model.cause import Cause
 from looptop.model.code.code import Code
-from looptop.model.stalls.advice import advise
+from looptop.model.code.frames import Origin
+from looptop.model.stalls.advice import IN_WORKER, START_UP, advise
 from looptop.model.stalls.blame import Blame, blame
 from looptop.model.stalls.causes import judge_cause
 from looptop.model.stalls.evidence import Evidence
 from looptop.model.stalls.view import Stall
 
 _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
+_ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
-def diagnose(loop_id: str, number: int, end: float, lag: float, ended: bool, seen: Evidence, code: Code) -> Stall:
+def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool) -> Stall:
+    """`stall` has its times filled in. `is_early` says that its loop had hardly been idle yet."""
     if not code.language.has_gil:  # so no other thread can hold the loop up
         seen = replace(seen, others_cpu=0, agent_runnable=0)
     own = blame(seen)
     cause, evidence = judge_cause(seen, own)
-    blamed = own if cause in _OWN_LINE else blame(seen, holder=True) if cause is Cause.GIL else Blame()
+    blamed = _blamed(cause, own, seen)
     excerpt = code.excerpt(blamed.site)
-    return Stall(
-        loop_id=loop_id,
-        number=number,
-        start=end - lag,
-        duration=lag,
-        ended=ended,
+    has_own_line = blamed.site is not None and blamed.site.origin is Origin.APP
+    startup = is_early and cause is not Cause.SUSPENDED and (not has_own_line or code.is_import(blamed.stack))
+    advice = START_UP if startup else IN_WORKER if stall.in_worker else advise(cause, blamed, excerpt, code.language)
+    return replace(
+        stall,
         cause=cause,
         certainty=blamed.certainty,
         site=blamed.site,
         stack=blamed.stack,
         split=blamed.split,
         task=blamed.task,
+        route=blamed.route,
         holder=blamed.thread,
         evidence=evidence,
-        advice=advise(cause, blamed, excerpt, code.language),
+        advice=advice,
         excerpt=excerpt,
         call=blamed.call,
         phase=code.language.phase(blamed.stack),
+        startup=startup,
     )
+
+
+def _blamed(cause: Cause, own: Blame, seen: Evidence) -> Blame:
+    if cause is Cause.GIL:
+        return blame(seen, holder=True)
+    one_line_held_it = cause is Cause.SATURATION and own.ms >= seen.duration * _ONE_LINE_SHARE
+    return own if cause in _OWN_LINE or one_line_held_it else Blame()

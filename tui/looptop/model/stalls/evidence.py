@@ -87,6 +87,7 @@ def gather(
     if collecting_since is not None:
         gc += max(end - max(collecting_since, told_until), 0)
     gc += _total(collections, "gc", start, end)
+    gc = max(gc - sum(each.ms for each in slices if each.sample.in_finalizer), 0)
     outside = [each for each in slices if each.sample.message is None]
     return Evidence(
         duration=duration,
@@ -122,13 +123,18 @@ def _slice(start: float, samples: Sequence[Sample]) -> Iterator[Slice]:
         after_outside = previous is not None and previous.message is None
         if previous and after_outside and not sample.live:
             # A hold of the GIL has just ended. What py-spy saw during it is better than this late sample.
-            same_line = sample.own and previous.own and sample.own.site == previous.own.site
-            yield Slice(sample.at - at, replace(previous, task=sample.task if same_line else None))
+            same = _is_same_function(sample, previous)
+            yield Slice(sample.at - at, replace(previous, task=sample.task, route=sample.route) if same else previous)
         else:
             yield Slice(sample.at - at, sample, None if cpu is None or after_outside else cpu - cpu_so_far)
         at, previous = sample.at, sample
         if cpu is not None:
             cpu_so_far = cpu
+
+
+def _is_same_function(first: Sample, second: Sample) -> bool:
+    one, other = (sample.own.site if sample.own else None for sample in (first, second))
+    return one is not None and other is not None and (one.file, one.function) == (other.file, other.function)
 
 
 def _overlap(since: float, at: float, start: float, end: float) -> float:

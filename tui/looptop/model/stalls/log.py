@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Stack
-from looptop.model.stalls.sites import SiteKey, add_total, site_key, total_of
+from looptop.model.stalls.sites import SiteKey, add_total, rank_sites, site_key, total_of
 from looptop.model.stalls.view import SiteTotal, StackTime, Stall, StallsView, StallTotals
 
 KEEP_LATEST = 100
 KEEP_LONGEST = 100
 KEEP_SITES = 200
 KEEP_STACKS = 500
+_KEEP_COSTLIEST_SITES = 100
 
 _StackTimes = dict[tuple[Cause, bool, Stack], float]
 
@@ -27,6 +28,10 @@ class StallLog:
         self._latest: deque[Stall] = deque(maxlen=KEEP_LATEST)
         self._longest: list[tuple[float, int, Stall]] = []
         self._sites: dict[SiteKey, SiteTotal] = {}
+        # As in the Space-Saving algorithm, a new site is credited with the cost of the last one that was evicted.
+        # Otherwise the newest site would always be the cheapest, and would never get to add up.
+        self._credits: dict[SiteKey, float] = {}
+        self._evicted_at_cost = 0.0
 
     def add(self, stall: Stall) -> None:
         self.count += 1
@@ -37,7 +42,8 @@ class StallLog:
         heapq.heappush(self._longest, (stall.duration, stall.number, stall))
         if len(self._longest) > KEEP_LONGEST:
             heapq.heappop(self._longest)
-        add_total(self._sites, total_of(stall))
+        add_total(self._sites, total := total_of(stall))
+        self._credits.setdefault(site_key(total), self._evicted_at_cost)
         if len(self._sites) > KEEP_SITES:
             self._forget_cheapest_site()
 
@@ -54,10 +60,7 @@ class StallLog:
         )
 
     def sites(self, current: Stall | None) -> tuple[SiteTotal, ...]:
-        sites = self._sites.copy()
-        if current:
-            add_total(sites, total_of(current))
-        return tuple(sorted(sites.values(), key=lambda total: -total.blocked))
+        return rank_sites([*self._sites.values(), *([total_of(current)] if current else [])])
 
     def totals(self) -> StallTotals:
         return StallTotals(self._blocked, dict(self._by_cause))
@@ -70,11 +73,14 @@ class StallLog:
         return tuple(StackTime(*key, blocked) for key, blocked in times.items())
 
     def _forget_cheapest_site(self) -> None:
-        """Its stalls go on counting, under their cause."""
-        cheapest = min((total for total in self._sites.values() if total.worst.site), key=lambda t: t.blocked)
-        del self._sites[site_key(cheapest.worst)]
-        nameless = replace(cheapest.worst, site=None, certainty="none", stack=(), split=(), excerpt=None)
-        add_total(self._sites, replace(cheapest, worst=nameless))
+        """Its stalls go on counting, among the rest."""
+        costs = sorted((total.blocked, key) for key, total in self._sites.items() if total.worst.site)
+        cheaper = costs[: max(len(costs) - _KEEP_COSTLIEST_SITES, 1)]
+        self._evicted_at_cost, key = min((blocked + self._credits[key], key) for blocked, key in cheaper)
+        evicted = self._sites.pop(key)
+        del self._credits[key]
+        nameless = replace(evicted.worst, site=None, certainty="none", stack=(), split=(), excerpt=None, route=None)
+        add_total(self._sites, replace(evicted, worst=replace(nameless, advice=""), callers=(), is_rest=True))
 
 
 def _add_stack(times: _StackTimes, stall: Stall) -> None:

@@ -7,13 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from looptop.model.code.code import Code
-from looptop.model.code.frames import Frame, Stack, choose_site
+from looptop.model.code.frames import Frame, Stack
 from looptop.model.events import OutsideStacks, ThreadReading
 from looptop.wire import messages as wire
 
 # A thread that computes in Python gives up the GIL within 5 ms. A longer wait means that it was held in C.
 _ON_TIME_MS = 20
 _MAX_KEPT = 512
+_ALL_IN_GC_SHARE = 0.98  # of the time between two samples; short collections leave more than this between them
 
 
 class ThreadStack(Struct, frozen=True):
@@ -33,6 +34,8 @@ class Sample(Struct, frozen=True):
     holder: ThreadStack | None  # the other thread that seems to hold the GIL
     message: wire.Sample | None  # None: taken from outside
     task: str | None = None
+    route: str | None = None
+    in_finalizer: bool = False
 
 
 class SampleLog:
@@ -53,7 +56,11 @@ class SampleLog:
             own = replace(own, call=message.call)
         # A stack from inside a call holds for all of that call, however late it was taken.
         live = message.late <= _ON_TIME_MS or message.call is not None
-        self._add(Sample(message.at, message.at, live, own, holder, message, message.task))
+        finalizer = self._code.language.finalizer(own.stack) if own and live and self._was_collecting(message) else ()
+        if finalizer:
+            own = self._thread_stack(finalizer)
+        about = message.task, message.route, bool(finalizer)
+        self._add(Sample(message.at, message.at, live, own, holder, message, *about))
 
     def add_from_outside(self, stacks: OutsideStacks, loop: wire.Loop) -> None:
         own = holder = None
@@ -84,8 +91,15 @@ class SampleLog:
         if self.readings and self.readings[0].at < before:
             self.readings = [reading for reading in self.readings if reading.at >= before]
 
+    def _was_collecting(self, message: wire.Sample) -> bool:
+        """The collector holds the GIL, so a sample that is on time in a collection sees code that it called."""
+        before = self.samples[-1].message if self.samples else None
+        if before is None or before.since != message.since:
+            return False
+        return message.gc - before.gc >= (message.at - before.at) * _ALL_IN_GC_SHARE > 0
+
     def _thread_stack(self, stack: Stack, thread: str | None = None) -> ThreadStack:
-        site = choose_site(stack)
+        site = self._code.site(stack)
         self._code.want_source(site)
         return ThreadStack(stack, site, thread)
 

@@ -1,6 +1,9 @@
 """Judges a loop's late beats, once their evidence is in."""
 
+from collections import Counter, deque
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from looptop.model.lag.beats import Beat
 from looptop.model.process_state import ProcessState
@@ -8,7 +11,13 @@ from looptop.model.stalls.diagnosis import diagnose
 from looptop.model.stalls.evidence import gather
 from looptop.model.stalls.log import StallLog
 from looptop.model.stalls.samples import Sample, SampleLog
-from looptop.model.stalls.view import Stall
+from looptop.model.stalls.view import Delay, Stall
+from looptop.wire import messages as wire
+
+_SETTLE_MS = 60  # the kernel's figures for a stall come with the first reading after it
+_DELAYED_MS = 300  # the agent counts the delayed requests within 100 ms, and sends that with its next batch
+_MAX_DELAYED = 64
+_SAME_BEAT_MS = 1
 
 
 class LateBeat(NamedTuple):
@@ -16,6 +25,7 @@ class LateBeat(NamedTuple):
     due: float
     idle: float | None
     samples: list[Sample]
+    is_early: bool
     ended: bool = True
 
 
@@ -23,8 +33,15 @@ class StallsState:
     def __init__(self, loop_id: str, process: ProcessState) -> None:
         self.seen = SampleLog(process.code)
         self.log = StallLog()
+        self.in_worker = False
+        self.follows_requests = False
+        self.delayed: deque[wire.Delayed] = deque(maxlen=_MAX_DELAYED)
         self._loop_id, self._process = loop_id, process
         self._judged = 0  # a reset does not clear this, so no two stalls of a loop share a number
+
+    def is_ready(self, late: LateBeat, now: float) -> bool:
+        awaits_delayed = self.follows_requests and self._delayed_by(late) is None
+        return now >= late.beat.at + (_DELAYED_MS if awaits_delayed else _SETTLE_MS)
 
     def judge(self, late: LateBeat) -> Stall:
         stall = self.preview(late)
@@ -35,10 +52,22 @@ class StallsState:
     def preview(self, late: LateBeat, ahead: int = 0) -> Stall:
         """On the evidence so far. `ahead` stalls will be judged before this one."""
         collecting_since = None if late.ended else self._process.collecting_since
-        readings, collections = self.seen.readings, self.seen.collections
-        seen = gather(late.due, late.beat.at, late.samples, readings, late.idle, collecting_since, collections)
-        number = self._judged + ahead + 1
-        return diagnose(self._loop_id, number, late.beat.at, late.beat.lag, late.ended, seen, self._process.code)
+        readings, collections, beat = self.seen.readings, self.seen.collections, late.beat
+        seen = gather(late.due, beat.at, late.samples, readings, late.idle, collecting_since, collections)
+        times = beat.at - beat.lag, beat.lag, late.ended
+        stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
+        stall = diagnose(stall, seen, self._process.code, late.is_early)
+        delayed = self._delayed_by(late)
+        return replace(stall, delayed=_without_culprit(delayed, stall.route)) if delayed else stall
 
     def reset(self) -> None:
         self.log = StallLog()
+
+    def _delayed_by(self, late: LateBeat) -> wire.Delayed | None:
+        since = late.due - self._process.interval
+        return next((each for each in self.delayed if abs(each.since - since) < _SAME_BEAT_MS), None)
+
+
+def _without_culprit(delayed: wire.Delayed, culprit: str | None) -> tuple[Delay, ...]:
+    requests = Counter({each.route: each.requests - (each.route == culprit) for each in delayed.routes})
+    return tuple(Delay(*pair) for pair in (+requests).most_common())

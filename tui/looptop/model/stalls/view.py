@@ -11,13 +11,18 @@ from looptop.model.code.frames import Frame, Stack
 Certainty = Literal["live", "after", "none"]
 
 
+class Delay(Struct, frozen=True):
+    route: str
+    requests: int
+
+
 class Stall(Struct, frozen=True):
     loop_id: str
     number: int  # within its loop
     start: float
     duration: float
     ended: bool
-    cause: Cause
+    cause: Cause = Cause.UNKNOWN
     certainty: Certainty = "none"
     site: Frame | None = None
     stack: Stack = ()
@@ -29,6 +34,10 @@ class Stall(Struct, frozen=True):
     excerpt: Excerpt | None = None
     call: str | None = None  # the native call at the site, where the agent knows it
     phase: str | None = None  # of Node's loop: timers, poll or check
+    startup: bool = False
+    in_worker: bool = False
+    route: str | None = None
+    delayed: tuple[Delay, ...] | None = None  # the most delayed first; None where requests are not followed
 
     def __deepcopy__(self, _: object) -> "Stall":
         return self
@@ -38,11 +47,22 @@ class Stall(Struct, frozen=True):
         return 0 if self.cause is Cause.SUSPENDED else self.duration
 
     @property
+    def is_expected(self) -> bool:
+        """It spoils no health and fires no finding."""
+        return self.startup or self.in_worker
+
+    @property
     def where(self) -> str:
         """The site in a few words, or nothing."""
         if self.site is None:
             return ""
         return self.site.short if self.certainty == "live" else f"{self.site.short} (a guess)"
+
+
+class Caller(Struct, frozen=True):
+    frame: Frame
+    count: int
+    blocked: float
 
 
 class SiteTotal(Struct, frozen=True):
@@ -52,6 +72,8 @@ class SiteTotal(Struct, frozen=True):
     blocked: float
     last_at: float
     worst: Stall
+    callers: tuple[Caller, ...] = ()  # the costliest first
+    is_rest: bool = False  # it adds up the cheap lines that are no longer told apart
 
 
 class StallsView(Struct, frozen=True):
@@ -59,7 +81,7 @@ class StallsView(Struct, frozen=True):
     kept: tuple[Stall, ...]  # the longest and the latest, in order of time, the current one included
     count: int
     blocked: float
-    sites: tuple[SiteTotal, ...]  # by blocked time, most first
+    sites: tuple[SiteTotal, ...]  # ranked
 
 
 class StallTotals(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from looptop.model.report import Report, Totals
 from looptop.model.snapshot import LoopSnapshot
-from looptop.outputs.topics import findings, lag, resources, stalls
+from looptop.outputs.topics import findings, lag, profile, resources, routes, stalls, waits
 from looptop.outputs.topics.parts import Json, MetricSpec, Series
 
 
@@ -17,4 +17,4 @@ class Topic(Protocol):
     def series(self, loop: LoopSnapshot, totals: Totals, /) -> Iterable[Series]: ...
 
 
-TOPICS: tuple[Topic, ...] = (lag, stalls, resources, findings)
+TOPICS: tuple[Topic, ...] = (lag, resources, stalls, profile, routes, waits, findings)

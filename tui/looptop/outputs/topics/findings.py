@@ -13,7 +13,7 @@ def loop_json(loop: LoopSnapshot, report: Report) -> Json:
 
 
 def finding_json(finding: Finding) -> Json:
-    return {"rule": finding.rule, "text": finding.text, "site": frame_json(finding.site)}
+    return {"rule": finding.rule, "text": finding.text, "site": frame_json(finding.site), "route": finding.route}
 
 
 def summary(report: Report) -> Iterator[str]:

@@ -32,7 +32,7 @@ def frame_json(frame: Frame | None) -> Json | None:
 
 def loop_name(loop: LoopSnapshot) -> str:
     thread = "" if loop.on_main_thread else f" · {loop.thread}"
-    return printable(f"pid {loop.pid} · {loop.runtime}{thread}")
+    return printable(f"{loop.name + ' · ' if loop.name else ''}pid {loop.pid} · {loop.runtime}{thread}")
 
 
 def most_blocked(report: Report) -> list[LoopSnapshot]:

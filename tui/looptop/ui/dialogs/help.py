@@ -12,15 +12,18 @@ from looptop.formatting import printable
 from looptop.ui.view import View
 
 _KEYS = [
-    ("z  h", "Zoom the timeline. Show the histogram of 10 s or of the whole run."),
-    ("n  p", "Go to the next or the previous loop."),
-    ("↑ ↓  j k", "Move in a list. Choosing a run shows its own histogram."),
-    ("g  o  /  y", "In Stalls: group, order, filter, and copy for a bug report."),
     ("1 2 …  Esc", "Open a tab. Go back."),
+    ("Enter", "On Live: go to the evidence for the banner. In a list: open the row."),
+    ("↑ ↓  j k", "Move in a list. Choosing a run shows its own histogram."),
+    ("g  o  /", "In a list: group, order, filter."),
+    ("f  y", "In Top: the flame graph. In Stalls: copy for a bug report."),
+    ("h  z", "Show the last 10 s or the whole run. Zoom the timeline."),
+    ("n  p  a", "Go to the next or the previous loop. Add up all loops, or show one."),
+    ("B", "Mark this moment as before, and see how the figures change."),
     ("q  Ctrl+C", "Quit."),
 ]
 _WORDS = [
-    ("heartbeat", "A timer on the loop, every 10 ms: ♥ fired, ♡ some missed, · none."),
+    ("heartbeat", "A timer on the loop, every 10 ms: ♥ fired, ♡ some missed, · none, ˜ dozing."),
     ("lag", "How late a heartbeat fired. Every request waits this long too."),
     ("ELU", "The share of time that the loop was not waiting for events."),
     ("stall", "Lag at or over the threshold. Its site is the line to fix."),

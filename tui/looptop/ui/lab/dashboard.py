@@ -26,8 +26,8 @@ from looptop.ui.view import View
 _RATE = Parameter("requests a second", 10, 200, 2000)
 _LAB_HELP = (
     ("s  Ctrl+P", "Open the scenarios. Find one by name, and run it."),
-    ("Enter  a  o", "In Scenarios: run one, run problem and fix, show only the results."),
-    ("← →  e  [ ]", "In Scenarios: change a parameter, go to the next one, scroll."),
+    ("Enter  a  o", "In the Lab: run one, run problem and fix, show only the results."),
+    ("← →  e  [ ]", "In the Lab: change a parameter, go to the next one, scroll."),
 )
 _DEMO_HELP = (
     ("l  +  -", "Turn HTTP load on or off. Change its rate."),
@@ -39,7 +39,7 @@ class LabDashboard(Dashboard):
     CSS_PATH = ["../dashboard.tcss", "lab.tcss"]  # noqa: RUF012
     ENABLE_COMMAND_PALETTE = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("s", "open('Scenarios')"),
+        bind("s", "open_tab('Lab')"),
         bind("l", "load"),
         bind("plus,equals_sign", "rate(1)"),
         bind("minus,underscore", "rate(-1)"),
@@ -57,13 +57,10 @@ class LabDashboard(Dashboard):
         super().__init__(monitor, target, time_to_leave)
 
     def more_tabs(self) -> dict[str, Tab]:
-        return {"Scenarios": self._scenarios}
+        return {"Lab": self._scenarios}
 
     def on_mount(self) -> None:
         self._span_s = 30 if self.size.width >= 110 else 15  # close enough for each run to have room for its label
-
-    async def action_open(self, tab: str) -> None:
-        await self.action_tab(list(self._tabs).index(tab) + 1)
 
     def action_command_palette(self) -> None:
         if not isinstance(self.screen, ModalScreen):
@@ -79,7 +76,7 @@ class LabDashboard(Dashboard):
 
     async def open_and_run(self, name: str) -> None:
         self._scenarios.choose(name)
-        await self.action_open("Scenarios")
+        await self.action_open_tab("Lab")
         self.action_run_chosen(with_partner=False)
 
     def action_load(self) -> None:
@@ -134,7 +131,7 @@ class LabDashboard(Dashboard):
         self._lab.start(loop_id or self._loop_id, [self._choice.ask(scenario) for scenario in scenarios])
         self._frozen = None
         self._live.go_back()
-        if self._tab == "Scenarios":
+        if self._tab == "Lab":
             if all(scenario.name != self._choice.name for scenario in scenarios):
                 self._scenarios.choose(scenarios[0].name)
             self._scenarios.make_room_for_results()
@@ -148,10 +145,10 @@ class LabDashboard(Dashboard):
             self.notify(f"Skipped {count(len(catalogue.broken), 'broken scenario file')}. Press s to see why.")
         keyed = catalogue.by_key().items()
         keys = [Key(key, printable(each.name.capitalize()), f"scenario_key({key!r})") for key, each in keyed]
-        keys += [Key("s", "More", "open('Scenarios')")]
+        keys += [Key("s", "More", "open_tab('Lab')")]
         help_lines = [*((key, f"{each.title}.") for key, each in keyed), *_LAB_HELP]
         last = []
-        if view.tab == "Scenarios":
+        if view.tab == "Lab":
             keys = []
         if load := self._lab.load:
             keys.append(Key("l", "Load off" if load.rate else "Load", "load"))

@@ -49,21 +49,21 @@ STEPS = (
         "Both have an await in their loop. But awaiting something that is already done gives the event loop "
         "no turn, so the first blocks all the same.",
         ("fake-yield", "chunked"),
-        "Scenarios",
+        "Lab",
     ),
     Step(
         "Waiting is not computing",
         "A synchronous wait uses next to no CPU, so top shows nothing, yet the loop is blocked. Awaited, the same "
         "wait costs nobody anything.",
         ("sync-sleep", "awaited-io"),
-        "Scenarios",
+        "Lab",
     ),
     Step(
         "The starved pool",
         "Lag is not everything. Slow jobs fill the thread pool, and a tiny file read queues behind them while "
         "lag stays low.",
         ("pool-starvation", "pool-limited"),
-        "Scenarios",
+        "Lab",
     ),
     Step(
         "Finding the line",
@@ -76,6 +76,6 @@ STEPS = (
         "Your turn",
         "Choose any scenario, and press a to run it beside its partner. Then try your own service: "
         "looptop run -- COMMAND, or looptop attach PID.",
-        tab="Scenarios",
+        tab="Lab",
     ),
 )

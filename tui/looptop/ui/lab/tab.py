@@ -64,7 +64,7 @@ class ScenariosTab(Tab):
         before, self._shown_runs = self._shown_runs, [run and (run.start, run.ended) for run in runs]
         super().show(view, at_once or before != self._shown_runs)
 
-    def keys(self) -> tuple[Key, ...]:
+    def keys(self, loops: int) -> tuple[Key, ...]:
         run = Key("Enter", "Run", "app.run_chosen(False)"), Key("a", "Run both", "app.run_chosen(True)")
         return *run, Key("o", "Results", "switch"), Key("e", "Parameter", "next_parameter")
 

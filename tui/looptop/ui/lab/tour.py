@@ -76,10 +76,10 @@ class TourDashboard(LabDashboard):
             self._set_load(step.load)
             if step.scenarios:
                 self._run_due = time.monotonic() + _LOOK_FIRST_S
-            if step.tab == "Scenarios":
+            if step.tab == "Lab":
                 self._scenarios.choose(step.scenarios[0] if step.scenarios else "json-parse")
             self.set_class(bool(step.scenarios), "-guided")
-            await self.action_open(step.tab)
+            await self.action_open_tab(step.tab)
         self._show()
 
     def _next_frame(self) -> None:

@@ -1,8 +1,11 @@
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from looptop.model.lab.view import Run
-from looptop.ui.keys import Key
+from looptop.ui.keys import Key, bind
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
 from looptop.ui.widgets.elu_gauge import EluGauge
@@ -16,7 +19,9 @@ from looptop.ui.widgets.process_figures import ProcessFigures
 from looptop.ui.widgets.runs import Runs
 
 
-class LiveTab(Tab):
+class LiveTab(Tab, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [bind("enter", "app.evidence")]
+
     def __init__(self, is_demo: bool) -> None:
         super().__init__()
         self._is_demo = is_demo
@@ -37,8 +42,11 @@ class LiveTab(Tab):
         self._show_runs(self._is_demo or bool(view.snapshot.runs))
         super().show(view, at_once)
 
-    def keys(self) -> tuple[Key, ...]:
-        return Key("z", "Zoom", "zoom"), Key("h", "Histogram", "whole_run")
+    def keys(self, loops: int) -> tuple[Key, ...]:
+        return Key("z", "Zoom", "zoom"), Key("h", "Histogram", "whole_run"), Key("B", "Before", "mark_before")
+
+    def enter(self) -> None:
+        self.screen.set_focus(self if self._runs.has_class("-away") else self._runs)
 
     def go_back(self) -> bool:
         if self._runs.chosen is None:

@@ -13,10 +13,10 @@ class StallsTab(TableTab):
     BINDINGS: ClassVar[list[BindingType]] = [bind("y", "copy")]
 
     def __init__(self) -> None:
-        super().__init__(StallList(), StallDetail(), "file, function, cause, task or PID")
+        super().__init__(StallList(), StallDetail(), "file, function, cause, route, task or PID")
 
-    def keys(self) -> tuple[Key, ...]:
-        return *super().keys(), Key("y", "Copy", "copy")
+    def keys(self, loops: int) -> tuple[Key, ...]:
+        return *super().keys(loops), Key("y", "Copy", "copy")
 
     def action_copy(self) -> None:
         if chosen := self.table.chosen:

@@ -1,5 +1,6 @@
 from textual.containers import Container
 
+from looptop.model.code.frames import Frame
 from looptop.ui.keys import Key
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
@@ -8,6 +9,8 @@ from looptop.ui.widgets.panel import Panel
 class Tab(Container):
     """One page of the dashboard. Only the one in front is shown new views."""
 
+    FEATURES: tuple[str, ...] = ()  # that agents are asked for while it is in front
+
     _panels: tuple[Panel, ...] = ()
 
     def show(self, view: View, at_once: bool) -> None:
@@ -15,13 +18,16 @@ class Tab(Container):
         for panel in self._panels:
             panel.show(view, at_once)
 
-    def keys(self) -> tuple[Key, ...]:
+    def keys(self, loops: int) -> tuple[Key, ...]:
         """Its own keys for the key bar, the most useful first."""
         return ()
 
     def enter(self) -> None:
         first = next((widget for widget in self.query("*") if widget.can_focus and widget.display), None)
         self.screen.set_focus(first)
+
+    def open_site(self, site: Frame | None) -> None:
+        """Show the evidence for this line, if the tab has any."""
 
     def go_back(self) -> bool:
         """Undo what Esc should undo here. False if there was nothing."""

@@ -4,6 +4,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
 
+from looptop.model.code.frames import Frame
 from looptop.ui.keys import Key, bind
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
@@ -35,13 +36,25 @@ class TableTab(Tab):
         if self.detail:
             yield self.detail.add_class("box")
 
-    def keys(self) -> tuple[Key, ...]:
+    def keys(self, loops: int) -> tuple[Key, ...]:
         group = [Key("g", "Group", "group")] if self.table.GROUPINGS else []
-        return Key("Enter", "Open", "open"), *group, Key("o", "Order", "order"), Key("/", "Filter", "filter")
+        usual = Key("Enter", "Open", "open"), *group, Key("o", "Order", "order"), Key("/", "Filter", "filter")
+        return (*usual, Key("a", "All loops", "all_loops")) if self.FEATURES and loops > 1 else usual
+
+    def open_site(self, site: Frame | None) -> None:
+        self._filter.clear()
+        self.table.wanted = ""
+        self.table.choose_site(site)
+        self.call_after_refresh(self.action_open)
 
     def show(self, view: View, at_once: bool) -> None:
         super().show(view, at_once)
-        if at_once or abs(view.snapshot.now - self._detail_shown_at) >= _DETAIL_EVERY_MS or view.paused:
+        if (
+            at_once
+            or (self.detail and self.detail.is_empty)
+            or abs(view.snapshot.now - self._detail_shown_at) >= _DETAIL_EVERY_MS
+            or view.paused
+        ):
             self._detail_shown_at = view.snapshot.now
             self._show_detail()
 

@@ -15,6 +15,7 @@ class Detail(VerticalScroll, Generic[Item]):
     BORDER_TITLE = "Detail"
 
     _shown: object = None
+    is_empty = True
 
     def describe(self, item: Item, view: View) -> RenderableType:
         raise NotImplementedError
@@ -25,5 +26,5 @@ class Detail(VerticalScroll, Generic[Item]):
     def show_item(self, item: Item | None, view: View) -> None:
         wanted = item, view.palette, self.size
         if wanted != self._shown:
-            self._shown = wanted
+            self._shown, self.is_empty = wanted, item is None
             self.query_one(Static).update("" if item is None else self.describe(item, view))

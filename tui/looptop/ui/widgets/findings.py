@@ -1,6 +1,6 @@
 from rich.segment import Segment
 
-from looptop.formatting import ago, duration
+from looptop.formatting import ago, duration, printable
 from looptop.model.stalls.view import Stall
 from looptop.ui.rows import Row, clip, middle, paragraph
 from looptop.ui.view import View
@@ -23,12 +23,23 @@ class Findings(Panel):
                 calm = "No stalls in this loop, but there are in another. Press n for the next loop."
             return middle([[Segment(calm, palette.muted)]], width, height)
         # What the stalls above them cannot say comes first.
-        findings = sorted(loop.findings, key=lambda finding: finding.rule in ("blocking-site", "lag-spike"))
+        findings = sorted(
+            loop.findings,
+            key=lambda finding: (not finding.is_open) + 2 * (finding.rule in ("blocking-site", "lag-spike")),
+        )
         said: list[Row] = []
         for finding in findings:
             for line, row in enumerate(paragraph(finding.text, palette.plain, width - 18)):
-                said.append([Segment(f"{'' if line else '! ' + finding.rule:<18}", palette.warn), *row])
-        room = max(height - len(said), height // 2)
+                said.append(
+                    [
+                        Segment(
+                            f"{'' if line else '! ' + finding.rule:<18}",
+                            palette.warn if finding.is_open else palette.muted,
+                        ),
+                        *row,
+                    ]
+                )
+        room = max(height - len(said), height // 2 if loop.stalls.current else 1)
         stalls = [clip(_stall_row(stall, view), width) for stall in reversed(loop.stalls.kept[-room:])]
         return [*stalls, *([[]] if len(stalls) + len(said) < height else []), *said]
 
@@ -39,8 +50,9 @@ def _stall_row(stall: Stall, view: View) -> Row:
     return [
         Segment(f"{when:>10}", palette.muted),
         Segment(f"{duration(stall.duration):>8}  ", palette.bad + palette.strong),
-        Segment(f"{stall.cause:<15}"),
+        Segment(f"{'start-up' if stall.startup else stall.cause:<15}"),
         Segment(stall.where, palette.accent) if stall.site else Segment(stall.evidence, palette.muted),
+        Segment(f"  {printable(stall.route)}" if stall.route else ""),
     ]
 
 

@@ -35,6 +35,8 @@ class Heartbeats(Panel):
 def _mark(slot: Slot | None, number: int, palette: Palette) -> tuple[str, Style | None]:
     if slot is None:
         return "  ", None
+    if not slot.expected:  # the loop was idle, and dozed
+        return "˜ ", palette.muted
     if not slot.seen:
         return "· ", palette.bad
     if slot.seen < slot.expected * _MOSTLY_SEEN:

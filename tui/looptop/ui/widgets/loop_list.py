@@ -9,9 +9,9 @@ from looptop.model.lag.view import SLOT_MS
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.outputs.bars import columns
 from looptop.outputs.topics.parts import loop_name
+from looptop.ui.headline import MARKS
 from looptop.ui.rows import Row, clip, fit, runs_of
 from looptop.ui.view import View
-from looptop.ui.widgets.banner import MARKS
 from looptop.ui.widgets.table import Order, Table
 
 _ENDED_STAY_MS = 10 * 60_000
@@ -60,7 +60,7 @@ class LoopList(Table[LoopSnapshot]):
         name_width, spark = _widths(width)
         running = item.state is LoopState.RUNNING
         health = f"{MARKS[item.health]} {item.health}" if running else f"○ {item.state}"
-        name = item.runtime + ("" if item.on_main_thread else f" {item.thread}")
+        name = (item.name or item.runtime) + ("" if item.on_main_thread else f" {item.thread}")
         memory = megabytes(process.rss_bytes)
         usage = f"{percent(item.lag.elu_now):>6}{percent(process.cpu):>6}{memory:>9}"
         latest = item.stalls.kept[-1] if item.stalls.kept and width > 100 else None

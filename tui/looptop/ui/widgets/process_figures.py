@@ -19,7 +19,10 @@ class ProcessFigures(Panel):
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         loop = view.loop
-        self.caption("Process", f"{loop.events_dropped:,} events dropped" if loop and loop.events_dropped else "")
+        self.caption(
+            f"Process · pid {loop.pid}" if loop else "Process",
+            f"{loop.events_dropped:,} events dropped" if loop and loop.events_dropped else "",
+        )
         if loop is None:
             return []
         palette, roomy = view.palette, height >= 5

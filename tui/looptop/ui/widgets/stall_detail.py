@@ -4,10 +4,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from looptop.formatting import duration
+from looptop.formatting import count, duration, printable
 from looptop.model.stalls.view import SiteTotal, Stall
 from looptop.outputs.bars import bar
 from looptop.outputs.text import owner, within
+from looptop.outputs.topics.stalls import cause_words, delayed_words
 from looptop.ui.palette import Palette
 from looptop.ui.view import View
 from looptop.ui.widgets.code import facts_table, location, stack_lines, with_source
@@ -19,7 +20,7 @@ class StallDetail(Detail[SiteTotal]):
 
     def describe(self, item: SiteTotal, view: View) -> RenderableType:
         stall, palette = item.worst, view.palette
-        rest = [*_split(stall, palette), *stack_lines(stall.stack, stall.site, palette)]
+        rest = [*_callers(item, palette), *_split(stall, palette), *stack_lines(stall.stack, stall.site, palette)]
         return with_source(_facts(stall, palette), stall.excerpt, rest, self.size, palette)
 
 
@@ -31,12 +32,23 @@ def _facts(stall: Stall, palette: Palette) -> Table:
         site = location(stall.site), palette.accent
         table.add_row("Site", Text.assemble(site, (who, palette.muted), (guess, palette.warn)))
     length = duration(stall.duration) + ("" if stall.ended else " so far")
-    cause = f"{stall.cause}, {length}", palette.bad + palette.strong
+    cause = f"{cause_words(stall)}, {length}", palette.bad + palette.strong
     table.add_row("Evidence", Text.assemble(cause, f": {stall.evidence}"))
+    if stall.route:
+        table.add_row("Route", Text(printable(stall.route), palette.strong))
+    if stall.delayed:
+        table.add_row("Delayed", Text(delayed_words(stall)))
     if inside := within(stall):
         table.add_row("In", Text(inside))
     table.add_row("Advice", Text(stall.advice, palette.good))
     return table
+
+
+def _callers(total: SiteTotal, palette: Palette) -> Iterator[Text]:
+    if len(total.callers) > 1:
+        yield Text("\nCallers", palette.muted)
+        for caller in total.callers:
+            yield Text(f"{duration(caller.blocked):>8} {count(caller.count, 'stall'):>11}  {caller.frame.short}")
 
 
 def _split(stall: Stall, palette: Palette) -> Iterator[Text]:

@@ -2,6 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
 from looptop.formatting import printable
+from looptop.model.code.frames import Frame
 from looptop.ui.view import View
 from looptop.ui.widgets.row_list import Item, RowList
 
@@ -26,6 +27,14 @@ class Table(RowList[Item], Generic[Item]):
     def words(self, item: Item) -> str:
         """What the filter searches."""
         raise NotImplementedError
+
+    def site(self, item: Item) -> Frame | None:
+        return None
+
+    def choose_site(self, site: Frame | None) -> None:
+        items = self.items(self.view) if self.view else ()
+        self._chosen_key = next((self.key(item) for item in items if site and self.site(item) == site), None)
+        self.redraw()
 
     def titles(self, view: View, order: str, items: Sequence[Item]) -> tuple[str, str]:
         raise NotImplementedError

@@ -1,0 +1,125 @@
+"""Start-up, workers, imports, finalizers, callers and the ranking of sites."""
+
+import json
+
+from looptop.model.events import Reset
+from looptop.model.stalls.log import KEEP_SITES
+from looptop.outputs.health_check import check_health
+from looptop.outputs.report_file import render
+from looptop.wire import messages as wire
+from tests.support.story import HANDLER, PACKAGES, STDLIB, Story, frame
+
+IMPORTING = frame("<frozen importlib._bootstrap>", 1, "_find_and_load")
+SERVER = frame(f"{PACKAGES}/uvicorn/importer.py", 19, "import_from_string")
+MODULE = frame("/srv/app/main.py", 3, "<module>")
+
+
+def test_a_servers_import_of_the_app_is_start_up():
+    story = Story(adopted=False)
+    story.sample(1500, (IMPORTING, MODULE, IMPORTING, SERVER), cpu_share=1)
+    assert story.loop.health == "ok"
+    assert check_health(story.model.snapshot())["ok"]
+    stall = story.end_stall(1510, cpu_share=1)
+    assert (stall.startup, stall.site.line, "--warmup" in stall.advice) == (True, 3, True)
+    assert (story.loop.health, story.loop.findings, story.model.snapshot().worst_lag) == ("ok", (), 1510)
+    story.steady(1)
+    story.stall(100)
+    assert [total.worst.startup for total in story.loop.stalls.sites] == [False, True]
+    (loop,) = json.loads(render(".json", story.model.report(0)))["loops"]
+    assert [each["startup"] for each in loop["stalls"]] == [False, True]
+
+
+def test_what_is_not_start_up():
+    assert not Story(adopted=False).stall(300).startup  # the user's own first line
+    assert not Story(adopted=True).stall(300, (SERVER,)).startup
+    rested, never_idle, joined_late = Story(adopted=False), Story(adopted=False), Story(adopted=False)
+    rested.steady(0.15)
+    never_idle.steady(31, elu=1)
+    joined_late.say(wire.Dropped(100))
+    assert [story.stall(300, (SERVER,)).startup for story in (rested, never_idle, joined_late)] == [False] * 3
+
+
+def test_a_worker_is_left_out_until_it_serves():
+    story = Story(language="node")
+    story.say(wire.Loop(42, story.now, "worker 1", "node", role="worker"))
+    story.sample(2000, cpu_share=1)
+    assert (story.loop.health, story.loop.findings, story.model.snapshot().worst_lag) == ("ok", (), 0)
+    assert check_health(story.model.snapshot())["ok"]
+    story.end_stall(2010)
+    story.model.apply(Reset(story.now))
+    story.say(wire.Loop(42, story.now, "worker 1", "node"))
+    story.stall(300)
+    assert (story.loop.health, story.model.snapshot().worst_lag) == ("degraded", 300)
+
+
+def test_a_doze_is_idle_time_and_neither_lag_nor_missed_beats():
+    story = Story()
+    story.steady(1, elu=1)
+    for _ in range(3):
+        story.now = story.last_beat + 1000
+        story.say(wire.Dozed(42, story.last_beat, story.now, quiet=1000))
+        story.last_beat = story.now
+        story.silence(1000)
+        assert story.loop.stalls.current is None
+    figures = story.loop.lag.overall
+    assert (figures.seen, figures.expected, figures.lag.max, figures.elu) == (100, 100, 0, 0.25)
+    story.silence(500)
+    assert story.loop.health == "blocked"
+
+
+def test_an_import_is_blamed_on_the_line_that_began_it():
+    story = Story()
+    for lag in range(25, 400, 10):
+        story.sample(lag, (frame(f"/srv/app/part{lag}.py", lag, "<module>"), IMPORTING, MODULE, IMPORTING, HANDLER), 1)
+    stall = story.end_stall(400, cpu_share=1)
+    assert (stall.site.line, "at start-up" in stall.advice) == (HANDLER.line, True)
+
+
+def test_a_finalizer_that_waits_is_not_the_collector():
+    story, closing = Story(), frame(f"{PACKAGES}/client/base.py", 7, "__del__")
+    for lag in range(25, 500, 10):
+        story.sample(lag, (frame(f"{STDLIB}/threading.py", 5, "join"), closing, HANDLER), gc=lag - 1)
+    stall = story.end_stall(500, gc=499)
+    assert (stall.cause, stall.site.short) == ("blocking-call", "client/base.py:7 in __del__")
+
+
+def test_many_short_collections_still_are():
+    story = Story()
+    for lag in range(25, 500, 10):
+        story.sample(lag, cpu_share=1, gc=lag * 0.8)
+    assert story.end_stall(500, cpu_share=1, gc=400).cause == "gc"
+
+
+def test_a_late_site_is_ranked_among_ever_new_ones():
+    story = Story()
+
+    def stall(line, ms):
+        story.sample(ms - 5, (frame(line=line),))
+        story.beat((ms + 10, 0))
+
+    for line in range(1000, 1000 + KEEP_SITES):
+        stall(line, 200)
+    for round_number in range(100):
+        stall(7, 60)
+        stall(5000 + round_number, 70)
+    story.steady(0.1)
+    top, *_, rest = story.loop.stalls.sites
+    assert (top.worst.site.line, top.count > 90, rest.is_rest) == (7, True, True)
+    assert "No stack sample" not in render(".txt", story.model.report(0))
+
+
+def test_each_caller_of_a_helper_has_its_count_and_time():
+    story, helper = Story(), frame("/srv/app/db.py", 3, "query")
+    for line, ms in ((10, 100), (10, 100), (20, 300)):
+        story.stall(ms, (helper, frame(line=line)))
+    (total,) = story.loop.stalls.sites
+    assert [(each.frame.line, each.count, each.blocked) for each in total.callers] == [(20, 1, 300), (10, 2, 200)]
+    assert "from views.py:10 in handler: 200 ms in 2 stalls" in render(".txt", story.model.report(0))
+
+
+def test_a_starved_pool_is_named_with_what_its_threads_run():
+    story = Story()
+    story.say(wire.Counters(42, story.now, pools=(wire.Pool("database", 3, 3, 9, 900, running=((HANDLER,),) * 3),)))
+    (finding,) = story.loop.findings
+    assert "database pool's 3 threads, for 900 ms on end, while they ran views.py:10" in finding.text
+    assert (finding.site.line, finding.is_open) == (10, True)

@@ -1,0 +1,27 @@
+"""A lock or a pool does not change hands, or a request stands at one await."""
+
+from collections.abc import Iterator
+
+from looptop.formatting import count, printable
+from looptop.model.findings.finding import Facts, Finding, at_site, in_route
+from looptop.model.waits.view import Wait
+
+_MAX_GROUPS = 5
+
+
+def find(facts: Facts) -> Iterator[Finding]:
+    for wait, is_open in facts.troubled_waits("stuck")[:_MAX_GROUPS]:
+        route = next(iter(wait.routes), None)
+        what = f"{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
+        text = f"{what}{at_site(wait.site)}{in_route(route)}{_holder_and_remedy(wait)}."
+        yield Finding(text, wait.site, wait.on, route, is_open, tab="Waits")
+
+
+def _holder_and_remedy(wait: Wait) -> str:
+    if wait.holders:
+        return f", held{at_site(wait.holders[0].site)}: give what the holder awaits a timeout, or release it first"
+    if wait.is_lock and wait.holders is not None:
+        return ", which no task holds: a path misses its release, so release it in a with block or a finally"
+    if wait.is_lock:
+        return ": find who keeps it, and give both the wait and the use a timeout"
+    return ": give this wait a timeout, and check that what it waits for can still happen"

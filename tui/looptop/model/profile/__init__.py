@@ -1,0 +1,1 @@
+"""Where a loop's busy time goes, by stack, line and route."""

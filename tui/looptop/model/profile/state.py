@@ -1,0 +1,105 @@
+import re
+from collections import deque
+
+from msgspec.structs import replace
+
+from looptop.model.code.code import Code
+from looptop.model.code.frames import Origin
+from looptop.model.lag.view import WINDOW_MS
+from looptop.model.profile.rows import profile_rows, rank
+from looptop.model.profile.view import HotSpot, Path, Profile, ProfileView, Spin, merge_profiles
+from looptop.wire import messages as wire
+
+MAX_PATHS = 3000
+
+_MAX_PIECES = 30
+_SOURCE_SHARE = 0.01  # a line with this much of a piece's time gets its source read
+_BUSY_SHARE = 0.8  # of a piece's span, for it to belong to a busy spell
+_SPELL_MS = 2000  # a shorter spell has too few samples to name a line
+_HOT_SHARE = 1 / 3
+_SPIN_MS = 3000
+_IO_A_TURN = 0.05  # with fewer events than this, a loop turns for its own sake
+_EMPTY_TURN_MS = 0.04  # a turn this short has no room for work
+_TURNING_SHARE = 1 / 2  # of the busy time in the loop's own machinery: many pollers make a longer turn
+_FEWEST_TURNS_A_SECOND = 200
+
+
+class ProfileState:
+    def __init__(self, code: Code) -> None:
+        self.hot_spot: HotSpot | None = None  # of the latest busy spell
+        self.spin: Spin | None = None  # the latest
+        self._code = code
+        self._recent: deque[Profile] = deque(maxlen=_MAX_PIECES)
+        self._overall: Profile | None = None
+        self._busy_spell = self._spin_spell = Profile()
+
+    def add(self, message: wire.Profile) -> Profile:
+        piece = self._read(message)
+        self._recent.append(piece)
+        self._overall = _bounded(merge_profiles([self._overall or Profile(), piece]))
+        for site, ms in rank((path.site, ms) for path, ms in piece.times.items()):
+            if ms >= piece.busy * _SOURCE_SHARE:
+                self._code.want_source(site)
+        is_busy = piece.busy > piece.span * _BUSY_SHARE
+        self._busy_spell = _extended(self._busy_spell, piece) if is_busy else Profile()
+        if self._busy_spell.span >= _SPELL_MS:
+            self.hot_spot = _hot_spot(self._busy_spell)
+        is_spin = is_busy and self._only_turns(piece, message)
+        self._spin_spell = _extended(self._spin_spell, piece) if is_spin else Profile()
+        if self._spin_spell.span >= _SPIN_MS:
+            self.spin = _spin(self._spin_spell, message.turns and message.turns * 1000 / piece.span)
+        return piece
+
+    def view(self, now: float) -> ProfileView | None:
+        if self._overall is None:
+            return None
+        return ProfileView(tuple(piece for piece in self._recent if piece.until > now - WINDOW_MS), self._overall)
+
+    def _read(self, message: wire.Profile) -> Profile:
+        times: dict[Path, float] = {}
+        for each in message.stacks:
+            whole = self._code.frames([message.frames[index] for index in each.frames])
+            stack = self._code.language.callback(whole) or whole
+            path = Path(stack, self._code.site(stack), each.route)
+            times[path] = times.get(path, 0) + each.ms
+        return _bounded(Profile(max(message.at - message.since, 1), message.samples, times, until=message.at))
+
+    def _only_turns(self, piece: Profile, message: wire.Profile) -> bool:
+        turning = re.compile(self._code.language.turning)
+        in_machinery = sum(ms for path, ms in piece.times.items() if path.stack and turning.search(path.stack[0].file))
+        mostly_machinery = in_machinery >= piece.busy * _TURNING_SHARE
+        if message.turns is None or message.events is None:
+            return mostly_machinery
+        if message.events > message.turns * _IO_A_TURN or message.turns < _FEWEST_TURNS_A_SECOND * piece.span / 1000:
+            return False
+        return mostly_machinery or piece.busy / message.turns <= _EMPTY_TURN_MS
+
+
+def _extended(spell: Profile, piece: Profile) -> Profile:
+    """By site alone, which is all that a finding needs."""
+    times = dict(rank((Path((), path.site, path.route), ms) for path, ms in piece.times.items()))
+    continues = piece.until - piece.span - spell.until < _SPELL_MS
+    return _bounded(merge_profiles([spell if continues else Profile(), replace(piece, times=times)]))
+
+
+def _hot_spot(spell: Profile) -> HotSpot | None:
+    hottest = next(iter(profile_rows(spell, "function")), None)
+    if hottest is None or hottest.share < _HOT_SHARE or hottest.site.origin is Origin.RUNTIME:
+        return None
+    return HotSpot(hottest.site, hottest.share, hottest.route)
+
+
+def _spin(spell: Profile, turns_a_second: float | None) -> Spin:
+    rows = [row for row in profile_rows(spell) if row.site.origin is not Origin.RUNTIME]
+    row = next((row for row in rows if row.site.origin is Origin.APP), rows[0] if rows else None)
+    return Spin(row.site if row else None, row.route if row else None, turns_a_second, spell.span, spell.until)
+
+
+def _bounded(profile: Profile) -> Profile:
+    """Cheap stacks lose their callers first, so that the lines' shares stay exact for as long as they can."""
+    if len(profile.times) <= MAX_PATHS:
+        return profile
+    ranked, half = rank(profile.times.items()), MAX_PATHS // 2
+    cheap = rank((Path((path.site,) if path.site else (), path.site, path.route), ms) for path, ms in ranked[half:])
+    kept = dict(rank([*ranked[:half], *cheap[: half // 2]]))
+    return replace(profile, times=kept, omitted=profile.omitted + sum(ms for _, ms in cheap[half // 2 :]))

@@ -1,0 +1,81 @@
+"""Times are milliseconds."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from looptop.formatting import duration
+from looptop.model.code.frames import Frame, Stack
+
+WaitKey = tuple[str, str, Frame | None]
+
+
+class Holder(Struct, frozen=True):
+    site: Frame
+    stack: Stack
+    count: int
+    route: str | None
+
+
+class Wait(Struct, frozen=True):
+    """Tasks, requests, timers or handles that wait at one line, for one kind of thing."""
+
+    kind: str
+    on: str
+    site: Frame | None
+    count: int
+    longest: float
+    at_least: bool = False
+    stack: Stack = ()
+    made: Stack = ()
+    awaited_by: Stack = ()
+    task: str | None = None
+    routes: tuple[str, ...] = ()
+    is_lock: bool = False  # or a semaphore, or a pool
+    holders: tuple[Holder, ...] | None = None  # None: unknown. Empty: nobody.
+    keeps_alive: bool = False
+    growth: float | None = None  # a second
+    stuck: bool = False
+    cycle: int | None = None  # of a deadlock
+    leaks: bool = False
+
+    def __deepcopy__(self, _: object) -> "Wait":
+        return self
+
+    @property
+    def key(self) -> WaitKey:
+        return self.kind, self.on, self.site
+
+    @property
+    def trouble(self) -> str:
+        """The name of its finding, or nothing."""
+        return "deadlock" if self.cycle is not None else "stuck" if self.stuck else "leak" if self.leaks else ""
+
+    @property
+    def age(self) -> str:
+        return f"{'at least ' if self.at_least else ''}{duration(self.longest)}"
+
+
+class WaitsView(Struct, frozen=True):
+    at: float
+    groups: tuple[Wait, ...]  # of the last census: those in trouble first, and then the largest
+    past: tuple[Wait, ...]  # were stuck or leaking and no longer are, as they last were then
+    omitted: int
+
+    @property
+    def count(self) -> int:
+        return sum(wait.count for wait in self.groups) + self.omitted
+
+
+def merge_waits(waits: Iterable[Wait]) -> list[Wait]:
+    """Those of several loops, each group once."""
+    merged: dict[WaitKey, Wait] = {}
+    for new in waits:
+        if old := merged.get(new.key):
+            worse = max(old, new, key=lambda wait: (bool(wait.trouble), wait.longest))
+            growth = None if old.growth is None and new.growth is None else (old.growth or 0) + (new.growth or 0)
+            routes = tuple(dict.fromkeys(old.routes + new.routes))
+            new = replace(worse, count=old.count + new.count, growth=growth, routes=routes)
+        merged[new.key] = new
+    return list(merged.values())

@@ -1,0 +1,42 @@
+"""The profile and the stalls of each loop, in speedscope's own format."""
+
+import json
+from collections.abc import Iterator
+
+from looptop import __version__
+from looptop.model.code.frames import Frame
+from looptop.model.report import Report
+from looptop.outputs.topics.parts import Json, loop_name
+
+_SCHEMA = "https://www.speedscope.app/file-format-schema.json"
+
+_Name = Frame | str
+_Weighted = list[tuple[list[_Name], float]]  # stacks, outermost first
+
+
+def render_speedscope(report: Report) -> str:
+    indexes: dict[_Name, int] = {}
+    profiles = [
+        {"type": "sampled", "name": name, "unit": "milliseconds", "startValue": 0}
+        | {"endValue": round(sum(ms for _, ms in stacks), 2), "weights": [round(ms, 2) for _, ms in stacks]}
+        | {"samples": [[indexes.setdefault(each, len(indexes)) for each in stack] for stack, _ in stacks]}
+        for name, stacks in _profiles(report)
+        if stacks
+    ]
+    about = {"$schema": _SCHEMA, "exporter": f"looptop {__version__}"}
+    return json.dumps(about | {"shared": {"frames": list(map(_frame, indexes))}, "profiles": profiles}) + "\n"
+
+
+def _profiles(report: Report) -> Iterator[tuple[str, _Weighted]]:
+    for loop in report.snapshot.loops:
+        busy: _Weighted = []
+        for path, ms in loop.profile.overall.times.items() if loop.profile else ():
+            route: list[_Name] = [path.route] if path.route else []
+            busy.append(([*route, *reversed(path.stack)] if path.stack else [*route, "unattributed"], ms))
+        yield f"Busy time: {loop_name(loop)}", busy
+        stalls = report.whole_runs[loop.id].stacks
+        yield f"Stalls: {loop_name(loop)}", [([each.cause, *reversed(each.stack)], each.blocked) for each in stalls]
+
+
+def _frame(name: _Name) -> Json:
+    return {"name": name} if isinstance(name, str) else {"name": name.function, "file": name.file, "line": name.line}

@@ -1,0 +1,107 @@
+"""The one sentence that the dashboard leads with, and where its evidence is."""
+
+from typing import NamedTuple
+
+from rich.style import Style
+
+from looptop.formatting import ago, duration, percent, printable
+from looptop.model.code.frames import Frame
+from looptop.model.findings import RULES
+from looptop.model.findings.finding import Finding, in_route
+from looptop.model.lag.health import SLOW_P99_MS, severity
+from looptop.model.lag.view import Health
+from looptop.model.snapshot import LoopSnapshot, LoopState
+from looptop.model.stalls.view import Stall
+from looptop.outputs.topics.stalls import delayed_words
+from looptop.ui.view import View
+
+MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
+
+_GRAVE = ("deadlock", "stuck")
+_ABOUT_STALLS = ("blocking-site", "lag-spike")
+
+
+class Headline(NamedTuple):
+    label: str
+    wordings: tuple[str, ...]  # the fullest first; the banner takes the first that fits
+    style: Style
+    alarm: bool = False
+    loop: LoopSnapshot | None = None
+    tab: str | None = None
+    site: Frame | None = None
+
+
+def headline(view: View) -> Headline:
+    palette = view.palette
+    if view.snapshot.failure:
+        return Headline("✗ NOT LIVE", (view.snapshot.failure,), palette.bad, alarm=True)
+    if view.ending:
+        kept = " This is its last picture." if view.loop else " No event loop was seen."
+        return Headline("□ ENDED", (view.ending + kept,), palette.muted)
+    if (shown := view.loop) is None:
+        return Headline("○ WAITING", ("for an event loop",), palette.accent)
+    running = [loop for loop in view.snapshot.loops if loop.state is LoopState.RUNNING]
+    worst = max(running, key=lambda loop: (severity(loop.health), loop.id == shown.id), default=None)
+    if worst and worst.health is Health.BLOCKED and (stall := worst.stalls.current):
+        label = f"{MARKS[Health.BLOCKED]} BLOCKED {duration(stall.duration)}"
+        return Headline(label, _culprit(stall, _elsewhere(worst, view)), palette.bad, True, worst, "Stalls", stall.site)
+    found = [(loop, each) for loop in running for each in loop.findings if each.is_open]
+    if worst and worst.health is Health.DEGRADED:  # its own sentence says more of a stall than these do
+        found = [(loop, each) for loop, each in found if each.rule not in _ABOUT_STALLS]
+    if found:
+        order = min(found, key=lambda pair: (pair[1].rule in _ABOUT_STALLS, RULES.index(pair[1].rule)))
+        return _of_finding(*order, view)
+    if worst is None or (worst.health is Health.OK and shown.state is not LoopState.RUNNING):
+        return _resting(shown, view)
+    return _of_health(worst, view)
+
+
+def _elsewhere(loop: LoopSnapshot, view: View) -> str:
+    return "" if view.loop and loop.id == view.loop.id else f"pid {loop.pid}  "
+
+
+def _culprit(stall: Stall, before: str = "") -> tuple[str, ...]:
+    short = f"{before}{stall.cause}  {stall.where}".rstrip()
+    full = f"{short}  {printable(stall.route or '')}".rstrip()
+    place = (f"{before}{stall.cause}  {stall.site.place}", stall.site.place) if stall.site else ()
+    return f"{full}  {delayed_words(stall)}".rstrip(), full, short, *place
+
+
+def _of_finding(loop: LoopSnapshot, finding: Finding, view: View) -> Headline:
+    is_grave, palette = finding.rule in _GRAVE, view.palette
+    label = f"{MARKS[Health.BLOCKED if is_grave else Health.DEGRADED]} {finding.rule.upper()}"
+    facts, where = finding.text.rpartition(": ")[0] or finding.text, finding.site.short if finding.site else ""
+    brief = [f"{where}{in_route(finding.route)}", where] if where else []
+    wordings = tuple(_elsewhere(loop, view) + each for each in (finding.text, facts, *brief))
+    style = palette.bad if is_grave else palette.poor
+    return Headline(label, wordings, style, is_grave, loop, finding.tab, finding.site)
+
+
+def _resting(loop: LoopSnapshot, view: View) -> Headline:
+    details = {
+        LoopState.WARMING_UP: "The figures start after --warmup.",
+        LoopState.SUSPENDED: "The process is stopped. This time is left out of the figures.",
+        LoopState.STOPPED: "This thread is not running a loop now.",
+        LoopState.ENDED: f"Process {loop.pid} has ended. This is its last picture.",
+    }
+    return Headline(f"○ {loop.state.upper()}", (details[loop.state],), view.palette.muted)
+
+
+def _of_health(loop: LoopSnapshot, view: View) -> Headline:
+    label, style = f"{MARKS[loop.health]} {loop.health.upper()}", view.palette.for_health(loop.health)
+    lag, elsewhere = loop.lag.recent.lag, _elsewhere(loop, view)
+    if (current := loop.stalls.current) and current.startup:
+        return Headline("○ STARTING", _culprit(current), view.palette.accent)
+    if lag is None or loop.health is Health.OK:
+        return Headline(label, ("The loop is answering on time.",), style)
+    if stall := next((each for each in reversed(loop.stalls.kept) if each.duration == lag.max), None):
+        when = f"{duration(stall.duration)} stall, {ago(view.snapshot.now - stall.start - stall.duration)}  "
+        wordings = *_culprit(stall, elsewhere + when)[:-1], *_culprit(stall)
+        return Headline(label, wordings, style, False, loop, "Stalls", stall.site)
+    if loop.health is Health.DEGRADED:
+        reason = f"Lag reached {duration(lag.max)} in the last 10 s."
+    elif lag.p99 >= SLOW_P99_MS:
+        reason = f"p99 lag is {duration(lag.p99)} over the last 10 s."
+    else:
+        reason = f"The loop was {percent(loop.lag.recent.elu)} busy over the last 10 s."
+    return Headline(label, (elsewhere + reason,), style, False, loop, "Top")

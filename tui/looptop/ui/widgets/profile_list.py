@@ -1,0 +1,103 @@
+from collections.abc import Hashable, Iterable, Sequence
+
+from rich.segment import Segment
+
+from looptop.formatting import count, percent, printable
+from looptop.model.code.frames import Frame, Origin
+from looptop.model.profile.rows import GROUPINGS, ProfileRow, profile_rows
+from looptop.model.profile.view import Profile, merge_profiles
+from looptop.model.snapshot import LoopSnapshot
+from looptop.outputs.bars import bar
+from looptop.ui.rows import Row, clip, column, fit
+from looptop.ui.view import View
+from looptop.ui.widgets.table import Order, Table
+
+_NAME, _FUNCTION, _ROUTE = 24, 20, 22
+
+
+def shown_profile(loops: Iterable[LoopSnapshot], whole_run: bool) -> Profile:
+    views = [loop.profile for loop in loops if loop.profile]
+    return merge_profiles(piece for each in views for piece in ([each.overall] if whole_run else each.recent))
+
+
+def profile_titles(view: View, title: str, profile: Profile) -> tuple[str, str]:
+    if not profile.busy:
+        return f"{title} · {view.span}{view.scope}", ""
+    figures = f"busy {percent(min(profile.busy / (profile.span or 1), 1))} · {count(profile.samples, 'sample')}"
+    return (
+        f"{title} · {view.span}{view.scope} · {figures}",
+        f"{percent(profile.unattributed / profile.busy)} unattributed",
+    )
+
+
+def why_no_profile(view: View) -> str:
+    if view.whole_run or not any(loop.profile for loop in view.loops):
+        idle = "No samples yet. Only a loop's busy time is sampled."
+    else:
+        idle = "No samples in the last 10 s. Press h for the whole run."
+    return view.why_unmeasured("profile") or idle
+
+
+class ProfileList(Table[ProfileRow]):
+    """Where the busy time goes."""
+
+    EVERY_MS = EVERY_STALLED_MS = 1000
+    GROUPINGS = tuple(GROUPINGS)
+
+    _profile = Profile()
+    _earlier: dict[Hashable, float] | None = None
+
+    def all_items(self, view: View) -> Sequence[ProfileRow]:
+        self._profile, grouping = shown_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
+        earlier = profile_rows(shown_profile(view.before.loops, False), grouping) if view.before else None
+        self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
+        return profile_rows(self._profile, grouping)
+
+    def orders(self) -> Sequence[Order]:
+        return [("share", lambda row: row.share), ("own code", lambda row: (row.site.origin is Origin.APP, row.share))]
+
+    def words(self, item: ProfileRow) -> str:
+        return f"{item.name} {item.site.full} {item.route or ''}"
+
+    def titles(self, view: View, order: str, items: Sequence[ProfileRow]) -> tuple[str, str]:
+        first = "" if order == "share" else f", {order} first"
+        return profile_titles(view, f"Top by {self.GROUPINGS[self.grouping]}{first}", self._profile)
+
+    def why_empty(self, view: View) -> str:
+        return why_no_profile(view)
+
+    def key(self, item: ProfileRow) -> Hashable:
+        return GROUPINGS[self.GROUPINGS[self.grouping]][0](item.site)
+
+    def site(self, item: ProfileRow) -> Frame | None:
+        return item.site
+
+    def header(self, view: View, width: int) -> str:
+        bar_width, name, function, route = self._widths(width)
+        was = "" if self._earlier is None else " was"
+        columns = fit(self.GROUPINGS[self.grouping], name), fit("function", function), fit("route", route)
+        return f"busy {'':<{bar_width}}{was} {''.join(columns)}{'source' if self.grouping == 0 else 'hottest line'}"
+
+    def row(self, item: ProfileRow, view: View, width: int) -> Row:
+        palette, (bar_width, name, function, route) = view.palette, self._widths(width)
+        excerpt, is_own = view.snapshot.excerpt(item.site), item.site.origin is Origin.APP
+        last = item.site.short if self.grouping else printable(excerpt.text.strip()) if excerpt else ""
+        was = "" if self._earlier is None else f"{percent(self._earlier.get(self.key(item), 0)):>4}"
+        row = [
+            Segment(f"{percent(item.share):>4} ", palette.strong),
+            Segment(bar(item.share, bar_width), palette.poor if is_own else palette.muted),
+            Segment(was + " ", palette.muted),
+            Segment(column(item.name, name), palette.accent if is_own else palette.plain),
+            Segment(column(printable(item.site.function), function)),
+            Segment(column(printable(item.route or ""), route)),
+            Segment(last, palette.muted),
+        ]
+        return clip(row, width)
+
+    def _widths(self, width: int) -> tuple[int, int, int, int]:
+        """Of the bar, the name, the function and the route. Columns are as wide as their texts, up to a limit."""
+        rows, scale = self._items[:20], 1 if width < 110 else 1.6
+        name = min(max((len(row.name) for row in rows), default=0), _NAME * scale) + 2
+        function = min(max((len(row.site.function) for row in rows), default=0), _FUNCTION * scale) + 2
+        route = min(max((len(row.route) + 2 for row in rows if row.route), default=0), _ROUTE * scale)
+        return min(width // 10, 20), int(max(name, 10)), int(max(function, 10)) if self.grouping < 2 else 0, int(route)

@@ -1,0 +1,53 @@
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from looptop.formatting import count, duration, printable
+from looptop.model.findings.finding import in_route
+from looptop.model.profile.rows import rank
+from looptop.model.profile.view import Profile
+from looptop.model.stalls.sites import rank_sites, total_of
+from looptop.model.stalls.view import Stall
+from looptop.ui.view import View
+from looptop.ui.widgets.code import facts_table
+from looptop.ui.widgets.detail import Detail
+from looptop.ui.widgets.profile_detail import share_lines
+from looptop.ui.widgets.profile_list import shown_profile
+from looptop.ui.widgets.route_list import RouteRow
+
+_MAX_SITES = 5
+
+
+class RouteDetail(Detail[RouteRow]):
+    """A route's own stalls and profile, and the stalls that delayed it."""
+
+    def describe(self, item: RouteRow, view: View) -> RenderableType:
+        palette, figures, facts = view.palette, item.figures, facts_table(view.palette)
+        facts.add_row("Route", Text(printable(figures.route), palette.accent))
+        requests = f"{'about ' * figures.estimated}{count(figures.requests, 'request')}"
+        if latency := figures.latency():
+            requests += f": p50 {duration(latency.p50)}, p99 {duration(latency.p99)}, max {duration(latency.max)}"
+        facts.add_row(view.span.capitalize(), Text(requests))
+        stalls = [stall for loop in view.loops for stall in loop.stalls.kept]
+        own = [stall for stall in stalls if stall.route == figures.route]
+        others = [stall for stall in stalls if any(each.route == figures.route for each in stall.delayed or ())]
+        times = shown_profile(view.loops, view.whole_run).times
+        profile = Profile(times={path: ms for path, ms in times.items() if path.route == figures.route})
+        lines = rank((path.site.short if path.site else "unattributed", ms) for path, ms in profile.times.items())
+        return Group(
+            facts,
+            *_stall_lines("Its stalls", own, view),
+            *_stall_lines("Delayed by", others, view),
+            *share_lines("Its busy time", lines, profile.busy or 1, palette),
+        )
+
+
+def _stall_lines(title: str, stalls: list[Stall], view: View) -> Iterator[Text]:
+    if stalls:
+        yield Text(f"\n{title}", view.palette.muted)
+    for total in rank_sites(map(total_of, stalls))[:_MAX_SITES]:
+        worst, cost = total.worst, f"{duration(total.blocked):>8} in {count(total.count, 'stall')}  "
+        source = printable(worst.excerpt.text.strip()) if worst.excerpt else ""
+        where = (worst.where or worst.cause) + in_route(worst.route), view.palette.accent
+        yield Text.assemble(cost, where, (f"  {source}", view.palette.muted), no_wrap=True, overflow="ellipsis")

@@ -1,0 +1,103 @@
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from rich.segment import Segment
+
+from looptop.formatting import UNKNOWN, count, duration, percent, printable, rate
+from looptop.model.routes.view import RouteFigures, merge_routes
+from looptop.model.snapshot import LoopSnapshot
+from looptop.outputs.bars import bar
+from looptop.ui.rows import Row, clip, column
+from looptop.ui.view import View
+from looptop.ui.widgets.table import Order, Table
+
+_WIDE_FROM = 110
+
+
+class RouteRow(NamedTuple):
+    figures: RouteFigures
+    a_second: float
+    share: float | None  # of the time of the loops that serve it
+
+
+def route_rows(loops: Iterable[LoopSnapshot], whole_run: bool) -> list[RouteRow]:
+    spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
+    longest_ms, all_ms = max((span.ms for span in spans), default=1), sum(span.ms for span in spans)
+    is_profiled = any(span.is_profiled for span in spans)
+    # A stall may have come while the loop was not being sampled.
+    return [
+        RouteRow(
+            each,
+            each.requests * 1000 / longest_ms,
+            min(max(each.busy, each.blocked) / all_ms, 1) if is_profiled else None,
+        )
+        for each in merge_routes(piece for span in spans for piece in span.pieces)
+    ]
+
+
+class RouteList(Table[RouteRow]):
+    EVERY_MS = EVERY_STALLED_MS = 1000
+
+    _earlier: dict[str, RouteFigures] | None = None
+
+    def all_items(self, view: View) -> Sequence[RouteRow]:
+        before = route_rows(view.before.loops, False) if view.before else None
+        self._earlier = None if before is None else {row.figures.route: row.figures for row in before}
+        return route_rows(view.loops, view.whole_run)
+
+    def orders(self) -> Sequence[Order]:
+        return [
+            ("loop time", lambda row: max(row.figures.busy, row.figures.blocked)),
+            ("rate", lambda row: row.a_second),
+            ("delayed", lambda row: row.figures.delayed),
+            ("latency", lambda row: max(row.figures.latencies, default=0)),
+        ]
+
+    def words(self, item: RouteRow) -> str:
+        return item.figures.route
+
+    def titles(self, view: View, order: str, items: Sequence[RouteRow]) -> tuple[str, str]:
+        estimated = " · ~ is an estimate" if any(row.figures.estimated for row in items) else ""
+        return f"Routes by {order} · {view.span}{view.scope}", count(len(items), "route") + estimated
+
+    def why_empty(self, view: View) -> str:
+        if view.whole_run or not any(loop.routes for loop in view.loops):
+            return view.why_unmeasured("routes") or "No HTTP request has been seen."
+        return "No request in the last 10 s. Press h for the whole run."
+
+    def key(self, item: RouteRow) -> Hashable:
+        return item.figures.route
+
+    def header(self, view: View, width: int) -> str:
+        name, bar_width = self._widths(width)
+        p50 = f"{'p50':>9}" if width >= _WIDE_FROM else ""
+        was = "" if self._earlier is None else f"{'was':>9}"
+        load = f"{'route':<{name}}{'req/s':>7}{'open':>6}{'loop':>6} {'':<{bar_width}}"
+        return f"{load}{'stalls':>7}{'delayed':>8}{p50}{'p99':>9}{was}"
+
+    def row(self, item: RouteRow, view: View, width: int) -> Row:
+        palette, figures, (name, bar_width) = view.palette, item.figures, self._widths(width)
+        latency = figures.latency()
+        p50, p99 = (latency.p50, latency.p99) if latency else (None, None)
+        times = [p50, p99] if width >= _WIDE_FROM else [p99]
+        if self._earlier is not None:
+            earlier = self._earlier.get(figures.route, RouteFigures("")).latency()
+            times.append(earlier and earlier.p99)
+        row = [
+            Segment(column(printable(figures.route), name), palette.accent),
+            Segment(f"{'~' * figures.estimated + rate(item.a_second):>7}{figures.in_flight:>6,}"),
+            Segment(f"{percent(item.share):>6} ", palette.strong),
+            Segment(bar(item.share or 0, bar_width), palette.bad if figures.stall_count else palette.poor),
+            Segment(
+                f"{figures.stall_count:>7,}", palette.bad + palette.strong if figures.stall_count else palette.muted
+            ),
+            Segment(f"{figures.delayed:>8,}", palette.warn + palette.strong if figures.delayed else palette.muted),
+            Segment("".join(f"{UNKNOWN if ms is None else duration(ms):>9}" for ms in times)),
+        ]
+        return clip(row, width)
+
+    def _widths(self, width: int) -> tuple[int, int]:
+        """Of the route and the bar."""
+        room = width - 44 - 9 * (width >= _WIDE_FROM) - 9 * (self._earlier is not None)
+        name = min(max(max((len(row.figures.route) for row in self._items), default=0) + 2, 16), max(room - 4, 12))
+        return name, min(max(room - name, 0), 30)

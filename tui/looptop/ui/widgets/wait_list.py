@@ -1,0 +1,81 @@
+from collections.abc import Hashable, Sequence
+
+from rich.segment import Segment
+
+from looptop.formatting import duration, printable, rate
+from looptop.model.code.frames import Frame, Origin
+from looptop.model.waits.view import Wait, merge_waits
+from looptop.ui.rows import Row, clip, column, fit
+from looptop.ui.view import View
+from looptop.ui.widgets.table import Order, Table
+
+_TROUBLE = {"deadlock": "■ DEADLOCK", "stuck": "■ STUCK", "leak": "▲ LEAK", "": ""}
+
+
+class WaitList(Table[Wait]):
+    """All that waits, by line and by what it waits on."""
+
+    EVERY_MS = EVERY_STALLED_MS = 1000
+
+    def all_items(self, view: View) -> Sequence[Wait]:
+        return merge_waits(wait for loop in view.loops if loop.waits for wait in loop.waits.groups)
+
+    def orders(self) -> Sequence[Order]:
+        return [
+            ("trouble", lambda wait: (bool(wait.trouble), _is_own(wait), wait.count)),
+            ("count", lambda wait: wait.count),
+            ("longest", lambda wait: wait.longest),
+            ("growth", lambda wait: wait.growth or 0),
+        ]
+
+    def words(self, item: Wait) -> str:
+        return f"{item.site.full if item.site else ''} {item.on} {item.kind} {item.trouble} {' '.join(item.routes)}"
+
+    def titles(self, view: View, order: str, items: Sequence[Wait]) -> tuple[str, str]:
+        waiting = sum(loop.waits.count for loop in view.loops if loop.waits)
+        omitted = sum(loop.waits.omitted for loop in view.loops if loop.waits)
+        return f"Waits by {order}{view.scope} · {waiting:,} waiting", f"{omitted:,} not listed" if omitted else ""
+
+    def why_empty(self, view: View) -> str:
+        counted = any(loop.waits for loop in view.loops)
+        return view.why_unmeasured("waits") or ("Nothing is waiting." if counted else "Counting…")
+
+    def key(self, item: Wait) -> Hashable:
+        return item.key
+
+    def site(self, item: Wait) -> Frame | None:
+        return item.site
+
+    def header(self, view: View, width: int) -> str:
+        mark, place, on = self._widths(width)
+        return f"{'':<{mark}}{'line':<{place}}{'on':<{on}}{'count':>7}{'trend':>8}{'longest':>12}"
+
+    def row(self, item: Wait, view: View, width: int) -> Row:
+        palette, (mark, place, on) = view.palette, self._widths(width)
+        trend = f"{'+' * (item.growth > 0)}{rate(item.growth)}/s" if item.growth and abs(item.growth) >= 0.1 else ""
+        holder = f"held at {item.holders[0].site.place}" if item.stuck and item.holders else ""
+        notes = [printable(", ".join(item.routes[:2])), holder, "keeps it alive" * item.keeps_alive]
+        row = [
+            Segment(fit(_TROUBLE[item.trouble], mark), (palette.bad if item.stuck else palette.poor) + palette.strong),
+            Segment(
+                column(item.site.place if item.site else "no line", place),
+                palette.accent if _is_own(item) else palette.muted,
+            ),
+            Segment(column(printable(item.on), on)),
+            Segment(f"{item.count:>7,}", palette.strong),
+            Segment(f"{trend:>8}", palette.poor if item.leaks else palette.muted),
+            Segment(f"{'≥ ' * item.at_least + duration(item.longest):>12}"),
+            Segment("  " + "  ".join(filter(None, notes))),
+        ]
+        return clip(row, width)
+
+    def _widths(self, width: int) -> tuple[int, int, int]:
+        """Of the mark, the line and what is waited on."""
+        waits, most = self._items, max(width // 4, 12)
+        mark = max((len(_TROUBLE[wait.trouble]) + 1 for wait in waits if wait.trouble), default=0)
+        place = max((len(wait.site.place) for wait in waits if wait.site), default=0)
+        return mark, min(max(place, 7) + 2, most), min(max((len(wait.on) for wait in waits), default=2) + 2, most)
+
+
+def _is_own(wait: Wait) -> bool:
+    return wait.site is not None and wait.site.origin is Origin.APP
