@@ -82,7 +82,7 @@ class RouteList(Table[RouteRow]):
         times = [p50, p99] if width >= _WIDE_FROM else [p99]
         if self._earlier is not None:
             earlier = self._earlier.get(figures.route, RouteFigures("")).latency()
-            times.append(earlier and earlier.p99)
+            times.append(earlier.p99 if earlier else None)
         row = [
             Segment(column(printable(figures.route), name), palette.accent),
             Segment(f"{'~' * figures.estimated + rate(item.a_second):>7}{figures.in_flight:>6,}"),
