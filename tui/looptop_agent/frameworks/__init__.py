@@ -45,6 +45,10 @@ def _imported() -> Iterator[tuple[str, ModuleType]]:
             yield name, module
 
 
+def any_imported() -> bool:
+    return any(_imported())
+
+
 def _file_for(name: str) -> ModuleType:
     return import_module(f"{__name__}.{FILES[name]}")
 

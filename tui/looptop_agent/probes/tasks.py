@@ -1,13 +1,120 @@
-"""Reads asyncio's tasks from another thread."""
+"""Reads a loop's tasks from another thread, and changes nothing."""
 
+import asyncio
 import gc
+import sys
+import weakref
+from collections.abc import Iterable, Iterator
 from contextvars import Context
-from typing import Any
+from functools import partial
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
+from typing import Any, Protocol
+
+_PARENT_DEPTH = 3  # futures between a task and the one that awaits it, as in shield(gather(…))
+
+
+class Tasks(Protocol):
+    def references(self) -> Iterable["weakref.ref[Any]"]:
+        """To every task of the loop, and perhaps to others."""
+
+    def is_pending(self, task: Any) -> bool:
+        """Whether it is of this loop, and has not ended."""
+
+    def waiter(self, task: Any) -> Any:
+        """An object that stays the same for as long as the task's present wait. None if it runs, or is ready to."""
+
+    def coroutine(self, task: Any) -> Any: ...
+
+    def context(self, task: Any) -> Context | None: ...
+
+    def name(self, task: Any) -> str: ...
+
+    def parent(self, task: Any) -> Any:
+        """The task that awaits it, or that is to, if there is one."""
+
+    def cancelled_in_s(self, task: Any) -> float:
+        """By a deadline that the loop keeps apart from the task's frames."""
+
+
+class AsyncioTasks:
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+
+    def references(self) -> Iterable["weakref.ref[Any]"]:
+        if sys.version_info >= (3, 14):
+            return map(weakref.ref, asyncio.all_tasks(self._loop))
+        # all_tasks() takes 25 times as long as this copy.
+        names = vars(asyncio.tasks)
+        return list(names["_scheduled_tasks" if "_scheduled_tasks" in names else "_all_tasks"].data)
+
+    def is_pending(self, task: Any) -> bool:
+        return task._loop is self._loop and task._state == "PENDING"
+
+    def waiter(self, task: Any) -> Any:
+        return task._fut_waiter
+
+    def coroutine(self, task: Any) -> Any:
+        return task._coro
+
+    def context(self, task: Any) -> Context | None:
+        return context_of(task)
+
+    def name(self, task: Any) -> str:
+        name: str = task.get_name()
+        return getattr(task._coro, "__qualname__", name) if name.startswith("Task-") else name
+
+    def parent(self, task: Any) -> Any:
+        futures = [task]
+        for _ in range(_PARENT_DEPTH):
+            callbacks = [callback for future in futures for callback, _ in future._callbacks or ()]
+            futures = []
+            for callback in callbacks[:8]:
+                if woken := _task_woken_by(callback):
+                    return woken
+                futures += _futures_set_by(callback)
+        return None
+
+    def cancelled_in_s(self, task: Any) -> float:
+        return float("inf")
 
 
 def context_of(task: Any) -> Context | None:
-    if hasattr(task, "get_context"):
+    if sys.version_info >= (3, 12):
         context: Context = task.get_context()
         return context
-    # Before Python 3.12, only the garbage collector's view shows it. A callback's context comes after the task's.
-    return getattr(task, "_context", None) or next((x for x in gc.get_referents(task) if type(x) is Context), None)
+    # Only the garbage collector's view shows it. A callback's context comes after the task's.
+    for each in gc.get_referents(task):
+        if type(each) is Context:
+            return each
+    return getattr(task, "_context", None)  # a task that is written in Python
+
+
+def _is_future(value: object) -> bool:
+    return issubclass(type(value), asyncio.Future)
+
+
+def _task_woken_by(callback: Any) -> Any:
+    kind = type(callback)
+    if kind in (BuiltinMethodType, MethodType) or kind.__name__ == "TaskWakeupMethWrapper":
+        owner = callback.__self__
+        if issubclass(type(owner), asyncio.Task):
+            return owner
+        if type(owner).__module__ == "asyncio.taskgroups":
+            return owner._parent_task
+    elif kind is FunctionType and callback.__module__ == "anyio._backends._asyncio":
+        group = next((each for each in _captured(callback) if type(each).__name__ == "TaskGroup"), None)
+        return None if group is None else group.cancel_scope._host_task
+    return None
+
+
+def _futures_set_by(callback: Any) -> list[Any]:
+    """The callbacks of gather, wait, wait_for and shield each pass a result on to another future."""
+    function, arguments = (callback.func, callback.args) if type(callback) is partial else (callback, ())
+    if type(function) is not FunctionType or function.__module__ != "asyncio.tasks":
+        return []
+    return [each for each in (*arguments, *_captured(function)) if _is_future(each) and not hasattr(each, "_coro")]
+
+
+def _captured(function: FunctionType) -> Iterator[Any]:
+    cells: tuple[CellType, ...] = function.__closure__ or ()
+    return iter(gc.get_referents(*cells))

@@ -1,0 +1,64 @@
+"""Requests that wait, on real servers, whether they began before the agent came or after."""
+
+from contextlib import ExitStack
+
+import pytest
+from websockets.sync.client import connect
+
+from tests.support.python_waits import Censuses
+from tests.support.python_web import WEB, ask
+
+pytestmark = pytest.mark.slow
+pytest_plugins = ["tests.support.python_web"]
+
+
+def unanswered(message):
+    return [group for group in message["groups"] if "unanswered" in group]
+
+
+@pytest.mark.parametrize(
+    ("app", "server", "template"),
+    [
+        ("fastapi", "httptools", "/hang/{id}"),
+        ("starlette", "hypercorn", "/hang/{id}"),
+        ("django", "daphne", "/hang/<id>"),
+        ("litestar", "uvicorn", "/hang/{id}"),
+        ("quart", "hypercorn", "/hang/<id>"),
+        ("aiohttp", "own", "/hang/{id}"),
+        ("sanic", "own", "/hang/<id>"),
+        ("tornado", "own", r"/hang/(\w+)"),
+    ],
+)
+def test_a_hung_request_has_its_route_even_if_it_began_before_the_attach(serve, app, server, template):
+    service = serve(app, server)
+    service.begin("/hang/before")
+    ask(service.connect(), "/ping")  # and this connection stays idle
+    census = Censuses(service.read(), WEB / "handlers.py")
+    service.begin("/hang/after")
+    group = census.until(lambda groups: groups["hang"]["routes"] == [[f"GET {template}", 2]])["hang"]
+    assert group["at_least"]
+    assert group["unanswered"] == group["longest"] > 0
+    census.next()  # by which the tasks that await the handler's would count too, if they did
+    assert [census.mark(group["stack"]) for group in unanswered(census.reader.seen[-1])] == ["hang"]
+
+
+@pytest.mark.parametrize(("app", "server"), [("fastapi", "uvicorn"), ("aiohttp", "own")])
+def test_streams_sleeps_and_websockets_are_not_unanswered(serve, app, server):
+    service = serve(app, server)
+    with ExitStack() as stack:
+
+        def begin_all():
+            service.begin("/stream").recv(1)
+            service.begin("/nap")
+            stack.enter_context(connect(f"ws://127.0.0.1:{service.port}/socket", proxy=None))
+
+        begin_all()
+        reader = service.read()
+        begin_all()
+        for _ in range(3):
+            message = reader.until("waits")
+        assert {group["category"] for group in unanswered(message)} <= {"sleep"}
+    (sockets,) = (group for group in message["groups"] if group["on"] == "WebSocket")
+    assert sockets["count"] == 2
+    assert sockets["connected"] >= 1
+    assert any(dict(group["routes"]).get("GET /stream") == 2 for group in message["groups"])

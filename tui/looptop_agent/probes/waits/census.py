@@ -1,0 +1,166 @@
+"""One pass over a loop's tasks. Its steps are generators that yield often, so that it can be run in short slices."""
+
+import weakref
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any
+
+from looptop_agent import frameworks
+from looptop_agent.frameworks.request import Request
+from looptop_agent.probes.tasks import Tasks
+from looptop_agent.probes.waits.chain import objects_in
+from looptop_agent.probes.waits.connections import connection_in, is_open
+from looptop_agent.probes.waits.group import Group
+from looptop_agent.probes.waits.lock_survey import survey_locks
+from looptop_agent.probes.waits.locks import Lock
+from looptop_agent.probes.waits.origins import Origins
+from looptop_agent.probes.waits.register import Register
+from looptop_agent.probes.waits.wait import Place, Wait, ancestors, chain_of
+from looptop_agent.transport.protocol import Message
+
+_MAX_GROUPS = 200
+_KNOWN_TASKS_A_STEP = 32
+_ADOPTIONS_A_GROUP = 4  # in each census
+_LARGE_GROUP = 50  # it may become a leak, so its connections and its origin are looked for
+
+
+class Census:
+    def __init__(self, register: Register, at: float) -> None:
+        self._register, self._at = register, at
+        self._tasks: Tasks = register.tasks
+        self._groups: dict[Place, Group] = {}
+        self._locks: dict[int, Lock] = {}
+        self._ready: list[weakref.ref[Any]] = []
+        self._has_servers = frameworks.any_imported()
+        # A task that waits for others stands for its request only if no other task of that request can.
+        self._delegating: list[tuple[Wait, str | None]] = []
+        self._represented: set[weakref.ref[Request]] = set()
+        self.size = 0
+        self.growing: set[int] = set()  # the ids of the code of tasks whose origin is wanted
+
+    def take(self, origins: Origins) -> Generator[None, None, Message]:
+        register, at = self._register, self._at
+        for index, reference in enumerate(register.tasks.references()):
+            try:
+                if self._visit(reference) or not index % _KNOWN_TASKS_A_STEP:
+                    yield
+            except Exception:  # it is no ordinary task, or has ended meanwhile
+                continue
+        yield from register.forget_ended(at, self.size)
+        yield from self._settle_delegating()
+        yield from survey_locks(register, self._locks, self._ready, at)
+        for reference, stack in reversed(origins.known()):
+            if (wait := register.get(reference)) is not None and wait.came < at == wait.seen:
+                self._groups[wait.place].made = stack
+        groups = sorted(self._groups.values(), key=self._importance, reverse=True)
+        described = []
+        for group in groups[:_MAX_GROUPS]:
+            described.append(group.describe(self._tasks, self._oldest_lock(group), at, register.first_at))
+            self._note_growth(group)
+            yield
+        for place, group in self._groups.items():
+            place.count = group.count
+        return {"groups": described, "omitted": self.size - sum(facts["count"] for facts in described)}
+
+    def _visit(self, reference: "weakref.ref[Any]") -> bool:
+        """Gives whether it took more than a glance."""
+        tasks, task = self._tasks, reference()
+        if task is None or not tasks.is_pending(task):
+            return False
+        wait, waiter = self._register.get(reference), tasks.waiter(task)
+        if waiter is None:
+            self._ready.append(reference)
+            if served := self._register.request_of(task):
+                self._represented.add(served)
+            return True
+        costly = wait is None or wait() is not waiter
+        if wait is None or costly:
+            wait = self._register.add(reference, task, waiter, self._at)
+        self.size += 1
+        wait.seen, place = self._at, wait.place
+        group = self._groups.get(place) or self._groups.setdefault(place, Group(wait))
+        group.count += 1
+        if wait.came < group.oldest.came:
+            group.oldest = wait
+        if wait.lock is not None:
+            self._count_waiter(wait, wait.lock, group)
+        request = wait.request() if wait.request else None
+        if request is not None and request.source is not None:
+            self._count_request(wait, request, group)
+            return costly
+        if self._has_servers:
+            costly = self._count_adopted(wait, task, group) or costly
+        if place.count >= _LARGE_GROUP and wait.connection != ():
+            costly = self._count_connection(wait, task, group) or costly
+        return costly
+
+    def _count_waiter(self, wait: Wait, key: int, group: Group) -> None:
+        lock = self._locks.get(key) or self._locks.setdefault(key, Lock(self._at, wait))
+        lock.waiters += 1
+        lock.stayed += wait.since < self._at
+        group.locks.add(key)
+
+    def _count_request(self, wait: Wait, request: Request, group: Group) -> None:
+        group.connected += request.is_connected()
+        if request.is_websocket:
+            return
+        if route := request.route():
+            group.routes[route] += 1
+        kind = wait.place.kind
+        if kind.category == "stream" or request.answer_begun():
+            return
+        if kind.on_tasks:
+            self._delegating.append((wait, route))
+        else:
+            self._represented.add(weakref.ref(request))
+            group.note_unanswered(wait, route)
+
+    def _settle_delegating(self) -> Iterator[None]:
+        for wait, route in self._delegating:
+            # Only once it has lasted: a child task that began during this census was not seen.
+            if wait.request not in self._represented and wait.since < self._at:
+                self._groups[wait.place].note_unanswered(wait, route)
+            yield
+
+    def _count_adopted(self, wait: Wait, task: Any, group: Group) -> bool:
+        """For a request that began before the agent came, or that it chose not to follow."""
+        has_lasted = wait.since < self._at or self._at == self._register.first_at
+        look = wait.adopted is None and has_lasted and (group.adoptions < _ADOPTIONS_A_GROUP or group.oldest is wait)
+        if look:
+            group.adoptions += 1
+            wait.adopted = ()
+            chains = [chain_of(self._tasks, each) for each in (*reversed(ancestors(self._tasks, task)), task)]
+            if request := frameworks.adopt(objects_in([link for links in chains for link in links])):
+                wait.adopted = request.route(), request.answer_begun()
+        if wait.adopted:
+            route, answer_begun = wait.adopted
+            if route:
+                group.routes[route] += 1
+            if not answer_begun and not wait.place.kind.on_tasks and wait.place.kind.category != "stream":
+                group.note_unanswered(wait, route)
+        return look
+
+    def _count_connection(self, wait: Wait, task: Any, group: Group) -> bool:
+        """Each connection counts once, since leaked tasks may all refer to one client of a database."""
+        look = wait.connection is None
+        if look:
+            wait.connection = ()
+            found = (connection_in(chain_of(self._tasks, each)) for each in (task, *ancestors(self._tasks, task)))
+            wait.connection = next(filter(None, found), ())
+        if wait.connection and (connection := wait.connection()) is not None and is_open(connection):
+            group.connections.add(id(connection))
+        return look
+
+    def _oldest_lock(self, group: Group) -> Lock | None:
+        locks = map(self._locks.__getitem__, group.locks)
+        return min(locks, key=lambda lock: (lock.cycle is None, lock.unchanged_since), default=None)
+
+    def _importance(self, group: Group) -> tuple[bool, int, float]:
+        return bool(group.locks) or group.unanswered_since is not None, group.count, -group.oldest.came
+
+    def _note_growth(self, group: Group) -> None:
+        oldest = group.oldest
+        grows = group.count >= _LARGE_GROUP and group.count > oldest.place.count and oldest.came < self._at
+        if grows and not group.made:
+            with suppress(Exception):  # it has ended
+                self.growing.add(id(self._tasks.coroutine(oldest.task()).cr_code))

@@ -1,0 +1,30 @@
+"""Finds the connection that a task serves. Tasks that grow in number with open connections are no leak."""
+
+import weakref
+from typing import Any
+
+from looptop_agent.probes.waits.chain import Link, attributes, class_names, objects_in
+
+_TRANSPORTS = frozenset(("asyncio.Transport", "uvloop.UVBaseTransport", "uvloop._SSLProtocolTransport"))
+_CONNECTIONS = _TRANSPORTS | {"socket.socket", "trio._SocketType"}
+
+
+def connection_in(links: list[Link]) -> "weakref.ref[Any] | None":
+    """Among the variables and their attributes."""
+    for value in objects_in(links):
+        if "asyncio.AbstractEventLoop" in class_names(value):  # its sockets are its own
+            continue
+        for each in (value, *attributes(value)):
+            if not _CONNECTIONS.isdisjoint(class_names(each)):
+                return weakref.ref(each if type(each).__weakrefoffset__ else value)
+    return None
+
+
+def is_open(connection: Any) -> bool:
+    names = class_names(connection)
+    if not _TRANSPORTS.isdisjoint(names):
+        return not connection.is_closing()
+    if not _CONNECTIONS.isdisjoint(names):
+        return bool(connection.fileno() != -1)
+    # The owner of a transport that cannot be referred to weakly.
+    return any(is_open(each) for each in attributes(connection) if not _CONNECTIONS.isdisjoint(class_names(each)))

@@ -1,0 +1,135 @@
+"""Which locks and pools a suspended task holds. Each is known by its `id`, which is good while the task holds it."""
+
+import dis
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from looptop_agent.probes.waits.chain import Link, attributes, await_chain, class_names, frame_of, is_own, variables
+from looptop_agent.probes.waits.kinds import LOCKS
+
+ANY_LOCK = 0
+_MAX_FRAMES = 400
+
+
+class Holding(NamedTuple):
+    surely: frozenset[int] = frozenset()
+    perhaps: frozenset[int] = frozenset()
+
+
+_NOTHING = Holding()
+
+
+def _sqlalchemy_queue(connection: Any) -> Any:
+    return connection._dbapi_connection and vars(connection.engine.pool._pool)["_queue"]
+
+
+# The pool that an object has a connection from. Each fails, or gives None, if it has none now.
+_POOL_OF: dict[str, Callable[[Any], Any]] = {
+    "asyncpg.PoolConnectionProxy": lambda proxy: None if proxy._con is None else proxy._holder._pool,
+    "sqlalchemy.AsyncConnection": lambda connection: _sqlalchemy_queue(connection.sync_connection),
+    "sqlalchemy.AsyncSession": lambda session: _sqlalchemy_queue(
+        next(iter(session.sync_session._transaction._connections.values()))[0]
+    ),
+    "httpx.Response": lambda response: None if response.is_closed else response.stream._stream._httpcore_stream._pool,
+    "aiohttp.Connection": lambda connection: None if connection._protocol is None else connection._connector,
+    "aiohttp.ClientResponse": lambda response: response._connection._connector,
+}
+_BORROWERS = frozenset(_POOL_OF)
+
+
+def holding(links: list[Link], awaited: int | None) -> Holding:
+    """`awaited` is the lock that the task waits for."""
+    surely: set[int] = set()
+    perhaps: set[int] = set()
+    frames = [(*link, after[0].co_name) for link, after in pairwise(links)]
+    frames += [(*link, "") for link in links[-1:]]
+    for count, (code, owner, calling) in enumerate(frames):  # it grows by the generators of context managers
+        values = variables(owner)
+        managers = list(_open_managers(values))
+        if calling == "__aenter__":
+            del managers[-1:]  # its exit is on the stack already
+        while managers and count < _MAX_FRAMES:
+            manager = managers.pop()
+            names = class_names(manager)
+            if not names.isdisjoint(LOCKS):
+                surely.add(id(_innermost_lock(manager)))
+            elif "contextlib._AsyncGeneratorContextManager" in names:
+                frames += [(*link, "") for link in await_chain(manager.gen)[:1]]
+            elif "contextlib.AsyncExitStack" in names:
+                managers += _open_managers([callback for _, callback in list(manager._exit_callbacks)])
+            else:
+                perhaps.update(map(id, _locks(attributes(manager))))
+                values += attributes(manager) if "asyncpg.PoolAcquireContext" in names else ()
+        surely.update(map(id, _pools(values, code, calling)))
+        if _releases(code) and (frame := frame_of(owner)):
+            locks = {id(lock) for lock in _locks_in_reach(frame, values)} - surely - {awaited}
+            taken = _taken_before(code, frame.f_lineno)
+            if taken and locks and len(locks) <= taken:
+                surely |= locks
+            elif taken != 0:
+                perhaps |= locks or ({ANY_LOCK} if is_own(code.co_filename) else set())
+    return Holding(frozenset(surely), frozenset(perhaps)) if surely or perhaps else _NOTHING
+
+
+def _open_managers(values: list[Any]) -> Iterator[Any]:
+    """`async with` leaves the manager's `__aexit__` on the stack. Python 3.14 keeps the function and `self` apart."""
+    for index, value in enumerate(values):
+        kind = type(value)
+        if kind is MethodType and type(value.__func__) is FunctionType and value.__func__.__name__ == "__aexit__":
+            yield value.__self__
+        elif kind is FunctionType and value.__name__ == "__aexit__":
+            yield from values[index + 1 : index + 2]
+
+
+def _pools(values: list[Any], code: CodeType, calling: str) -> Iterator[Any]:
+    for value in values:
+        names = class_names(value)
+        for name in names & _BORROWERS:
+            with suppress(Exception):
+                if (pool := _POOL_OF[name](value)) is not None:
+                    yield pool
+        if "httpcore.AsyncConnectionPool" in names and calling == code.co_name == "handle_async_request":
+            yield value  # it has passed the request on to a connection
+
+
+def _locks(values: list[Any]) -> list[Any]:
+    return [each for each in values if not LOCKS.isdisjoint(class_names(each))]
+
+
+def _innermost_lock(lock: Any) -> Any:
+    """anyio's locks may wrap those that do the work."""
+    inner = _locks(attributes(lock))
+    return _innermost_lock(inner[0]) if inner and inner[0] is not lock else lock
+
+
+def _locks_in_reach(frame: FrameType, values: list[Any]) -> list[Any]:
+    values = values + [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return list(map(_innermost_lock, _locks(values + [each for value in values for each in attributes(value)])))
+
+
+def _releases(code: CodeType) -> bool:
+    return "release" in " ".join(code.co_names)
+
+
+def _taken_before(code: CodeType, line: int) -> int | None:
+    """How many calls of `acquire` above this line have no `release` above it. None if the function has none at all."""
+    acquires, releases = _calls(code)
+    if not acquires:
+        return None
+    return max(sum(each < line for each in acquires) - sum(each < line for each in releases), 0)
+
+
+@lru_cache(maxsize=256)
+def _calls(code: CodeType) -> tuple[set[int], set[int]]:
+    lines: dict[str, set[int]] = {"acquire": set(), "release": set()}
+    if "acquire" in code.co_names:
+        starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+        for instruction in dis.get_instructions(code):
+            line = starts.get(instruction.offset) or line
+            if instruction.opcode in dis.hasname and instruction.argval in lines:
+                lines[instruction.argval].add(line)
+    return lines["acquire"], lines["release"]

@@ -1,0 +1,144 @@
+"""Names what a task waits on, from the library frames at the end of its await chain."""
+
+import asyncio
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from looptop_agent.probes.waits.chain import Link, class_names, variables
+
+
+class Kind(NamedTuple):
+    on: str
+    category: str = "other"
+    on_tasks: bool = False  # it waits for other tasks, whose own waits say more
+    # For a lock: the classes among which its object is, in the variables of the last frames.
+    classes: frozenset[str] = frozenset()
+
+
+LOCKS = frozenset(
+    f"{package}.{name}"
+    for package in ("asyncio", "anyio", "trio")
+    for name in ("Lock", "_LockImpl", "Semaphore", "CapacityLimiter")
+)
+_LOCK = Kind("Lock", "lock", classes=LOCKS)
+_SLEEP = Kind("sleep", "sleep")
+_CLIENT = Kind("client", "stream")
+_WEBSOCKET = Kind("WebSocket", "stream")
+_TASK_GROUP = Kind("TaskGroup", on_tasks=True)
+
+
+def _pool(library: str, holder: str) -> Kind:
+    return Kind(f"{library} pool", "lock", classes=frozenset([holder]))
+
+
+# By part of a path and a function. The outermost that is in the chain counts, whatever it awaits in turn.
+_OUTER = [
+    ("/sqlalchemy/util/queue.py", "get", _pool("SQLAlchemy", "asyncio.Queue")),
+    ("/httpcore/", "wait_for_connection", _pool("httpx", "httpcore.AsyncConnectionPool")),
+    ("/aiohttp/connector.py", "_wait_for_available_connection", _pool("aiohttp", "aiohttp.BaseConnector")),
+    ("/anyio/_backends/_asyncio.py", "acquire", _LOCK),
+    ("/anyio/_backends/_asyncio.py", "acquire_on_behalf_of", _LOCK),
+    ("/trio/_sync.py", "acquire", _LOCK),
+    ("/trio/_sync.py", "acquire_on_behalf_of", _LOCK),
+    ("/trio/_sync.py", "wait", Kind("Event.wait")),
+    ("/trio/_timeouts.py", "sleep", _SLEEP),
+    ("/trio/_timeouts.py", "sleep_until", _SLEEP),
+    ("/trio/_core/_run.py", "_nested_child_finished", Kind("Nursery", on_tasks=True)),
+    ("/trio/_core/_io_", "wait_readable", Kind("socket")),
+    ("/trio/_core/_io_", "wait_writable", Kind("socket")),
+    ("/asyncio/threads.py", "to_thread", Kind("thread")),
+    ("/anyio/streams/memory.py", "receive", Kind("MemoryStream.receive")),
+    ("/starlette/websockets.py", "receive", _WEBSOCKET),
+    ("/aiohttp/web_ws.py", "receive", _WEBSOCKET),
+    ("/aiohttp/client_ws.py", "receive", _WEBSOCKET),
+    ("/websockets/", "recv", _WEBSOCKET),
+    ("/uvicorn/protocols/", "receive", _CLIENT),
+    ("/uvicorn/protocols/", "drain", _CLIENT),
+    ("/starlette/requests.py", "stream", _CLIENT),
+    ("/starlette/middleware/base.py", "wrapped_receive", _CLIENT),
+    ("/litestar/connection/request.py", "stream", _CLIENT),
+    ("/django/core/handlers/asgi.py", "read_body", _CLIENT),
+    ("/quart/asgi.py", "handle_messages", _CLIENT),
+    ("/aiohttp/web_request.py", "read", _CLIENT),
+    ("/sanic/server/protocols/", "receive_more", _CLIENT),
+    ("/", "listen_for_disconnect", _CLIENT),
+    ("/", "_listen_for_disconnect", _CLIENT),
+]
+# These count only as the innermost frame.
+_INNERMOST = [
+    ("/asyncio/locks.py", "acquire", _LOCK),
+    ("/asyncio/tasks.py", "sleep", _SLEEP),
+    ("/asyncio/tasks.py", "_wait", Kind("wait", on_tasks=True)),
+    ("/asyncio/tasks.py", "wait_for", Kind("wait_for", on_tasks=True)),
+    ("/asyncio/taskgroups.py", "__aexit__", _TASK_GROUP),
+    ("/asyncio/taskgroups.py", "_aexit", _TASK_GROUP),
+    ("/anyio/_backends/_asyncio.py", "__aexit__", _TASK_GROUP),
+    ("/anyio/_backends/_asyncio.py", "run_sync_in_worker_thread", Kind("thread")),
+    ("/asyncio/streams.py", "_wait_for_data", Kind("socket")),
+    ("/asyncio/streams.py", "_drain_helper", Kind("socket")),
+    ("/aiohttp/web_protocol.py", "start", Kind("idle connection", "stream")),
+]
+# These count if the next frame has that name.
+_PAIRS = {
+    ("_acquire_impl", "get"): ("/asyncpg/", _pool("asyncpg", "asyncpg.Pool")),
+    ("_wait_for_one", "get"): ("/asyncio/", Kind("as_completed", on_tasks=True)),
+    ("call_next", "receive"): ("/starlette/middleware/", Kind("call_next", on_tasks=True)),
+}
+_FIRST_OF_PAIRS = frozenset(first for first, _ in _PAIRS)
+
+
+@lru_cache(maxsize=4096)
+def _listed(file: str, function: str) -> tuple[Kind | None, Kind | None]:
+    outer, innermost = (
+        next((kind for path, name, kind in table if name == function and path in file), None)
+        for table in (_OUTER, _INNERMOST)
+    )
+    return outer, innermost
+
+
+def kind_of(links: list[Link], own: int, waiter: Any) -> tuple[Kind, int | None]:
+    """`own` is the index of the last link of the app's. Also gives the `id` of the lock, if it is one."""
+    kind = None
+    for index in range(own + 1, len(links)):
+        code, is_last = links[index][0], index == len(links) - 1
+        outer, innermost = _listed(code.co_filename, code.co_name)
+        kind = outer or (innermost if is_last else None)
+        if code.co_name in _FIRST_OF_PAIRS and not is_last:
+            path, paired = _PAIRS.get((code.co_name, links[index + 1][0].co_name), ("", None))
+            kind = paired if path in code.co_filename else None
+        if kind:
+            break
+    if kind is None:
+        return _unlisted(links, own, waiter), None
+    if kind.category != "lock":
+        return kind, None
+    lock = lock_in(links, kind)
+    if kind is _LOCK and lock is not None:
+        names = (
+            each.__name__ for each in type(lock).__mro__ if each.__module__.startswith(("asyncio", "anyio", "trio"))
+        )
+        kind = kind._replace(on=next(names))
+    return kind, None if lock is None else id(lock)
+
+
+def lock_in(links: list[Link], kind: Kind) -> Any:
+    for _, owner in reversed(links):
+        for each in variables(owner):
+            if not kind.classes.isdisjoint(class_names(each)):
+                return each
+    return None
+
+
+def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
+    if issubclass(type(waiter), asyncio.Task):
+        return Kind("Task", on_tasks=True)
+    if type(waiter).__name__ == "_GatheringFuture":
+        return Kind("gather", on_tasks=True)
+    last = len(links) - 1
+    if own == last:
+        return Kind("Future")
+    # asyncio's own objects are known by name. Of a library, people know the function that they called.
+    code, owner = links[last]
+    if own >= 0 and not code.co_filename.endswith(("/asyncio/locks.py", "/asyncio/queues.py")):
+        code, owner = next((link for link in links[own + 1 :] if link[0].co_name != "wait_for"), links[last])
+    return Kind(getattr(owner, "__qualname__", code.co_name))

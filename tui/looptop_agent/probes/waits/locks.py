@@ -1,0 +1,65 @@
+"""For each lock, semaphore and pool that has waiters: when it last changed hands, who holds it, and deadlocks."""
+
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from looptop_agent.probes.waits.wait import Wait
+
+# Objects that a pool makes anew for each loan.
+_LOANS: dict[str, Callable[[Any], list[Any]]] = {
+    "asyncpg pool": lambda pool: [each._in_use for each in pool._holders if each._in_use is not None],
+    "httpx pool": lambda pool: [each for each in pool._requests if each.connection is not None],
+}
+
+
+@dataclass(eq=False)
+class Lock:
+    """As one census saw it."""
+
+    unchanged_since: float
+    first: Wait  # any of its waiters
+    waiters: int = 0
+    stayed: int = 0  # waiters that the census before saw too
+    times_out: bool = False  # its waiters give up after a time
+    loans: "list[weakref.ref[Any]]" = field(default_factory=list)
+    holders: "list[weakref.ref[Any]] | None" = None  # tasks. None: unknown.
+    holders_stayed: bool = True  # each is at the wait where the census before saw it
+    cycle: int | None = None
+
+    def note_loans(self, pool: Any) -> None:
+        with suppress(Exception):
+            self.loans = list(map(weakref.ref, _LOANS[self.first.place.kind.on](pool)))
+
+    def follow(self, before: "Lock") -> None:
+        """Waiters are served in turn, so if none has left, it has not changed hands. But they may also time out."""
+        same_loans = bool(self.loans) and self.loans == before.loans
+        same_holders = self.holders == before.holders and self.holders_stayed
+        same_hands = same_loans if self.loans else same_holders and self.holders is not None and self.times_out
+        if self.stayed >= before.waiters or same_hands:
+            self.unchanged_since = before.unchanged_since
+
+
+def mark_cycles(locks: dict[int, Lock], awaited: "dict[weakref.ref[Any], int]") -> None:
+    """`awaited` gives the lock that a task waits for. A lock is in a deadlock only if all its holders are."""
+    needs = {key: {awaited.get(task) for task in lock.holders} for key, lock in locks.items() if lock.holders}
+    while free := [key for key, others in needs.items() if not others <= needs.keys()]:
+        for key in free:
+            del needs[key]
+    for number, start in enumerate(needs):
+        if locks[start].cycle is None and start in (reached := _reach(needs, start)):
+            for key in reached:
+                if start in _reach(needs, key):
+                    locks[key].cycle = number
+
+
+def _reach(needs: dict[int, set[Any]], start: int) -> set[int]:
+    reached: set[int] = set()
+    pending = [start]
+    while pending:
+        new = needs[pending.pop()] - reached
+        reached |= new
+        pending += new
+    return reached

@@ -1,0 +1,66 @@
+"""Where tasks are made. A stack is costly, so a few are taken only for a kind of task that grows in number."""
+
+import sys
+import weakref
+from collections.abc import Callable
+from itertools import takewhile
+from types import CoroutineType
+from typing import Any
+
+from looptop_agent.loops.classes import loop_classes
+from looptop_agent.patches import Patches
+from looptop_agent.probes.stacks import Frame, describe_stack, outwards
+from looptop_agent.transport.protocol import now
+
+# In bursts, since the task that leaks may always be made just after another of its kind.
+_BURST, _BURST_GAP_MS = 8, 250
+_MAX_STACKS = 100
+_DEPTH = 32
+
+
+class Origins:
+    def __init__(self) -> None:
+        self._patches: Patches | None = None
+        self._wanted: frozenset[int] = frozenset()  # the ids of their coroutines' code
+        self._bases: frozenset[int] = frozenset()  # those of the frames that run the loops
+        self._burst_at, self._taken = 0.0, 0
+        self._stacks: dict[weakref.ref[Any], list[Frame]] = {}  # oldest first
+
+    def want(self, codes: frozenset[int], bases: frozenset[int] = frozenset()) -> None:
+        self._wanted, self._bases = codes, bases
+        if codes and self._patches is None:
+            self._patches = Patches()
+            for kind in loop_classes():
+                self._patches.wrap(kind, "create_task", self._noting)
+        elif not codes and self._patches is not None:
+            self._patches.undo()
+            self._patches = None
+
+    def known(self) -> "list[tuple[weakref.ref[Any], list[Frame]]]":
+        """Oldest first. Those that have ended make room for others."""
+        for reference in list(self._stacks):
+            if (task := reference()) is None or task.done():
+                del self._stacks[reference]
+        for reference in list(self._stacks)[_MAX_STACKS // 2 : -_MAX_STACKS // 4]:
+            del self._stacks[reference]
+        return list(self._stacks.copy().items())
+
+    def _noting(self, create_task: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:
+            task = create_task(loop, coro, *args, **kwargs)
+            if type(coro) is CoroutineType and id(coro.cr_code) in self._wanted:
+                self._note(task)
+            return task
+
+        return wrapper
+
+    def _note(self, task: Any) -> None:
+        try:
+            if (at := now()) >= self._burst_at + _BURST_GAP_MS:
+                self._burst_at, self._taken = at, 0
+            if self._taken < _BURST and len(self._stacks) < _MAX_STACKS:
+                self._taken += 1
+                frames = takewhile(lambda frame: id(frame) not in self._bases, outwards(sys._getframe(2)))
+                self._stacks[weakref.ref(task)] = describe_stack(list(frames)[:_DEPTH])
+        except Exception:
+            pass

@@ -1,0 +1,58 @@
+"""One loop's waits, as the last census left them."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from looptop_agent.frameworks.request import Request
+from looptop_agent.probes.tasks import Tasks
+from looptop_agent.probes.waits.chain import Link, frame_of, stack_of
+from looptop_agent.probes.waits.group import request_of
+from looptop_agent.probes.waits.kinds import kind_of
+from looptop_agent.probes.waits.locks import Lock
+from looptop_agent.probes.waits.wait import Place, Wait, full_chain
+
+_SHARDS = 251  # one dictionary of 100,000 would hold the GIL for milliseconds as it grows
+
+
+class Register:
+    def __init__(self, tasks: Tasks, first_at: float) -> None:
+        self.tasks = tasks
+        self.first_at = first_at
+        self.locks: dict[int, Lock] = {}
+        self.shards: list[dict[weakref.ref[Any], Wait]] = [{} for _ in range(_SHARDS)]
+        self._places: weakref.WeakValueDictionary[object, Place] = weakref.WeakValueDictionary()
+
+    def get(self, task: "weakref.ref[Any]") -> Wait | None:
+        return self.shards[hash(task) % _SHARDS].get(task)
+
+    def add(self, reference: "weakref.ref[Any]", task: Any, waiter: Any, at: float) -> Wait:
+        links, own = full_chain(self.tasks, task)
+        wait = Wait(waiter)
+        kind, wait.lock = kind_of(links, own, waiter)
+        key = kind, *map(_line, links[own : own + 1] if own >= 0 else links)
+        wait.place = self._places.get(key) or self._places.setdefault(key, Place(kind, stack_of(links)))
+        wait.task, wait.request = reference, self.request_of(task)
+        wait.since = wait.came = at
+        wait.adopted = wait.connection = wait.holds = None
+        before = self.get(reference)
+        if before is not None and before.place is wait.place and kind.category == "sleep":
+            wait.came, wait.connection = before.came, before.connection
+        self.shards[hash(reference) % _SHARDS][reference] = wait
+        return wait
+
+    def request_of(self, task: Any) -> "weakref.ref[Request] | None":
+        request = request_of(self.tasks, task)
+        return None if request is None else weakref.ref(request)
+
+    def forget_ended(self, at: float, seen: int) -> Iterator[None]:
+        if sum(map(len, self.shards)) > seen:
+            for shard in filter(None, self.shards):
+                for task in [task for task, wait in shard.items() if wait.seen != at]:
+                    del shard[task]
+                yield
+
+
+def _line(link: Link) -> tuple[str, int | None]:
+    frame = frame_of(link[1])
+    return link[0].co_filename, frame.f_lineno if frame else None
