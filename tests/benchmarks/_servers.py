@@ -1,5 +1,6 @@
 """Starts the programs of servers/: bare, with looptop's agent and a reader, or with another tool."""
 
+import json
 import os
 import socket
 import subprocess
@@ -16,7 +17,8 @@ from tests.support.processes import ROOT, wait_until
 SERVERS = Path(__file__).with_name("servers")
 COMMANDS = {"python": [sys.executable, SERVERS / "server.py"], "node": ["node", SERVERS / "server.js"]}
 PEERS = ROOT / ".ci/tools/peers"
-BARE, WATCHED = "no agent", "looptop"
+BARE, WATCHED, FULL = "no agent", "looptop", "looptop --detail full"
+LEVELS = {WATCHED: "auto", FULL: "full"}
 
 
 class Server(NamedTuple):
@@ -36,24 +38,26 @@ def install_peers():
 
 @contextmanager
 def serving(language, app, tool, core=None):
-    command = [*COMMANDS[language], app, *([] if tool in (BARE, WATCHED) else [tool])]
+    command = [*COMMANDS[language], app, *([] if tool in (BARE, *LEVELS) else [tool])]
     if core is not None:
         command = ["taskset", "--cpu-list", str(core), *command]
     peers = {"PYTHONPATH": str(PEERS), "NODE_PATH": str(PEERS / "node_modules")}
-    environment = with_agent(AgentSettings()) if tool == WATCHED else os.environ | peers
+    environment = with_agent(AgentSettings()) if tool in LEVELS else os.environ | peers
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             port = int(process.stdout.readline())
-            if tool == WATCHED:
-                _follow(process.pid)
+            if tool in LEVELS:
+                follow(process.pid, LEVELS[tool])
             yield Server(process.pid, port)
         finally:
             process.kill()
 
 
-def _follow(pid):
+def follow(pid, level):
+    """Reads its agent as looptop would."""
     reader = socket.socket(socket.AF_UNIX)
     wait_until(lambda: reader.connect_ex(f"{os.environ['LOOPTOP_DIR']}/{pid}.sock") == 0)
+    reader.sendall(json.dumps({"type": "detail", "level": level, "doze": True}).encode() + b"\n")
 
     def read_to_end():
         with reader, suppress(ConnectionError):

@@ -1,11 +1,11 @@
-"""Throughput that real servers lose under wrk, with looptop's agent and with the tools that it would replace.
+"""Throughput that real servers lose under wrk, with looptop's agent at its default and at `--detail full`.
 
 The variants of one server all run at once, confined to one core, and each has a wrk on another. The wrks take turns
 of 40 ms, so every variant meets the same noise. A variant's throughput is its requests for each second of CPU that
 its whole process used in its turns: the agent's threads are charged to it, and other programs on the core are not.
 No two processes are laid out or compiled alike, so this is done with several sets of fresh ones.
 
-CASES=express,aiohttp chooses cases, and SETS=12 takes more sets.
+CASES=express,aiohttp chooses cases, SETS=12 takes more sets, and PEERS=1 adds the other tools, which are slow.
 """
 
 import os
@@ -22,13 +22,14 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from tests.benchmarks._measure import cpu_seconds
-from tests.benchmarks._servers import BARE, WATCHED, install_peers, serving
+from tests.benchmarks._servers import BARE, FULL, WATCHED, install_peers, serving
 
 CASES = {
     "aiohttp": ("python", "aiohttp"),
     "fastapi": ("python", "fastapi"),
     "python-callbacks": ("python", "callbacks"),
     "express": ("node", "express"),
+    "fastify": ("node", "fastify"),
     "node-http": ("node", "http"),
     "node-callbacks": ("node", "callbacks"),
 }
@@ -103,9 +104,9 @@ def measure_set(language, app, tools):
         return [rate for _, rate in sorted(zip(order, take_turns(servers, cores[0], ROUNDS[language]), strict=True))]
 
 
-def compare(case, sets):
+def compare(case, sets, with_peers):
     language, app = CASES[case]
-    tools = [BARE, BARE, WATCHED, *PEERS[language]]
+    tools = [BARE, BARE, WATCHED, FULL, *(PEERS[language] if with_peers else [])]
     bare, *others = zip(*(measure_set(language, app, tools) for _ in range(sets)), strict=True)
     print(
         f"{case}: {statistics.mean(bare):,.0f} requests for each second of CPU. Lost, ± standard error of {sets} sets:"
@@ -118,6 +119,8 @@ def compare(case, sets):
 def main():
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk. On Debian: apt-get install wrk.")
-    install_peers()
+    with_peers = bool(os.environ.get("PEERS"))
+    if with_peers:
+        install_peers()
     for case in os.environ.get("CASES", ",".join(CASES)).split(","):
-        compare(case, int(os.environ.get("SETS", 6)))
+        compare(case, int(os.environ.get("SETS", 6)), with_peers)
