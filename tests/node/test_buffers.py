@@ -17,10 +17,10 @@ def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(nod
         const text = (n) => "é\\n".repeat(n % 997);
         for (let n = 0; n < 6000; n++) {
           if (n % 3) writer.post({ type: "note", at: n, text: text(n) });
-          else writer.postBeat(0, n, 0, null, true);
+          else writer.postBeat(0, n, 0, 2 * n, true);
           if (n % 37 === 36 && (n < 3000 || n > 4000) || n === 5999) taken.push(...reader.take());
         }
-        const whole = taken.every((note) => note.type === "beat" ? note.cpu === null : note.text === text(note.at));
+        const whole = taken.every((note) => note.cpu === 2 * note.at || note.text === text(note.at));
         console.log(JSON.stringify([taken.map((note) => note.at), writer.cells[Cell.DROPPED], whole]));
     """
     numbers, dropped, whole = evaluate(node, tmp_path, source)

@@ -50,7 +50,12 @@ def test_cluster_workers_and_forks_are_watched(node, tmp_path):
 def test_a_worker_is_a_loop_of_its_own(node, tmp_path):
     source = """
         const { Worker, isMainThread } = require("worker_threads");
-        if (isMainThread) new Worker(__filename); else later(() => pause(400));
+        if (isMainThread) new Worker(__filename);
+        else {
+          const server = require("net").createServer().listen(0, "127.0.0.1");
+          server.on("listening", () => require("net").connect(server.address().port, "127.0.0.1").end());
+          later(() => { pause(400); server.close(); });
+        }
     """
     script = write_script(tmp_path, source)
     watched = watch(tmp_path, node, script)

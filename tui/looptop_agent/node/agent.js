@@ -3,10 +3,11 @@
 
 const { isMainThread } = require("node:worker_threads");
 const { isTestRunner } = require("./launchers");
-const { wrapBlockers } = require("./probes/blockers");
+const { Blockers } = require("./probes/blockers");
 const { Counters } = require("./probes/counters");
 const { DetailProbes } = require("./probes/detail");
 const { Heartbeat } = require("./loops/heartbeat");
+const { followRole } = require("./loops/role");
 const { Sampler } = require("./probes/sampler");
 const { Scenarios } = require("./scenarios/runner");
 const { SyncIo } = require("./probes/sync_io");
@@ -15,6 +16,8 @@ const { AGENT_KEY } = require("./transport/protocol");
 const { quietly } = require("./quietly");
 const { readSettings } = require("./settings");
 const { ThreadClock } = require("./probes/thread_clock");
+const { shieldTimedScripts } = require("./probes/termination");
+const { Wrappers } = require("./probes/wrappers");
 const { joinWatcher, startWatcher } = require("./transport/watcher_link");
 
 /** @typedef {{stop: () => void, sample?: () => void, follow?: (wanted: boolean) => void}} Handle for the watcher */
@@ -48,7 +51,8 @@ class Undo {
 
 /** @param {boolean} onDemand whether to stay dormant while there is no reader */
 function start(onDemand = false) {
-  if (KEY in process || isTestRunner()) return;
+  // Under the permission model, even if it only audits, a Worker that connects to the inspector aborts the process.
+  if (KEY in process || process.permission || isTestRunner()) return;
   const undo = new Undo();
   undo.ifItFails(() => startAgent(undo, onDemand));
 }
@@ -101,25 +105,29 @@ function watchLoop(undo, mailbox, link, handle) {
 
   const sampler = new Sampler(mailbox, clock, syncIo);
   undo.push(() => sampler.stop());
-  undo.push(wrapBlockers(sampler));
-  handle.sample = () => sampler.answer();
+  const wrappers = new Wrappers();
+  undo.push(() => wrappers.remove());
+  shieldTimedScripts(wrappers, sampler, mailbox.cells);
+  const blockers = new Blockers(wrappers, sampler);
+  handle.sample = () => sampler.onInterrupt();
   undo.push(() => delete handle.sample);
 
   const probes = new DetailProbes(mailbox);
   undo.push(() => probes.stop());
-  let since = 0;
 
-  const heartbeat = new Heartbeat(mailbox, clock, (at) => {
+  const heartbeat = new Heartbeat(mailbox, clock, (since, at) => {
     if (!link.checkIn()) return handle.stop();
     sampler.onBeat();
+    blockers.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);
     scenarios.onBeat();
-    probes.onBeat(since || at, at);
-    since = at;
+    probes.onBeat(since, at);
   });
   undo.push(() => heartbeat.stop());
-  if (handle.follow) heartbeat.beginNow();
+  sampler.wokeAt = () => heartbeat.wokeAt();
+  if (!isMainThread) undo.push(followRole(heartbeat, wrappers));
+  if (handle.follow) heartbeat.beginNow(true);
 }
 
 module.exports = { start };

@@ -2,25 +2,31 @@
 // So a child that asks for that model is started without the agent.
 "use strict";
 
-const { ChildProcess } = require("node:child_process");
+const { subscribe } = require("node:diagnostics_channel");
 
 const PERMISSION_FLAG = /(^|[\s=])--(experimental-)?permission(\s|$)/;
 const OUR_OPTION = /--require ("[^"]*|\S*)\/looptop_agent\/node\/boot\.js"? ?/g;
 
+/** Node tells of each ChildProcess as it is made. Only that one's `spawn` is wrapped, and only until it is called. */
 function leaveOutSandboxedChildren() {
-  const prototype = /** @type {any} */ (ChildProcess.prototype);
-  prototype.spawn = new Proxy(prototype.spawn, {
-    apply(spawn, child, args) {
-      const options = args[0];
-      /** @type {string[]} */
-      const pairs = Array.isArray(options?.envPairs) ? options.envPairs : [];
-      const index = pairs.findIndex((pair) => pair.startsWith("NODE_OPTIONS="));
-      if (index >= 0 && PERMISSION_FLAG.test([pairs[index]].concat(options.args).join(" "))) {
-        pairs[index] = pairs[index].replace(OUR_OPTION, "");
-      }
-      return Reflect.apply(spawn, child, args);
-    },
+  subscribe("child_process", (/** @type {any} */ { process: child }) => {
+    const spawn = (/** @type {any} */ options) => {
+      Reflect.deleteProperty(child, "spawn");
+      removeAgent(options);
+      return child.spawn(options);
+    };
+    Reflect.defineProperty(child, "spawn", { value: spawn, configurable: true, writable: true });
   });
+}
+
+/** @param {{envPairs?: unknown, args?: string[]} | undefined} options */
+function removeAgent(options) {
+  /** @type {string[]} */
+  const pairs = Array.isArray(options?.envPairs) ? options.envPairs : [];
+  const index = pairs.findIndex((pair) => String(pair).startsWith("NODE_OPTIONS="));
+  if (index >= 0 && PERMISSION_FLAG.test([pairs[index]].concat(options?.args ?? []).join(" "))) {
+    pairs[index] = pairs[index].replace(OUR_OPTION, "");
+  }
 }
 
 module.exports = { leaveOutSandboxedChildren };

@@ -1,10 +1,10 @@
 // What the launcher tells the agent, through the environment.
 "use strict";
 
-const { readdirSync } = require("node:fs");
+const { readdirSync, realpathSync } = require("node:fs");
 const path = require("node:path");
 const { readDetail } = require("./transport/detail");
-const { DEFAULT_THRESHOLD_MS } = require("./transport/protocol");
+const { DEFAULT_THRESHOLD_MS, clip } = require("./transport/protocol");
 
 /** @typedef {ReturnType<typeof readSettings>} Settings */
 /** @typedef {{name: string, file: string}} Scenario */
@@ -18,6 +18,8 @@ function readSettings(given, onDemand = false) {
   const scenarioFolders = (environment.LOOPTOP_SCENARIOS ?? "").split(path.delimiter).filter(Boolean);
   return {
     onDemand,
+    name: clip(given.pm_id === undefined ? "" : (given.name ?? "")), // as pm2 gives it
+    workingFolder: workingFolder(),
     folder: path.resolve(environment.LOOPTOP_DIR || `/tmp/looptop-${process.geteuid?.()}`),
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
@@ -26,6 +28,14 @@ function readSettings(given, onDemand = false) {
     warmLab: Boolean(environment.LOOPTOP_WARM_LAB),
     scenarios: findScenarios(scenarioFolders),
   };
+}
+
+function workingFolder() {
+  try {
+    return clip(realpathSync.native(".")); // process.cwd() would keep its answer for the app
+  } catch {
+    return ""; // it was deleted
+  }
 }
 
 /**

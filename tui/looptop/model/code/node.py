@@ -47,7 +47,7 @@ _BLOCKERS = (
     Blocker(
         "This is slow on purpose: use the async form, such as crypto.pbkdf2 or crypto.scrypt, "
         "which runs in the thread pool.",
-        in_call=r"crypto\.\w+Sync",
+        in_call=r"crypto\.(\w+Sync|createDiffieHellman)",
         in_path=r"^node:internal/crypto/\w+:\w+Sync",
     ),
     Blocker(
@@ -65,6 +65,19 @@ _BLOCKERS = (
         in_call=r"hash\.|crypto\.hash",
     ),
     Blocker(
+        "Public-key work runs on the loop here: await crypto.subtle, or give crypto.sign and crypto.verify a callback. "
+        "Parse each key once.",
+        in_call=r"crypto\.|tls\.",
+    ),
+    Blocker(
+        "Encrypting this much at once holds the loop: stream the data through the cipher, or await crypto.subtle.",
+        in_call=r"cipher\.",
+    ),
+    Blocker(
+        "A heap snapshot or a report stops the whole process: take it from one that serves no requests.",
+        in_call=r"v8\.writeHeapSnapshot|report\.",
+    ),
+    Blocker(
         "This copies the whole object in one piece: copy less of it, or work through it in chunks.",
         in_call=r"structuredClone|v8\.",
     ),
@@ -75,6 +88,7 @@ _BLOCKERS = (
     ),
     Blocker(
         "Loading a module reads and compiles it on the loop: require it once, at start-up.",
+        in_call=r"process\.dlopen",
         in_path=r"^node:internal/modules/(cjs/loader|helpers):",
     ),
     Blocker(
@@ -94,6 +108,7 @@ _BLOCKERS = (
     ),
     Blocker(
         "This SQLite driver is synchronous: make the query cheaper, or run it in a worker thread.",
+        in_call=r"sqlite\.",
         in_path=r"/node_modules/better-sqlite3/",
         in_line=r"\.prepare\(.*\.(all|get|run)\(",
     ),

@@ -61,7 +61,13 @@ def _refilling_queue(seen: Evidence, own: Blame) -> str | None:
     return None
 
 
+_ALL_COLLECTING_SHARE = 0.85  # with less, the call that made the garbage did real work of its own
+
+
 def _collecting(seen: Evidence, own: Blame) -> str | None:
+    in_one_call = own.call is not None and _is_main(own.ms, seen)
+    if in_one_call and seen.gc < seen.duration * _ALL_COLLECTING_SHARE:
+        return None  # such as JSON.stringify of a big reply: the thing to fix is that call
     if _is_main(seen.gc, seen):
         return f"{millis(seen.gc)} of {millis(seen.duration)} in the garbage collector"
     return None
@@ -162,7 +168,8 @@ def _computing(seen: Evidence, own: Blame) -> str | None:
 
 
 def _cpu_used(seen: Evidence) -> str:
-    return f"{millis(seen.cpu)} of CPU in {millis(seen.duration)}"
+    collecting = "" if _is_minor(seen.gc, seen) else f", {millis(seen.gc)} of it collecting garbage"
+    return f"{millis(seen.cpu)} of CPU in {millis(seen.duration)}{collecting}"
 
 
 def _waiting_in_a_call(seen: Evidence, own: Blame) -> str | None:

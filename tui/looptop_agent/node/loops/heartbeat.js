@@ -1,110 +1,195 @@
 // The timer on one loop. It is unref'd, so it never keeps the process alive.
+//
+// An idle loop may doze: the timer is put off, and an unref'd immediate starts it again. That does not wake the loop,
+// but runs at the end of the first turn that anything else causes.
 "use strict";
 
 const { performance } = require("node:perf_hooks");
-const { clearInterval, setInterval } = require("node:timers");
-const { isMainThread, threadId } = require("node:worker_threads");
-const { HEARTBEAT_MS, now } = require("../transport/protocol");
+const { clearImmediate, clearInterval, setImmediate, setInterval } = require("node:timers");
+const threads = require("node:worker_threads");
+const { Cell, Figure } = require("../transport/mailbox");
+const { DOZE_MS, HEARTBEAT_MS, clip, now } = require("../transport/protocol");
 const { quietly } = require("../quietly");
 const { onFirstTest } = require("./first_test");
+const { isLoadingEntry } = require("./loading");
 
 const { nodeTiming } = performance;
 
 const CPU_SLACK_MS = 3;
 const LONGEST_LOADING_MS = 10_000;
-const LOADING = /^(FSReqPromise|FileHandleCloseReq|CloseReq)$/;
-const STANDARD_STREAM = /^(PipeWrap|TTYWrap|MessagePort)$/;
+const SETTLED_IDLE_MS = 100; // a loop that has been idle for this long is past its start-up
+const QUIET_BEATS = 3; // in a row, before a doze
+const QUIET_BUSY_MS = 1;
 
 class Heartbeat {
   #mailbox;
   #clock;
   #onBeat;
+  /** @type {NodeJS.Timeout | undefined} */
   #timer;
+  /** @type {NodeJS.Immediate | undefined} set while it dozes */
+  #waker;
   #forgetTests = onFirstTest(() => quietly(() => this.beginNow()));
   #createdAt = now();
+  #adopted = nodeTiming.idleTime >= SETTLED_IDLE_MS;
+  #role = "main";
+  #stopped = false;
   /** @type {number | null} null until the loop's first turn */
   #at = null;
   #idle = 0;
-  /** @type {number | null} */
-  #cpu = null;
+  #parkedMs = 0;
+  #quietBeats = 0;
+  #cpu = 0;
   #busySinceCpu = 0;
 
   /**
    * @param {import("../transport/mailbox").Mailbox} mailbox
    * @param {import("../probes/thread_clock").ThreadClock} clock
-   * @param {(at: number) => void} onBeat
+   * @param {(since: number, at: number) => void} onBeat
    */
   constructor(mailbox, clock, onBeat) {
     this.#mailbox = mailbox;
     this.#clock = clock;
     this.#onBeat = onBeat;
-    this.#timer = this.#every(1);
+    this.#tickEvery(1);
   }
 
   /** Without waiting for a first turn, for a loop that is known to run. It may be stuck already. */
-  beginNow() {
+  beginNow(adopted = false) {
     this.#forgetTests();
-    clearInterval(this.#timer);
-    this.#timer = this.#every(HEARTBEAT_MS);
-    this.#onBeat(this.#begin());
+    this.#tickEvery(HEARTBEAT_MS);
+    const at = now();
+    this.#at = at;
+    this.#idle = nodeTiming.idleTime;
+    this.#cpu = this.#clock.ownCpu();
+    const about = { thread: threadName(), role: this.#role, adopted: adopted || this.#adopted };
+    this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, about });
+    this.#onBeat(at, at);
+  }
+
+  /** @param {"main" | "worker"} role */
+  setRole(role) {
+    if (role !== this.#role && this.#at !== null) this.#mailbox.post({ type: "role", role });
+    this.#role = role;
+  }
+
+  /** When the loop woke, if this still dozes. It changes nothing, so an interrupt may ask. */
+  wokeAt() {
+    return this.#waker && Math.min((this.#at ?? 0) + nodeTiming.idleTime - this.#idle, now());
+  }
+
+  /** The thread is about to wait in Atomics.wait. A pool's worker may never let its loop turn, so this beats too. */
+  park() {
+    if (this.#role !== "worker" || this.#mailbox.cells[Cell.SHIELDED]) return;
+    if (this.#at === null) this.beginNow();
+    else if (this.#waker) this.#wake();
+    else if (now() - this.#at >= HEARTBEAT_MS) this.#onBeat(this.#at, this.#beat(now(), true));
+    if (!this.#stopped) this.#mailbox.figures[Figure.PARKED_AT] = now();
+  }
+
+  unpark() {
+    const { figures } = this.#mailbox;
+    const since = figures[Figure.PARKED_AT];
+    if (!since) return;
+    const at = now();
+    if (at - since < HEARTBEAT_MS) {
+      this.#parkedMs += at - since;
+    } else {
+      this.#beat(since, true);
+      this.#endRest(at);
+    }
+    figures[Figure.PARKED_AT] = 0;
   }
 
   /** Takes a last beat, so that a stall at the very end is not lost. */
   stop() {
+    this.#stopped = true;
     this.#forgetTests();
     clearInterval(this.#timer);
-    if (this.#at !== null) this.#beat(this.#at, false);
+    this.#endDoze();
+    if (this.#at !== null) this.#beat(now(), false);
   }
 
   /** @param {number} ms */
-  #every(ms) {
-    return setInterval(quietly, ms, () => this.#tick()).unref();
+  #tickEvery(ms) {
+    clearInterval(this.#timer);
+    this.#timer = setInterval(quietly, ms, () => this.#tick()).unref();
   }
 
   #tick() {
-    if (this.#at !== null) {
-      this.#onBeat(this.#beat(this.#at, true));
+    if (this.#waker) {
+      this.#wake();
+    } else if (this.#at !== null) {
+      this.#onBeat(this.#at, this.#beat(now(), true));
+      if (this.#quietBeats >= QUIET_BEATS && this.#mailbox.cells[Cell.MAY_DOZE] && !this.#stopped) this.#doze();
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
       this.beginNow();
     }
   }
 
-  #begin() {
-    const at = now();
+  #doze() {
+    this.#tickEvery(DOZE_MS);
+    this.#waker = setImmediate(quietly, () => this.#wake()).unref();
+    this.#mailbox.post({ type: "dozing" });
+  }
+
+  #wake() {
+    this.#endDoze();
+    this.#tickEvery(HEARTBEAT_MS);
+    this.#onBeat(this.#at ?? 0, this.#beat(now(), true));
+  }
+
+  #endDoze() {
+    const at = this.wokeAt();
+    if (at === undefined) return;
+    clearImmediate(this.#waker);
+    this.#waker = undefined;
+    this.#endRest(at);
+  }
+
+  /** @param {number} at the loop was idle from the last beat until then */
+  #endRest(at) {
+    this.#mailbox.post({ type: "rested", at });
     this.#at = at;
     this.#idle = nodeTiming.idleTime;
-    this.#cpu = this.#clock.read();
-    const thread = isMainThread ? "main" : `worker ${threadId}`;
-    this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, thread });
-    return at;
+    this.#quietBeats = 0;
   }
 
   /**
-   * @param {number} since
+   * @param {number} at
    * @param {boolean} running
    */
-  #beat(since, running) {
-    const at = now();
+  #beat(at, running) {
+    const since = this.#at ?? at;
     const idle = nodeTiming.idleTime;
-    const waited = idle - this.#idle;
+    const waited = idle - this.#idle + this.#parkedMs;
+    const busy = at - since - waited;
+    this.#quietBeats = busy < QUIET_BUSY_MS ? this.#quietBeats + 1 : 0;
     // A thread that was hardly busy has used hardly any CPU, so an idle loop seldom needs to ask.
-    this.#busySinceCpu += at - since - waited;
+    this.#busySinceCpu += busy;
     if (this.#busySinceCpu >= CPU_SLACK_MS) {
-      this.#cpu = this.#clock.read();
+      this.#cpu = this.#clock.ownCpu();
       this.#busySinceCpu = 0;
+      this.#countTurns();
     }
     this.#mailbox.postBeat(since, at, waited, this.#cpu, running);
     this.#at = at;
     this.#idle = idle;
+    this.#parkedMs = 0;
     return at;
+  }
+
+  #countTurns() {
+    const counts = Reflect.get(nodeTiming, "uvMetricsInfo"); // from Node 20.18 and 22.8
+    this.#mailbox.figures[Figure.TURNS] = counts?.loopCount ?? Number.NaN;
+    this.#mailbox.figures[Figure.EVENTS] = counts?.events ?? Number.NaN;
   }
 }
 
-/** ES modules are read on a loop that already turns. That is start-up too, as it is for CommonJS, and not lag. */
-function isLoadingEntry() {
-  if (process.mainModule) return false;
-  const resources = process.getActiveResourcesInfo().filter((name) => !STANDARD_STREAM.test(name));
-  return resources.length > 0 && resources.every((name) => LOADING.test(name));
+function threadName() {
+  if (threads.isMainThread) return "main";
+  const given = Reflect.get(threads, "threadName"); // from Node 22.20
+  return clip(`worker ${threads.threadId}${given && given !== "WorkerThread" ? ` (${given})` : ""}`);
 }
 
 module.exports = { Heartbeat };

@@ -5,11 +5,16 @@
 "use strict";
 
 const { executionAsyncId } = require("node:async_hooks");
-const { Cell } = require("../transport/mailbox");
+const { isMainThread } = require("node:worker_threads");
+const { Cell, Wanted } = require("../transport/mailbox");
 const { now } = require("../transport/protocol");
+const { Awaits } = require("./awaits");
 const { currentRoute } = require("./current_route");
 const { Queues } = require("./queues");
-const { captureStack } = require("./stacks");
+const { callSites, captureStack } = require("./stacks");
+const { isTerminated } = require("./termination");
+
+/** @typedef {import("./native_calls").Blocker} Blocker */
 
 // A stack costs more than most file calls do, so only this many of them are announced between two beats.
 const SPARE_ANNOUNCEMENTS = 2;
@@ -17,11 +22,15 @@ const SPARE_ANNOUNCEMENTS = 2;
 class Sampler {
   /** @type {string | null} the outermost wrapped call that is running */
   call = null;
+  /** @type {() => number | undefined} when the loop woke, if its heartbeat still dozes */
+  wokeAt = () => undefined;
   #mailbox;
   #cells;
   #clock;
   #syncIo;
   #queues = new Queues();
+  #awaits = new Awaits();
+  #drains = 0;
   #running = false;
   #busy = false;
   #spare = 0;
@@ -41,21 +50,55 @@ class Sampler {
   }
 
   onBeat() {
+    if (!this.#running) callSites(); // so that no sample pays for the first call
     this.#running = true;
     this.#spare = SPARE_ANNOUNCEMENTS;
     this.#cells[Cell.WANTED] = 0;
+    this.#awaits.reset();
+    // Code that V8 terminates skips its `finally` blocks.
+    this.#busy = false;
+    this.call = null;
+    this.#cells[Cell.IN_CALL] = 0;
   }
 
   stop() {
     this.#running = false;
+    this.#awaits.reset();
+  }
+
+  onInterrupt() {
+    if (!isMainThread && isTerminated()) {
+      Atomics.store(this.#cells, Cell.TERMINATED, 1);
+      return;
+    }
+    this.answer();
+    Atomics.store(this.#cells, Cell.INTERRUPTING, 0);
+    this.answer(); // a request that was made meanwhile has no interrupt of its own
   }
 
   answer() {
-    if (this.#cells[Cell.WANTED]) this.#guarded(this.#look, undefined);
+    if (this.#cells[Cell.WANTED]) this.#guarded(this.#look, Atomics.load(this.#cells, Cell.WANTED));
   }
 
   /**
-   * @param {import("./blockers").Blocker} blocker
+   * Makes a call that is known to block.
+   * @param {Blocker} blocker
+   * @param {Function} original
+   * @param {unknown} self
+   * @param {unknown[]} args
+   */
+  during(blocker, original, self, args) {
+    if (this.call !== null) return Reflect.apply(original, self, args);
+    this.enter(blocker, args[0]);
+    try {
+      return Reflect.apply(original, self, args);
+    } finally {
+      this.leave();
+    }
+  }
+
+  /**
+   * @param {Blocker} blocker
    * @param {unknown} input its first argument
    */
   enter(blocker, input) {
@@ -96,24 +139,34 @@ class Sampler {
     }
   }
 
-  #look() {
+  /** @param {number} wanted */
+  #look(wanted) {
     const at = now();
     try {
-      const { frames, whole } = captureStack();
-      const queued = whole && this.#queues.holds(frames);
-      if (queued) this.#queues.watch();
-      const about = { call: this.call, callback: this.#countCallback(), drain: queued ? this.#queues.drains : null };
-      this.#mailbox.post({
-        type: "look",
-        at,
-        cpu: this.#clock.read(),
-        stack: frames,
-        route: currentRoute.find(),
-        ...about,
-      });
+      const times = this.#clock.exactTimes();
+      const { frames, whole, inBody } = captureStack();
+      const look = { type: "look", wanted, at, times, stack: frames, call: this.call, route: currentRoute.find() };
+      if (wanted & Wanted.STALL) {
+        const cpu = times?.cpu ?? this.#clock.ownCpu();
+        const queued = whole && this.#queues.holds(frames) ? this.#lookAtQueues(frames, inBody) : null;
+        Object.assign(look, { cpu, inBody, callback: this.#countCallback(), woke: this.wokeAt() }, queued);
+      }
+      this.#mailbox.post(look);
     } finally {
-      Atomics.store(this.#cells, Cell.WANTED, 0);
+      Atomics.and(this.#cells, Cell.WANTED, ~wanted);
     }
+  }
+
+  /**
+   * @param {import("../transport/protocol").RawFrame[]} frames
+   * @param {boolean} inBody
+   */
+  #lookAtQueues(frames, inBody) {
+    this.#queues.watch();
+    const drain = this.#queues.drains;
+    if (drain !== this.#drains) this.#awaits.reset();
+    this.#drains = drain;
+    return { drain, stack: this.#awaits.standIn(frames, inBody) };
   }
 
   /**
@@ -127,6 +180,7 @@ class Sampler {
       stack: captureStack().frames,
       callback: this.#countCallback(),
       route: currentRoute.find(),
+      woke: this.wokeAt(),
     });
     Atomics.store(this.#cells, Cell.IN_CALL, 1);
   }

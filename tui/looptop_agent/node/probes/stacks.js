@@ -1,8 +1,10 @@
-// Reads this thread's own stack, and leaves the app's way of formatting stacks as it was.
+// Reads this thread's own stack. It uses the Error of a context of its own, so it never touches the app's way of
+// formatting stacks, and works where that is frozen.
 "use strict";
 
 const { findSourceMap } = require("node:module");
 const path = require("node:path");
+const { runInNewContext } = require("node:vm");
 const { originalPosition, toPath } = require("./positions");
 const { clip } = require("../transport/protocol");
 
@@ -10,49 +12,50 @@ const { clip } = require("../transport/protocol");
 
 const MAX_FRAMES = 128;
 const AGENT_ROOT = path.dirname(__dirname) + path.sep;
-const RealError = Error;
-const { captureStackTrace } = Error;
+const READER = `
+  Error.stackTraceLimit = ${MAX_FRAMES};
+  Error.prepareStackTrace = (_, sites) => sites;
+  () => {
+    const holder = {};
+    Error.captureStackTrace(holder);
+    return holder.stack;
+  }`;
+
+/** @type {(() => NodeJS.CallSite[] | string) | undefined} */
+let reader;
+
+/**
+ * The first call takes a millisecond or two.
+ * @returns {NodeJS.CallSite[]}
+ */
+function callSites() {
+  reader ??= runInNewContext(READER, {}, { filename: __filename, contextName: "looptop" });
+  const stack = reader?.();
+  // It is text if the app was itself in the middle of formatting a stack.
+  return Array.isArray(stack) ? stack : [];
+}
 
 /**
  * Innermost first, without the agent's frames. Built-in and generated code has no file, and is left out too.
- * @returns {{frames: RawFrame[], whole: boolean}}
+ * `inBody`: an interrupt stopped the innermost function past its first line, and not as it called the agent.
+ * @returns {{frames: RawFrame[], whole: boolean, inBody: boolean}}
  */
 function captureStack() {
   const sites = callSites();
   /** @type {RawFrame[]} */
   const frames = [];
+  let inBody = false;
+  let calleeHasFile = true;
   for (const site of sites) {
     const file = site.getFileName();
     // An async frame is a caller that awaits this code, and is not running.
-    if (file && !file.startsWith(AGENT_ROOT) && !site.isAsync()) frames.push(describe(site, file));
+    if (file && !file.startsWith(AGENT_ROOT) && !site.isAsync()) {
+      if (!frames.length) inBody = !calleeHasFile && site.getLineNumber() !== site.getEnclosingLineNumber();
+      frames.push(describe(site, file));
+    }
+    calleeHasFile = Boolean(file);
   }
-  return { frames, whole: sites.length < MAX_FRAMES };
-}
-
-/** @returns {NodeJS.CallSite[]} */
-function callSites() {
-  const restoreFormat = override("prepareStackTrace", (/** @type {Error} */ _, /** @type {unknown} */ sites) => sites);
-  const restoreLimit = override("stackTraceLimit", MAX_FRAMES);
-  try {
-    const holder = { stack: undefined };
-    captureStackTrace(holder);
-    // It is text if the app was itself in the middle of formatting a stack.
-    return Array.isArray(holder.stack) ? holder.stack : [];
-  } finally {
-    restoreLimit();
-    restoreFormat();
-  }
-}
-
-/**
- * By descriptor, so that no setter of the app's is called.
- * @param {string} name
- * @param {unknown} value
- */
-function override(name, value) {
-  const before = Reflect.getOwnPropertyDescriptor(RealError, name);
-  Reflect.defineProperty(RealError, name, before && "value" in before ? { value } : { value, configurable: true });
-  return () => (before ? Reflect.defineProperty(RealError, name, before) : Reflect.deleteProperty(RealError, name));
+  return { frames, whole: sites.length < MAX_FRAMES, inBody };
 }
 
 /**

@@ -1,11 +1,22 @@
-// The CPU time of one thread, as Linux tells it.
+// What the kernel tells of one thread: its CPU time, its wait for a CPU, and whether it sleeps in its poll.
 "use strict";
 
 const { closeSync, openSync, readlinkSync, readSync } = require("node:fs"); // before they are wrapped
 
-const buffer = Buffer.alloc(24);
+/** @typedef {{cpu: number, queued: number}} Times milliseconds on a CPU, and waiting for one */
+
+const buffer = Buffer.alloc(64);
 const SPACE = 32;
 const ZERO = 48;
+const EPOLL = /ep_?poll/;
+
+const processUsage = process.cpuUsage.bind(process);
+/** @type {typeof processUsage | undefined} from Node 22.19 */
+const threadUsage = Reflect.get(process, "threadCpuUsage")?.bind(process);
+
+/** @param {NodeJS.CpuUsage} usage */
+const toMs = ({ user, system }) => (user + system) / 1000;
+const processCpu = () => toMs(processUsage());
 
 /** The kernel's number for this thread, or null where there is no /proc. */
 function nativeThreadId() {
@@ -16,34 +27,29 @@ function nativeThreadId() {
   }
 }
 
-class ThreadClock {
+/** One of a thread's files in /proc, kept open. */
+class TaskFile {
   /** @type {number | null} */
   #fd = null;
 
-  static ofThisThread() {
-    return new ThreadClock(nativeThreadId() ?? process.pid);
-  }
-
-  /** @param {number} id */
-  constructor(id) {
-    this.id = id;
+  /**
+   * @param {number} id
+   * @param {string} name
+   */
+  constructor(id, name) {
     try {
-      this.#fd = openSync(`/proc/self/task/${id}/schedstat`, "r");
+      this.#fd = openSync(`/proc/self/task/${id}/${name}`, "r");
     } catch {
-      // CPU time stays unknown.
+      // What it tells stays unknown.
     }
   }
 
-  /** In milliseconds. Null where the kernel does not tell, and once the thread has gone. */
+  /** Fills the buffer, and gives the length. That is 0 without /proc, and once the thread has gone. */
   read() {
-    if (this.#fd === null) return null;
     try {
-      const size = readSync(this.#fd, buffer, 0, buffer.length, 0);
-      let ns = 0;
-      for (let i = 0; i < size && buffer[i] !== SPACE; i++) ns = ns * 10 + buffer[i] - ZERO;
-      return ns / 1e6;
+      return this.#fd === null ? 0 : readSync(this.#fd, buffer, 0, buffer.length, 0);
     } catch {
-      return null;
+      return 0;
     }
   }
 
@@ -53,4 +59,54 @@ class ThreadClock {
   }
 }
 
-module.exports = { ThreadClock, nativeThreadId };
+class ThreadClock {
+  #schedstat;
+  /** @type {TaskFile | undefined} */
+  #wchan;
+
+  static ofThisThread() {
+    return new ThreadClock(nativeThreadId() ?? process.pid);
+  }
+
+  /** @param {number} id */
+  constructor(id) {
+    this.id = id;
+    this.#schedstat = new TaskFile(id, "schedstat");
+  }
+
+  /** @returns {Times | null} null without /proc, and once the thread has gone */
+  times() {
+    const size = this.#schedstat.read();
+    if (!size) return null;
+    let i = 0;
+    let cpu = 0;
+    let queued = 0;
+    for (; i < size && buffer[i] !== SPACE; i++) cpu = cpu * 10 + buffer[i] - ZERO;
+    for (i++; i < size && buffer[i] !== SPACE; i++) queued = queued * 10 + buffer[i] - ZERO;
+    return { cpu: cpu / 1e6, queued: queued / 1e6 };
+  }
+
+  /** Only on the thread itself. Linux brings a running thread's figures up to date when it asks for its usage. */
+  exactTimes() {
+    processUsage();
+    return this.times();
+  }
+
+  /** Only on the thread itself. With no /proc and an older Node, the whole process's time stands in. */
+  ownCpu() {
+    return this.times()?.cpu ?? toMs((threadUsage ?? processUsage)());
+  }
+
+  /** False too where the kernel does not tell. */
+  isPolling() {
+    this.#wchan ??= new TaskFile(this.id, "wchan");
+    return EPOLL.test(buffer.toString("latin1", 0, this.#wchan.read()));
+  }
+
+  close() {
+    this.#schedstat.close();
+    this.#wchan?.close();
+  }
+}
+
+module.exports = { ThreadClock, nativeThreadId, processCpu };

@@ -11,7 +11,7 @@ const Cell = Object.freeze({
   WRITTEN: 0,
   READ: 1,
   DROPPED: 2, // notes that did not fit
-  WANTED: 3, // the watcher asks for a sample, and the loop has not answered
+  WANTED: 3, // what the watcher wants a sample for, until the loop answers
   IN_CALL: 4, // the loop is inside the call of its latest "entered" note
   SCENARIO: 5, // the length in bytes of a request to run one
   ADOPTED: 6, // the watcher reads this mailbox
@@ -21,12 +21,28 @@ const Cell = Object.freeze({
   DETAIL: 10, // what the readers ask for, packed
   STUCK_MS: 11,
   STALL_GAP_MS: 12, // beats this far apart are a stall for some reader
+  INTERRUPTING: 13, // an interrupt was sent, and has not run to its end
+  SHIELDED: 14, // the loop must not be interrupted
+  TERMINATED: 15, // the Worker runs on, although it was terminated
+  MAY_DOZE: 16,
 });
 
-const CELL_BYTES = 128;
+const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });
+
+/** Numbers that the loop keeps up to date. */
+const Figure = Object.freeze({
+  LATEST_BEAT: 0,
+  PARKED_AT: 1, // 0 unless a Worker waits for its next job in Atomics.wait
+  TURNS: 2, // NaN where unknown
+  EVENTS: 3,
+});
+
+const CELLS = 24;
+const FIGURES = 4;
+const CELL_BYTES = CELLS * 4 + FIGURES * 8;
 const REQUEST_BYTES = 1024;
 const SLOT_BYTES = 8;
-const SLOTS = 32 * 1024;
+const SLOTS = 64 * 1024; // half of an empty ring is always in one piece, so a note of 256 KB fits
 
 // A record's first slot is one of these, or the length in bytes of a note in JSON.
 const BEAT = -1;
@@ -44,12 +60,11 @@ class Mailbox {
   #slots;
   #bytes;
   #request;
-  #latestBeat;
 
   constructor(memory = new SharedArrayBuffer(CELL_BYTES + REQUEST_BYTES + SLOTS * SLOT_BYTES)) {
     this.memory = memory;
-    this.cells = new Int32Array(memory, 0, (CELL_BYTES - SLOT_BYTES) / 4);
-    this.#latestBeat = new Float64Array(memory, CELL_BYTES - SLOT_BYTES, 1);
+    this.cells = new Int32Array(memory, 0, CELLS);
+    this.figures = new Float64Array(memory, CELLS * 4, FIGURES);
     this.#slots = new Float64Array(memory, CELL_BYTES + REQUEST_BYTES);
     this.#bytes = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES);
     this.#request = Buffer.from(memory, CELL_BYTES, REQUEST_BYTES);
@@ -106,7 +121,7 @@ class Mailbox {
    * @param {number} since
    * @param {number} at
    * @param {number} idle
-   * @param {number | null} cpu
+   * @param {number} cpu
    * @param {boolean} running
    */
   postBeat(since, at, idle, cpu, running) {
@@ -118,17 +133,17 @@ class Mailbox {
       slots[slot + 1] = since;
       slots[slot + 2] = at;
       slots[slot + 3] = idle;
-      slots[slot + 4] = cpu ?? -1;
+      slots[slot + 4] = cpu;
       slots[slot + 5] = running ? 1 : 0;
       Atomics.store(this.cells, Cell.WRITTEN, slot + BEAT_SLOTS);
     }
-    this.#latestBeat[0] = running ? at : 0;
+    this.figures[Figure.LATEST_BEAT] = running ? at : 0;
     this.posting = false;
   }
 
   /** The time of the latest beat, or 0 if there is more to tell than that the loop runs. */
   latestBeat() {
-    return this.cells[Cell.NOTED] ? 0 : this.#latestBeat[0];
+    return this.cells[Cell.NOTED] ? 0 : this.figures[Figure.LATEST_BEAT];
   }
 
   /** For whoever has just sent the watcher a message. */
@@ -148,7 +163,7 @@ class Mailbox {
       if (head === BACK_TO_START) {
         slot = 0;
       } else if (head === BEAT) {
-        const cpu = slots[slot + 4] < 0 ? null : slots[slot + 4];
+        const cpu = slots[slot + 4];
         const running = slots[slot + 5] === 1;
         notes.push({ type: "beat", since: slots[slot + 1], at: slots[slot + 2], idle: slots[slot + 3], cpu, running });
         slot += BEAT_SLOTS;
@@ -179,4 +194,4 @@ class Mailbox {
   }
 }
 
-module.exports = { Cell, Mailbox };
+module.exports = { Cell, Figure, Mailbox, Wanted };

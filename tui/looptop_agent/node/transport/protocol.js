@@ -29,6 +29,7 @@ module.exports = {
   AGENT_KEY: "looptop.agent",
   BATCH_MS: 100,
   DEFAULT_THRESHOLD_MS: 50,
+  DOZE_MS: 1000, // a dozing loop still wakes this often, for its counters
   EXIT_FLUSH_MS: 250,
   HEARTBEAT_MS: 10,
   ORIGIN,

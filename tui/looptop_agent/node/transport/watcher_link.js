@@ -24,7 +24,7 @@ const { nativeThreadId } = require("../probes/thread_clock");
  */
 function startWatcher(mailbox, settings, onLost) {
   const { cells, memory } = mailbox;
-  const watcher = new threads.Worker(path.join(__dirname, "..", "watcher", "main.js"), {
+  const watcher = unannouncedWorker(path.join(__dirname, "..", "watcher", "main.js"), {
     name: "looptop",
     workerData: { memory, settings },
     // Neither the app's preloads nor this agent are wanted in there.
@@ -49,6 +49,23 @@ function startWatcher(mailbox, settings, onLost) {
   }
 
   return { settings, checkIn: () => true, close };
+}
+
+/**
+ * Node queues a tick that emits process's "worker" event. An app that listens would take this Worker for its own.
+ * @param {string} file
+ * @param {import("node:worker_threads").WorkerOptions} options
+ */
+function unannouncedWorker(file, options) {
+  const { nextTick } = process;
+  process.nextTick = (callback, ...args) => {
+    if (!String(callback).includes("emit('worker'")) nextTick(callback, ...args);
+  };
+  try {
+    return new threads.Worker(file, options);
+  } finally {
+    process.nextTick = nextTick;
+  }
 }
 
 /**

@@ -1,76 +1,110 @@
-// Makes a busy thread answer a request for a sample, through the inspector. No port is opened, and neither the
-// Debugger nor the Profiler is enabled: the first slows the app, and the second falsifies its ELU.
-//
-// The answer comes through the mailbox, so a session is closed at once. One that is open as the process exits would
-// make Node print "Waiting for the debugger to disconnect".
+// Interrupts one loop's thread, so that it answers a request for a sample. probes/termination.js says what can go wrong.
 "use strict";
 
-const { AGENT_KEY } = require("../transport/protocol");
+const { Cell } = require("../transport/mailbox");
+const { AGENT_KEY, now } = require("../transport/protocol");
+const { send } = require("./inspector");
 
-const SAMPLE = { expression: `process[Symbol.for("${AGENT_KEY}")]?.sample?.()` };
+/** @typedef {import("../probes/thread_clock").Times} Times */
+/** @typedef {{at: number, times: Times | null}} Moment */
 
-/** @type {import("node:inspector").Session | null} open while Workers are being looked up */
-let relay = null;
-/** @type {Set<number>} */
-const wantedWorkers = new Set();
+const FIRST_REPEAT_MS = 50; // it doubles, since interrupts pile up while the thread is in native code
+const SHIELDED_RETRY_MS = 10;
 
-/** @param {number} threadId */
-function interrupt(threadId) {
-  if (!process.features.inspector) return;
-  if (threadId === 0) {
-    evaluate(SAMPLE);
-  } else {
-    wantedWorkers.add(threadId);
-    relay ??= relayToWorkers();
+/** @param {string} call */
+const callAgent = (call) => ({
+  method: "Runtime.evaluate",
+  params: { expression: `process[Symbol.for("${AGENT_KEY}")]?.${call}` },
+});
+const SAMPLE = callAgent("sample?.()");
+const TERMINATE = { method: "Runtime.terminateExecution" };
+
+class Interrupts {
+  /** @type {import("../probes/thread_clock").ThreadClock | null} */
+  clock = null;
+  #threadId;
+  #cells;
+  /** @type {Moment} when the oldest request that may still be open was made */
+  #asked = { at: 0, times: null };
+  #repeatMs = 0;
+  /** @type {NodeJS.Timeout | undefined} */
+  #following;
+
+  /**
+   * @param {number} threadId
+   * @param {Int32Array} cells
+   */
+  constructor(threadId, cells) {
+    this.#threadId = threadId;
+    this.#cells = cells;
+  }
+
+  get isOnItsWay() {
+    return Atomics.load(this.#cells, Cell.INTERRUPTING) !== 0;
+  }
+
+  /** @param {number} wanted what the sample is for; with 0, the loop is only woken */
+  ask(wanted) {
+    const isOpen = Atomics.load(this.#cells, Cell.WANTED);
+    if (!isOpen) this.#asked = this.#moment();
+    Atomics.or(this.#cells, Cell.WANTED, wanted);
+    if (this.isOnItsWay) return;
+    this.#repeatMs = FIRST_REPEAT_MS;
+    send(this.#threadId, () => {
+      if (!isOpen && Atomics.load(this.#cells, Cell.WANTED)) this.#asked = this.#moment();
+      return this.#unlessShielded();
+    });
+  }
+
+  /**
+   * Repeats an interrupt that did not run to its end, and ends a Worker whose termination one swallowed.
+   * @param {number} at
+   */
+  repair(at) {
+    if (!this.isOnItsWay) return;
+    if (Atomics.exchange(this.#cells, Cell.TERMINATED, 0)) {
+      send(this.#threadId, () => TERMINATE);
+    } else if (at - this.#asked.at >= this.#repeatMs) {
+      this.#repeatMs = 2 * Math.max(at - this.#asked.at, FIRST_REPEAT_MS);
+      send(this.#threadId, () => this.#unlessShielded());
+    }
+  }
+
+  /**
+   * How long the thread went on before it answered, which it does only in native code. A wait for a CPU does not count.
+   * @param {import("../transport/protocol").Message} look
+   */
+  heldMs({ at, times }) {
+    const asked = this.#asked;
+    const elapsed = at - asked.at;
+    if (elapsed < 0) return Infinity; // it answers an earlier request
+    if (!times || !asked.times) return elapsed;
+    // The first is too short if the wait began before the request. The second leaves out a call that sleeps.
+    return Math.max(elapsed - (times.queued - asked.times.queued), Math.min(elapsed, times.cpu - asked.times.cpu));
+  }
+
+  /** @param {boolean} wanted whether the main thread's dormant agent is to watch */
+  follow(wanted) {
+    clearTimeout(this.#following);
+    if (Atomics.load(this.#cells, Cell.SHIELDED)) {
+      this.#following = setTimeout(() => this.follow(wanted), SHIELDED_RETRY_MS);
+    } else {
+      send(this.#threadId, () => callAgent(`follow(${wanted})`));
+    }
+  }
+
+  #moment() {
+    const times = this.clock?.times() ?? null;
+    return { at: now(), times };
+  }
+
+  /** The loop raises its cell and then reads this one, so one of the two sees the other. */
+  #unlessShielded() {
+    const wasOnItsWay = Atomics.exchange(this.#cells, Cell.INTERRUPTING, 1);
+    if (!Atomics.load(this.#cells, Cell.SHIELDED)) return SAMPLE;
+    if (!wasOnItsWay) Atomics.store(this.#cells, Cell.INTERRUPTING, 0);
+    return null;
   }
 }
 
-/** @param {boolean} wanted whether the main thread's dormant agent is to watch */
-function follow(wanted) {
-  evaluate({ expression: `process[Symbol.for("${AGENT_KEY}")]?.follow(${wanted})` });
-}
-
-/** @param {{expression: string}} request */
-function evaluate(request) {
-  const session = connect();
-  session.post("Runtime.evaluate", request);
-  session.disconnect();
-}
-
-function hangUp() {
-  const session = relay;
-  relay = null;
-  session?.disconnect();
-}
-
-function connect() {
-  const session = new (require("node:inspector").Session)();
-  session.connectToMainThread();
-  return session;
-}
-
-/** A Worker can be reached only through the main thread. */
-function relayToWorkers() {
-  const session = connect();
-  /** @type {Map<number, string>} */
-  const sessionIds = new Map();
-  session.on("NodeWorker.attachedToWorker", ({ params }) => {
-    // workerId is the inspector's own count. The title has the threadId.
-    sessionIds.set(Number(/\d+/.exec(params.workerInfo.title)?.[0]), params.sessionId);
-  });
-  const message = JSON.stringify({ id: 1, method: "Runtime.evaluate", params: SAMPLE });
-  // Not from inside the session's own callback, where closing it is unsafe.
-  const send = () => {
-    if (relay !== session) return;
-    for (const threadId of wantedWorkers) {
-      const sessionId = sessionIds.get(threadId);
-      if (sessionId) session.post("NodeWorker.sendMessageToWorker", { sessionId, message });
-    }
-    wantedWorkers.clear();
-    hangUp();
-  };
-  session.post("NodeWorker.enable", { waitForDebuggerOnStart: false }, () => setImmediate(send));
-  return session;
-}
-
-module.exports = { follow, hangUp, interrupt };
+module.exports = { Interrupts };

@@ -4,16 +4,18 @@
 const path = require("node:path");
 const { BroadcastChannel, parentPort, workerData } = require("node:worker_threads");
 const { Cell, Mailbox } = require("../transport/mailbox");
-const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, now, round } = require("../transport/protocol");
+const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, clip, now, round } = require("../transport/protocol");
 const { nativeThreadId } = require("../probes/thread_clock");
 const { LOOP_FEATURES } = require("../probes/detail");
-const { follow, hangUp } = require("./interrupts");
+const { hangUp, isRelaying } = require("./inspector");
 const { Outbox } = require("../transport/outbox");
 const { Server } = require("../transport/server");
 const { ThreadPool } = require("./thread_pool");
 const { WatchedLoop } = require("./watched_loop");
 
 const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
+const RESTING_FLUSH_MS = 300; // while every loop rests; a new reader waits this long at most
+const LAST_INTERRUPT_MS = 50;
 
 class Watcher {
   #outbox = new Outbox();
@@ -22,9 +24,11 @@ class Watcher {
   #loops = new Map();
   #channel = new BroadcastChannel(AGENT_KEY);
   #mainMailbox;
+  #settings;
   #scenarios;
   #server;
   #flushedAt = 0;
+  #profileDue = Infinity;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
 
@@ -33,6 +37,7 @@ class Watcher {
    * @param {import("../settings").Settings} settings
    */
   constructor(memory, settings) {
+    this.#settings = settings;
     this.#scenarios = settings.scenarios.map(({ name }) => name);
     this.#server = new Server(
       this.#outbox,
@@ -53,7 +58,7 @@ class Watcher {
     clearTimeout(this.#timer);
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
     this.#outbox.forget();
-    follow(wanted);
+    this.#loops.get(0)?.interrupts.follow(wanted);
     if (wanted) this.#timer = setTimeout(() => this.#turn(), 1);
   }
 
@@ -62,6 +67,7 @@ class Watcher {
     clearTimeout(this.#timer);
     this.#server.onReaders = () => {};
     this.#channel.close();
+    await this.#finishInterrupts();
     hangUp();
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
     this.#outbox.seal();
@@ -70,6 +76,17 @@ class Watcher {
     Atomics.store(this.#mainMailbox.cells, Cell.CLOSED, 1);
     Atomics.notify(this.#mainMailbox.cells, Cell.CLOSED);
     process.exit(); // ends this thread only
+  }
+
+  /** The exit terminates every Worker and waits for it. An interrupt could swallow that, with nobody left to repeat it. */
+  async #finishInterrupts() {
+    hangUp();
+    const workers = [...this.#loops].filter(([threadId]) => threadId !== 0).map(([, loop]) => loop.interrupts);
+    const deadline = now() + LAST_INTERRUPT_MS;
+    while (workers.some((interrupts) => interrupts.isOnItsWay) && now() < deadline) {
+      for (const interrupts of workers) interrupts.repair(now());
+      await new Promise((resolve) => setTimeout(resolve, 1));
+    }
   }
 
   /**
@@ -88,6 +105,7 @@ class Watcher {
       // A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait.
       if (!this.#pool.isProbing && !this.#scenarios.length) this.#sleep();
       due = this.#watch();
+      due = Math.min(due, this.#sampleProfiles(now()));
     } finally {
       this.#timer = setTimeout(() => this.#turn(), Math.max(Math.ceil(due - now()), 1));
     }
@@ -101,12 +119,30 @@ class Watcher {
     const { cells } = this.#mainMailbox;
     const thresholdMs = this.#server.lowestThresholdMs();
     const loops = [...this.#loops.values()];
-    for (let at = now(); at < this.#flushedAt + FLUSH_MS; at = now()) {
-      let due = this.#flushedAt + BATCH_MS;
-      for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(thresholdMs));
-      if (due <= at || Atomics.wait(cells, Cell.WAKE, 0, due - at) !== "timed-out") break;
+    const flushDue = this.#flushedAt + (loops.every((loop) => loop.isResting) ? RESTING_FLUSH_MS : FLUSH_MS);
+    for (let at = now(); at < flushDue; at = now()) {
+      let due = flushDue + 2 * HEARTBEAT_MS;
+      for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(at, thresholdMs));
+      if (due <= at) break;
+      due = Math.min(due, this.#sampleProfiles(at));
+      if (isRelaying() || Atomics.wait(cells, Cell.WAKE, 0, due - at) !== "timed-out") break;
     }
     cells[Cell.WAKE] = 0;
+  }
+
+  /**
+   * All loops at once, since Workers share the way through the main thread. Gives the time of the next samples.
+   * @param {number} at
+   */
+  #sampleProfiles(at) {
+    if (at < this.#profileDue && this.#profileDue !== Infinity) return this.#profileDue;
+    let periodMs = Infinity;
+    for (const loop of this.#loops.values()) {
+      if (at >= this.#profileDue) loop.sampleProfile(this.#server.lowestThresholdMs());
+      periodMs = Math.min(periodMs, loop.profile.periodMs || Infinity);
+    }
+    this.#profileDue = at + periodMs * (0.5 + Math.random()); // or it would keep step with the app's timers
+    return this.#profileDue;
   }
 
   /** Gives the time of the next turn. */
@@ -115,11 +151,12 @@ class Watcher {
     const thresholdMs = this.#server.lowestThresholdMs();
     let flushDue = this.#flushedAt + FLUSH_MS;
     const detail = this.#server.detail();
+    if (this.#scenarios.length) detail.doze = false; // a beat starts them
     let holdUntil = 0;
     let due = Infinity;
     for (const [threadId, loop] of this.#loops) {
-      loop.putWishes(detail, thresholdMs);
       due = Math.min(due, loop.check(at, thresholdMs));
+      loop.putWishes(detail, thresholdMs);
       loop.count(at, threadId === 0 ? this.#pool : null);
       if (loop.takeNews()) flushDue = at;
       holdUntil = Math.max(holdUntil, loop.holdUntil);
@@ -153,7 +190,9 @@ class Watcher {
       agent_thread: nativeThreadId(),
       agent_root: path.dirname(__dirname),
       scenarios: this.#scenarios,
-      features: LOOP_FEATURES,
+      features: ["profile", ...LOOP_FEATURES],
+      name: this.#settings.name || ownTitle(),
+      folder: this.#settings.workingFolder,
     };
   }
 
@@ -161,6 +200,12 @@ class Watcher {
   #handleCommand(command) {
     if (command.type === "run" && this.#scenarios.includes(command.scenario)) this.#mainMailbox.putRequest(command);
   }
+}
+
+/** The process's title, if the app has set one. */
+function ownTitle() {
+  const { title } = process;
+  return /^node|\//.test(title) ? "" : clip(title);
 }
 
 process.on("uncaughtException", () => {}); // one bad turn must not end the watch

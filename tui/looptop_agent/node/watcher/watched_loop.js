@@ -1,24 +1,27 @@
-// One loop, as the watcher sees it: turns its notes into messages, and samples it while its heartbeat is late.
+// One loop, as the watcher sees it: turns its notes into messages, and asks for samples.
+//
+// A loop rests while it dozes, or while a Worker is parked in Atomics.wait. It takes no beat then, and is not late.
 "use strict";
 
-const { Cell } = require("../transport/mailbox");
-const { HEARTBEAT_MS, round } = require("../transport/protocol");
+const { Cell, Figure, Wanted } = require("../transport/mailbox");
+const { DOZE_MS, HEARTBEAT_MS, now, round } = require("../transport/protocol");
 const { ThreadClock } = require("../probes/thread_clock");
-const { interrupt } = require("./interrupts");
+const { Interrupts } = require("./interrupts");
+const { Profile } = require("./profile");
+const { Series } = require("./series");
 const { mapStack, mapStacksIn } = require("./source_maps");
 
 /** @typedef {import("../transport/protocol").Message} Message */
 
-// A sample costs the loop about half a millisecond. The first few come quickly, to tell one callback from many.
-const QUICK_SAMPLES = 4;
-const QUICK_MS = 8;
-const FASTEST_MS = 20;
-const SLOWEST_MS = 50;
-const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
 const GC_NEWS_MS = 10;
 const BULK = new Set(["routes", "waits", "unavailable"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
+const QUIET_MS = 2 * DOZE_MS; // how long readers are told that the agent of a resting loop may be silent
+const PARKED_NEWS_MS = 50;
+const UNTOLD_WAKE_MS = 250; // native code cannot say when the loop woke, so after this long it is estimated
+// JavaScript answers an interrupt within this time. A Worker's goes by way of the main thread.
+const ON_TIME_MS = { main: 0.8, worker: 2 };
 
 /**
  * Starting at the threshold itself would leave a stall that just reaches it with no sample.
@@ -26,41 +29,27 @@ const COUNTERS_WHILE_WAITING_MS = 200;
  */
 const firstSampleMs = (thresholdMs) => HEARTBEAT_MS + Math.min(Math.max(thresholdMs / 2, 5), 100);
 
-/** What has happened since one heartbeat. */
-class Series {
-  /** @type {number | null} when the request that is out should have been answered */
-  askedFor = null;
-  /** @type {number | null} */
-  due = null;
-  stack = "";
-  stackSentAt = 0;
-  announced = false;
-  checks = 0;
-
-  /**
-   * @param {number} since
-   * @param {number | null} cpu
-   */
-  constructor(since, cpu) {
-    this.since = since;
-    this.cpu = cpu;
-    this.seenAt = since;
-  }
-}
-
 class WatchedLoop {
   ended = false;
   holdUntil = 0;
-  #threadId;
+  interrupts;
+  profile;
+  #isWorker;
   #mailbox;
+  #cells;
   #outbox;
-  #id = 0;
+  /** @type {Message} */
+  #description = { type: "loop", loop: 0 };
   #news = false;
   #countedAt = 0;
+  #seesIdle = false;
+  #mayBeQuiet = false;
   /** @type {ThreadClock | null} */
   #clock = null;
   /** @type {Series | null} null while the loop does not run */
   #series = null;
+  /** @type {{idleAt: number, askedAt: number | null} | null} while it dozes: when it was last seen idle, and awake */
+  #doze = null;
   /** @type {Message | null} */
   #entered = null;
   /** @type {Message | null} */
@@ -72,9 +61,25 @@ class WatchedLoop {
    * @param {import("../transport/outbox").Outbox} outbox
    */
   constructor(threadId, mailbox, outbox) {
-    this.#threadId = threadId;
+    this.#isWorker = threadId !== 0;
     this.#mailbox = mailbox;
+    this.#cells = mailbox.cells;
     this.#outbox = outbox;
+    this.interrupts = new Interrupts(threadId, mailbox.cells);
+    const onTimeMs = this.#isWorker ? ON_TIME_MS.worker : ON_TIME_MS.main;
+    this.profile = new Profile(mailbox.figures, onTimeMs, (message) => outbox.putBulk({ ...message, loop: this.#id }));
+  }
+
+  get isResting() {
+    return this.#doze !== null || (this.#mayBeQuiet && this.#parkedAt !== 0);
+  }
+
+  get #id() {
+    return this.#description.loop;
+  }
+
+  get #parkedAt() {
+    return this.#mailbox.figures[Figure.PARKED_AT];
   }
 
   /**
@@ -83,6 +88,13 @@ class WatchedLoop {
    */
   putWishes(detail, thresholdMs) {
     this.#mailbox.putWishes(detail, thresholdMs);
+    this.#seesIdle ||= this.#clock?.isPolling() ?? false;
+    if (this.#series) this.profile.configure(detail, this.#seesIdle);
+    this.#mayBeQuiet = detail.doze;
+    // Only the kernel can tell that a dozing loop has woken into a stall.
+    const mayDoze = detail.doze && this.#seesIdle && !this.profile.periodMs;
+    Atomics.store(this.#cells, Cell.MAY_DOZE, Number(mayDoze));
+    if (this.#doze && !mayDoze) this.interrupts.ask(0);
   }
 
   /** Whether there is something that readers should not have to wait for. */
@@ -93,11 +105,15 @@ class WatchedLoop {
   }
 
   /**
-   * Before this time, there is no need to read or check.
+   * Before this time, there is no need to check.
+   * @param {number} at
    * @param {number} thresholdMs
    */
-  quietUntil(thresholdMs) {
-    return this.#series?.due === null ? this.#mailbox.latestBeat() + firstSampleMs(thresholdMs) : 0;
+  quietUntil(at, thresholdMs) {
+    if (this.#cells[Cell.NOTED] && this.profile.periodMs) this.read(thresholdMs);
+    if (this.#series?.due !== null || this.#cells[Cell.NOTED] || this.#cells[Cell.TERMINATED]) return 0;
+    const isIdle = this.#doze ? this.#isStillDozing(at) : this.#parkedAt !== 0;
+    return isIdle || !this.#doze ? (isIdle ? at : this.#mailbox.latestBeat()) + firstSampleMs(thresholdMs) : 0;
   }
 
   /** @param {number} thresholdMs */
@@ -105,13 +121,16 @@ class WatchedLoop {
     for (const note of this.#mailbox.take()) {
       if (note.type === "beat") this.#onBeat(note, thresholdMs);
       else if (note.type === "began") this.#onBegan(note);
+      else if (note.type === "role") this.#describe({ role: note.role });
+      else if (note.type === "dozing") this.#onDozing();
+      else if (note.type === "rested") this.#onRested(note.at);
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
       else if (note.type === "figures") this.#figures = note;
       else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.#id });
-      else this.#outbox.put({ ...note, loop: this.#id, stack: note.stack && mapStack(note.stack) });
+      else this.#put({ ...note, stack: note.stack && mapStack(note.stack) });
     }
-    const count = Atomics.exchange(this.#mailbox.cells, Cell.DROPPED, 0);
+    const count = Atomics.exchange(this.#cells, Cell.DROPPED, 0);
     if (count) this.#outbox.put({ type: "dropped", count });
   }
 
@@ -122,30 +141,49 @@ class WatchedLoop {
    */
   check(at, thresholdMs) {
     // Before reading, or an answer that came just now would be taken for that of the next request.
-    const unanswered = Atomics.load(this.#mailbox.cells, Cell.WANTED);
+    const unanswered = Atomics.load(this.#cells, Cell.WANTED) & Wanted.STALL;
+    const parkedAt = this.#parkedAt;
     this.read(thresholdMs);
-    const series = this.#series;
-    if (!series) return at + firstSampleMs(thresholdMs);
-    const due = series.due ?? series.since + firstSampleMs(thresholdMs);
+    this.interrupts.repair(at);
+    const later = at + firstSampleMs(thresholdMs);
+    if (!this.#series) return later;
+    const due = this.#series.due ?? this.#series.since + firstSampleMs(thresholdMs);
     if (at < due) return due;
-    const cpu = this.#clock?.read() ?? null;
-    if (cpu === null && this.#threadId !== 0) {
-      this.#onTerminated(series);
-      return Infinity;
-    }
+    if (this.#doze && this.#isStillDozing(at)) return later;
+    const times = this.#clock?.times();
+    if (!times && this.#isWorker) return this.#onTerminated();
+    if (parkedAt) return this.#onParked(parkedAt, at, times?.cpu ?? 0, thresholdMs);
+    const entered = Atomics.load(this.#cells, Cell.IN_CALL) ? this.#entered : null;
+    if (this.#doze && !this.#learnWake(this.#doze, at, entered)) return at + HEARTBEAT_MS;
+
+    const series = this.#series;
+    const cpu = times?.cpu ?? series.estimateCpu(at);
     if (unanswered && series.askedFor !== null) {
-      this.#onSilence(series, at, cpu);
+      this.#put(series.unanswered(at, cpu, entered));
     } else {
       series.askedFor = due;
-      Atomics.store(this.#mailbox.cells, Cell.WANTED, 1);
-      interrupt(this.#threadId);
+      this.interrupts.ask(Wanted.STALL);
     }
     if (!series.announced && series.seenAt - series.since - HEARTBEAT_MS >= thresholdMs) {
       series.announced = this.#news = true;
     }
-    const period = Math.min(Math.max((at - series.since) / 30, FASTEST_MS), SLOWEST_MS);
-    series.due = at + (++series.checks < QUICK_SAMPLES ? QUICK_MS : period);
-    return series.due;
+    if (series.announced) this.profile.count(at, Infinity);
+    return series.checked(at);
+  }
+
+  /**
+   * Takes a sample for the profile, unless the loop is idle.
+   * @param {number} thresholdMs
+   */
+  sampleProfile(thresholdMs) {
+    if (!this.profile.periodMs || this.#parkedAt) return;
+    const isOpen = (Atomics.load(this.#cells, Cell.WANTED) & Wanted.PROFILE) !== 0;
+    if (this.#cells[Cell.NOTED]) this.read(thresholdMs);
+    // A late loop that sleeps in a poll is in another loop's, such as spawnSync's.
+    const isLate = now() - this.#mailbox.figures[Figure.LATEST_BEAT] > 2 * HEARTBEAT_MS;
+    if (!isOpen && !isLate && this.#isPolling()) return;
+    this.profile.onDue(isOpen);
+    if (!isOpen) this.interrupts.ask(Wanted.PROFILE);
   }
 
   /**
@@ -158,98 +196,157 @@ class WatchedLoop {
     if (at - this.#countedAt < (pool?.hasNews(at) ? COUNTERS_WHILE_WAITING_MS : COUNTERS_MS)) return;
     this.#countedAt = at;
     const pools = pool?.report(at, this.#figures.poolSize) ?? [];
-    this.#outbox.put({ type: "counters", loop: this.#id, at: round(at), ...this.#figures.figures, pools });
+    this.#put({ type: "counters", at: round(at), ...this.#figures.figures, pools });
   }
 
   close() {
     this.#clock?.close();
-    if (this.#threadId !== 0) Atomics.store(this.#mailbox.cells, Cell.CLOSED, 1);
+    if (this.#isWorker) Atomics.store(this.#cells, Cell.CLOSED, 1);
+  }
+
+  /** @param {Message} message */
+  #put(message) {
+    this.#outbox.put({ ...message, loop: this.#id });
+  }
+
+  /** @param {object} changes */
+  #describe(changes) {
+    this.#description = { ...this.#description, ...changes };
+    this.#put(this.#description);
+    this.#news = true;
   }
 
   /** @param {Message} note */
-  #onBegan({ at, cpu, loop, thread }) {
-    this.#id = loop;
+  #onBegan({ at, cpu, loop, about }) {
     this.#clock?.close();
-    this.#clock = new ThreadClock(loop);
+    this.#clock = this.interrupts.clock = new ThreadClock(loop);
     this.#series = new Series(at, cpu);
-    this.#outbox.put({ type: "loop", loop, since: round(at), thread, runtime: "node" });
+    this.#doze = null;
+    this.#describe({ loop, since: round(at), runtime: "node", ...about });
     this.#outbox.putBeat(loop, at, at, 0, true);
-    this.#news = true;
+    this.profile.count(at, 0);
   }
 
   /**
    * @param {Message} note
    * @param {number} thresholdMs
    */
-  #onBeat({ since, at, idle, cpu, running }, thresholdMs) {
+  #onBeat({ since: told, at, idle, cpu, running }, thresholdMs) {
     const series = this.#series;
+    if (series && running && at <= series.since) return; // it was told while the thread was parked
+    const since = series?.beganInDoze ? series.since : told;
     if (series && series.since === since && at - since >= firstSampleMs(thresholdMs)) {
-      this.#sample(series, at, cpu, { final: true });
+      this.#put(series.sample(at, cpu, { final: true }));
       this.holdUntil = at + GC_NEWS_MS;
     }
     this.#outbox.putBeat(this.#id, since, at, idle, running);
+    this.profile.count(at, at - since - idle);
+    if (!running) this.profile.stop();
     this.#series = running ? new Series(at, cpu) : null;
+    this.#doze = null;
     this.ended = !running;
   }
 
-  /** @param {Message} note */
-  #onLook({ at, cpu, stack, call, callback, drain, route }) {
+  /** @param {Message} look */
+  #onLook(look) {
+    const heldMs = this.interrupts.heldMs(look);
+    if (look.wanted & Wanted.PROFILE) this.profile.onLook(look, heldMs, this.#seesIdle);
+    if (!(look.wanted & Wanted.STALL)) return;
+    if (this.#doze && look.woke) this.#endDoze(look.woke, true);
     const series = this.#series;
     if (!series || series.askedFor === null) return; // the loop had moved on
-    const late = round(Math.max(at - series.askedFor, 0));
-    series.askedFor = null;
-    this.#sample(series, at, cpu, { late, call, callback, drain, route, stack: this.#stackIfNew(series, at, stack) });
+    // The time that the request was out for belongs to the stall, and must be told as unanswered.
+    if (series.due === null && heldMs >= HEARTBEAT_MS) this.#put(series.unanswered(look.at, look.cpu, null));
+    this.#put(series.answered(look, heldMs));
+  }
+
+  #isPolling() {
+    return this.#seesIdle && !this.#cells[Cell.IN_CALL] && Boolean(this.#clock?.isPolling());
+  }
+
+  #onDozing() {
+    if (!this.#series) return;
+    this.#doze = { idleAt: this.#series.since, askedAt: null };
+    this.#rest(this.#series.since, QUIET_MS);
+  }
+
+  /** @param {number} at */
+  #isStillDozing(at) {
+    const doze = this.#doze;
+    if (doze?.askedAt !== null || at - (this.#series?.since ?? 0) > DOZE_MS + UNTOLD_WAKE_MS) return false;
+    if (!this.#isPolling()) return false;
+    doze.idleAt = at;
+    return true;
   }
 
   /**
-   * No answer, so the loop is in native code.
-   * @param {Series} series
+   * A dozing loop was seen awake. True once it is known since when.
+   * @param {{idleAt: number, askedAt: number | null}} doze
    * @param {number} at
-   * @param {number | null} cpu
+   * @param {Message | null} entered
    */
-  #onSilence(series, at, cpu) {
-    if (this.#entered && Atomics.load(this.#mailbox.cells, Cell.IN_CALL)) {
-      const { call, callback, route, stack } = this.#entered;
-      this.#sample(series, at, cpu, { call, callback, route, stack: this.#stackIfNew(series, at, stack) });
-    } else {
-      this.#sample(series, at, cpu, { unanswered: true });
+  #learnWake(doze, at, entered) {
+    if (doze.askedAt === null) {
+      doze.askedAt = at;
+      this.interrupts.ask(Wanted.STALL);
+      return false;
     }
+    if (!entered?.woke && at - doze.askedAt < UNTOLD_WAKE_MS) return false;
+    this.#endDoze(entered?.woke ?? (doze.idleAt + doze.askedAt) / 2, true);
+    return true;
   }
 
   /**
-   * A terminated Worker takes no last beat. It is known to have run until its last sample.
-   * @param {Series} series
+   * @param {number} at
+   * @param {boolean} inStall before the loop's heartbeat has woken
    */
-  #onTerminated(series) {
-    this.#outbox.putBeat(this.#id, series.since, series.seenAt, 0, false);
+  #endDoze(at, inStall) {
+    const askedAt = this.#doze?.askedAt ?? null;
+    this.#doze = null;
+    this.#rest(at, 0);
+    if (this.#series && inStall) Object.assign(this.#series, { askedFor: askedAt, beganInDoze: true });
+  }
+
+  /** @param {number} at */
+  #onRested(at) {
+    if (this.#doze) this.#endDoze(at, false);
+    else if (!this.#series?.beganInDoze) this.#rest(at, 0);
+  }
+
+  /**
+   * @param {number} parkedAt
+   * @param {number} at
+   * @param {number} cpu
+   * @param {number} thresholdMs
+   */
+  #onParked(parkedAt, at, cpu, thresholdMs) {
+    const since = this.#series?.since ?? at;
+    this.#onBeat({ type: "beat", since, at: parkedAt, idle: 0, cpu, running: true }, thresholdMs);
+    this.#rest(at, this.#mayBeQuiet ? QUIET_MS : 0);
+    return at + PARKED_NEWS_MS;
+  }
+
+  /**
+   * Tells that the loop was idle from its last beat or rest until this time.
+   * @param {number} until
+   * @param {number} quiet
+   */
+  #rest(until, quiet) {
+    if (!this.#series) return;
+    const { since, cpu } = this.#series;
+    const at = Math.max(since, until);
+    this.#put({ type: "dozed", since: round(since), at: round(at), quiet });
+    this.profile.count(at, 0);
+    this.#series = new Series(at, cpu);
+  }
+
+  /** A terminated Worker takes no last beat. It is known to have run until its last sample. */
+  #onTerminated() {
+    if (this.#series) this.#outbox.putBeat(this.#id, this.#series.since, this.#series.seenAt, 0, false);
+    this.profile.stop();
     this.#series = null;
     this.ended = true;
-  }
-
-  /**
-   * @param {Series} series
-   * @param {number} at
-   * @param {import("../transport/protocol").RawFrame[]} frames
-   */
-  #stackIfNew(series, at, frames) {
-    const stack = mapStack(frames);
-    const text = JSON.stringify(stack);
-    if (text === series.stack && at - series.stackSentAt < REPEAT_STACK_MS) return undefined;
-    series.stack = text;
-    series.stackSentAt = at;
-    return stack;
-  }
-
-  /**
-   * @param {Series} series
-   * @param {number} at
-   * @param {number | null} cpuClock
-   * @param {object} facts
-   */
-  #sample(series, at, cpuClock, facts) {
-    const cpu = cpuClock === null || series.cpu === null ? null : round(Math.max(cpuClock - series.cpu, 0));
-    series.seenAt = Math.max(series.seenAt, at);
-    this.#outbox.put({ type: "sample", loop: this.#id, since: round(series.since), at: round(at), cpu, ...facts });
+    return Infinity;
   }
 }
 

@@ -1,0 +1,22 @@
+// ES modules are read on a loop that already turns. That is start-up too, as it is for CommonJS, and not lag.
+"use strict";
+
+const { isMainThread } = require("node:worker_threads");
+
+const READING = /^(FSReqPromise|FileHandleCloseReq|CloseReq|ConnectWrap)$/; // tsx also connects to its launcher
+const STANDARD_STREAM = /^(PipeWrap|TTYWrap|MessagePort)$/;
+
+function isLoadingEntry() {
+  if (process.mainModule) return false;
+  const all = process.getActiveResourcesInfo();
+  const resources = all.filter((name) => !STANDARD_STREAM.test(name));
+  if (!resources.length) return all.includes("MessagePort") && hasLoaderThread();
+  return resources.every((name) => READING.test(name));
+}
+
+/** With module hooks, such as tsx's, files are read on another thread, and this one waits for its messages. */
+function hasLoaderThread() {
+  return isMainThread && Reflect.get(process, "moduleLoadList").includes("NativeModule internal/modules/esm/hooks");
+}
+
+module.exports = { isLoadingEntry };

@@ -1,0 +1,70 @@
+// V8 ends a script for `vm`'s timeout, for breakOnSigint and for worker.terminate() by throwing what nothing can catch.
+// If that lands in an interrupt, the inspector does catch it, and the script runs on.
+//
+// So no interrupt is sent while a script runs with either option. A Worker can be terminated at any time: it tells the
+// watcher if it is running although it was, and the watcher ends it again.
+"use strict";
+
+const vm = require("node:vm");
+const { Cell } = require("../transport/mailbox");
+const { now } = require("../transport/protocol");
+const { slow } = require("./native_calls");
+
+const LOST_INTERRUPT_MS = 50;
+const POLL_MS = 0.1;
+const { wait } = Atomics; // before they are wrapped
+const { runInThisContext } = vm.Script.prototype;
+
+/** @type {vm.Script | undefined} */
+let probe;
+
+/** Node runs no script in a thread that it has told to stop. */
+function isTerminated() {
+  probe ??= new vm.Script("true");
+  return runInThisContext.call(probe) !== true;
+}
+
+/**
+ * @param {import("./wrappers").Wrappers} wrappers
+ * @param {import("./sampler").Sampler} sampler
+ * @param {Int32Array} cells
+ */
+function shieldTimedScripts(wrappers, sampler, cells) {
+  /**
+   * @param {object | undefined} owner
+   * @param {string} key
+   * @param {number} optionsAt
+   */
+  function shield(owner, key, optionsAt) {
+    const blocker = { name: `vm.${key}`, risk: slow };
+    wrappers.proxy(owner, key, (run, self, args) => {
+      const options = args[optionsAt];
+      if (options?.timeout === undefined && !options?.breakOnSigint) return Reflect.apply(run, self, args);
+      // Not a count: an outer script's timeout skips the `finally` of an inner one.
+      const before = Atomics.exchange(cells, Cell.SHIELDED, 1);
+      try {
+        awaitInterrupt(cells);
+        return sampler.during(blocker, run, self, args);
+      } finally {
+        Atomics.store(cells, Cell.SHIELDED, before);
+      }
+    });
+  }
+  // vm's other ways to run a script call these.
+  shield(vm.Script.prototype, "runInThisContext", 0);
+  shield(vm.Script.prototype, "runInContext", 1);
+  shield(vm.Module?.prototype, "evaluate", 0);
+}
+
+/**
+ * Lets one that is already on its way arrive.
+ * @param {Int32Array} cells
+ */
+function awaitInterrupt(cells) {
+  const deadline = now() + LOST_INTERRUPT_MS;
+  while (wait(cells, Cell.INTERRUPTING, 1, POLL_MS) !== "not-equal") {
+    if (now() > deadline) Atomics.store(cells, Cell.INTERRUPTING, 0);
+  }
+}
+
+module.exports = { isTerminated, shieldTimedScripts };

@@ -1,0 +1,48 @@
+// Puts wrappers around functions, and takes them off. A wrapper keeps the function's name, length and properties.
+"use strict";
+
+const { syncBuiltinESMExports } = require("node:module");
+
+/** @typedef {(original: Function, self: unknown, args: any[]) => unknown} Apply */
+
+class Wrappers {
+  /** For those who kept a wrapper, or wrapped it in turn: it must only call the original from now on. */
+  removed = false;
+  /** @type {[owner: object, key: string, original: Function, wrapper: Function][]} */
+  #installed = [];
+
+  /**
+   * It does nothing if there is no such function, or it cannot be replaced.
+   * @param {object | undefined} owner
+   * @param {string} key
+   * @param {(original: Function) => Function} makeWrapper
+   */
+  replace(owner, key, makeWrapper) {
+    const original = owner && Reflect.get(owner, key);
+    if (!owner || typeof original !== "function") return;
+    if (this.#installed.some(([, , , wrapper]) => wrapper === original)) return;
+    const wrapper = makeWrapper(original);
+    if (Reflect.set(owner, key, wrapper)) this.#installed.push([owner, key, original, wrapper]);
+  }
+
+  /**
+   * @param {object | undefined} owner
+   * @param {string} key
+   * @param {Apply} apply
+   */
+  proxy(owner, key, apply) {
+    /** @type {Apply} */
+    const unlessRemoved = (original, self, args) => (this.removed ? Reflect.apply : apply)(original, self, args);
+    this.replace(owner, key, (original) => new Proxy(original, { apply: unlessRemoved }));
+  }
+
+  remove() {
+    this.removed = true;
+    for (const [owner, key, original, wrapper] of this.#installed.splice(0)) {
+      if (Reflect.get(owner, key) === wrapper) Reflect.set(owner, key, original);
+    }
+    syncBuiltinESMExports();
+  }
+}
+
+module.exports = { Wrappers };

@@ -1,0 +1,162 @@
+// Where one loop's busy time goes. The beats say how much there was, and samples at random times share it out.
+"use strict";
+
+const { Figure } = require("../transport/mailbox");
+const { round } = require("../transport/protocol");
+const { mapStack } = require("./source_maps");
+
+/** @typedef {import("../transport/protocol").Message} Message */
+/** @typedef {{stack: import("../transport/protocol").RawFrame[], route?: string, samples: number}} Seen */
+
+const REPORT_MS = 1000;
+const ASKED_PERIOD_MS = 10;
+const AUTO_PERIOD_MS = 20;
+const BUSY_MEMORY_MS = 1000;
+// Shares of recent time that the loop was busy.
+const AUTO_STARTS = 0.25;
+const AUTO_STOPS = 0.15;
+const WORTH_WAKING = 0.08; // where an idle thread cannot be told from a busy one, each sample wakes it
+// A sample stands for at most this many periods. More busy time than that was not looked at.
+const MAX_PERIODS = 4;
+
+class Profile {
+  /** The mean time between samples, or 0 while there are none. */
+  periodMs = 0;
+  #figures;
+  #onReport;
+  #onTimeMs;
+  #recentlyBusy = 0;
+  #since = 0;
+  #countedUntil = 0;
+  #busyMs = 0;
+  #turns = 0;
+  #events = 0;
+  /** Samples that fell due since the request that is open was made. */
+  #waiting = 0;
+  /** @type {Map<string, Seen>} */
+  #seen = new Map();
+
+  /**
+   * @param {Float64Array} figures the mailbox's
+   * @param {number} onTimeMs JavaScript answers an interrupt within this time
+   * @param {(message: Message) => void} onReport
+   */
+  constructor(figures, onTimeMs, onReport) {
+    this.#figures = figures;
+    this.#onTimeMs = onTimeMs;
+    this.#onReport = onReport;
+  }
+
+  /**
+   * The loop was busy for so long, since the previous call.
+   * @param {number} at
+   * @param {number} busyMs
+   */
+  count(at, busyMs) {
+    const span = at - this.#countedUntil;
+    if (span <= 0) return;
+    const busy = Math.min(Math.max(busyMs, 0), span);
+    this.#countedUntil = at;
+    this.#recentlyBusy += (busy / span - this.#recentlyBusy) * (1 - Math.exp(-span / BUSY_MEMORY_MS));
+    if (!this.periodMs) return;
+    this.#busyMs += busy;
+    // Native code has yet to say whether it is a known call.
+    if (at - this.#since >= REPORT_MS && this.#waiting < 2) this.#report();
+    else if (at - this.#since >= 2 * REPORT_MS) this.#report();
+  }
+
+  /**
+   * @param {import("../transport/detail").Detail} detail
+   * @param {boolean} seesIdle whether the kernel tells when the thread is in its poll
+   */
+  configure({ level, wanted }, seesIdle) {
+    const isAsked = level === "full" || wanted.includes("profile") || wanted.includes("routes");
+    const askedFrom = seesIdle ? 0 : WORTH_WAKING;
+    const autoFrom = this.periodMs ? AUTO_STOPS : AUTO_STARTS;
+    const isOn = level !== "off" && this.#recentlyBusy >= (isAsked ? askedFrom : autoFrom);
+    if (!isOn) return this.stop();
+    if (!this.periodMs) this.#beginSpan();
+    this.periodMs = isAsked ? ASKED_PERIOD_MS : AUTO_PERIOD_MS;
+  }
+
+  stop() {
+    if (this.periodMs) this.#report();
+    this.periodMs = this.#waiting = 0;
+  }
+
+  /**
+   * A sample is due.
+   * @param {boolean} isOpen the previous request has no answer yet, so the thread is still in the same call
+   */
+  onDue(isOpen) {
+    this.#waiting = isOpen ? this.#waiting + 1 : 1;
+  }
+
+  /**
+   * @param {Message} look
+   * @param {number} heldMs
+   * @param {boolean} seesIdle if so, the thread was not idle when it was asked
+   */
+  onLook({ stack, call, route }, heldMs, seesIdle) {
+    const samples = this.#waiting;
+    this.#waiting = 0;
+    const isOnTime = heldMs <= this.#onTimeMs;
+    if (!this.periodMs || (!stack.length && isOnTime && !seesIdle)) return;
+    // A late answer shows where the thread went after native code, which may even be another request.
+    if (isOnTime || call) this.#add(stack, route, samples);
+    else this.#add([], undefined, samples);
+  }
+
+  /**
+   * @param {Seen["stack"]} stack
+   * @param {string | undefined} route
+   * @param {number} samples
+   */
+  #add(stack, route, samples) {
+    if (!samples) return;
+    const key = `${route} ${stack}`;
+    const known = this.#seen.get(key);
+    if (known) known.samples += samples;
+    else this.#seen.set(key, { stack, route, samples });
+  }
+
+  #beginSpan() {
+    this.#since = this.#countedUntil;
+    this.#busyMs = 0;
+    this.#seen.clear();
+    this.#turns = this.#figures[Figure.TURNS];
+    this.#events = this.#figures[Figure.EVENTS];
+  }
+
+  #report() {
+    if (this.#waiting > 1) {
+      this.#add([], undefined, this.#waiting);
+      this.#waiting = 0;
+    }
+    const seen = [...this.#seen.values()];
+    const samples = seen.reduce((sum, each) => sum + each.samples, 0);
+    const sampledMs = Math.min(this.#busyMs, samples * this.periodMs * MAX_PERIODS);
+    /** @type {Map<string, number>} */
+    const indexes = new Map();
+    /** @type {import("../transport/protocol").Frame[]} */
+    const frames = [];
+    const indexOf = (/** @type {import("../transport/protocol").Frame} */ frame) => {
+      const key = String(frame);
+      if (!indexes.has(key)) indexes.set(key, frames.push(frame) - 1);
+      return indexes.get(key);
+    };
+    const stacks = seen.map(({ stack, route, samples: count }) => {
+      return [mapStack(stack).map(indexOf), round((sampledMs * count) / samples), route ?? null];
+    });
+    if (this.#busyMs > sampledMs) stacks.push([[], round(this.#busyMs - sampledMs), null]);
+    // NaN is sent as null.
+    const turns = this.#figures[Figure.TURNS] - this.#turns;
+    const events = this.#figures[Figure.EVENTS] - this.#events;
+    const span = { since: round(this.#since), at: round(this.#countedUntil) };
+    const counts = turns > 0 ? { turns, events } : {};
+    if (span.at > span.since) this.#onReport({ type: "profile", ...span, samples, frames, stacks, ...counts });
+    this.#beginSpan();
+  }
+}
+
+module.exports = { Profile };

@@ -1,0 +1,119 @@
+// The samples of one loop since one heartbeat.
+"use strict";
+
+const { processCpu } = require("../probes/thread_clock");
+const { round } = require("../transport/protocol");
+const { mapStack } = require("./source_maps");
+
+/** @typedef {import("../transport/protocol").Message} Message */
+
+// A sample costs the loop about half a millisecond. The first few come quickly, to tell one callback from many.
+const QUICK_SAMPLES = 4;
+const QUICK_MS = 8;
+const FASTEST_MS = 20;
+const SLOWEST_MS = 50;
+const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
+const NATIVE_MS = 5; // an answer that was held up for this long shows where the thread went after native code
+
+class Series {
+  /** @type {number | null} when the request that is out should have been answered */
+  askedFor = null;
+  /** @type {number | null} null until the first request */
+  due = null;
+  announced = false;
+  /** The loop woke into a stall, and the watcher chose `since`. The loop's next beat counts from then. */
+  beganInDoze = false;
+  #checks = 0;
+  #stack = "";
+  #stackSentAt = 0;
+  #afterNative = "";
+  /** @type {{at: number, cpu: number} | null} */
+  #processStart = null;
+
+  /**
+   * @param {number} since
+   * @param {number} cpu the thread's clock then
+   */
+  constructor(since, cpu) {
+    this.since = since;
+    this.cpu = cpu;
+    this.seenAt = since;
+  }
+
+  /**
+   * Gives the time of the next check.
+   * @param {number} at
+   */
+  checked(at) {
+    const period = Math.min(Math.max((at - this.since) / 30, FASTEST_MS), SLOWEST_MS);
+    this.due = at + (++this.#checks < QUICK_SAMPLES ? QUICK_MS : period);
+    return this.due;
+  }
+
+  /**
+   * Without /proc no other thread can read the loop's clock. The process's use of CPU since the first check stands in.
+   * @param {number} at
+   */
+  estimateCpu(at) {
+    const cpu = processCpu();
+    this.#processStart ??= { at, cpu };
+    const share = (cpu - this.#processStart.cpu) / (at - this.#processStart.at || 1);
+    return this.cpu + Math.min(share, 1) * (at - this.since);
+  }
+
+  /**
+   * @param {Message} look
+   * @param {number} heldMs
+   */
+  answered({ at, cpu, stack, call, callback, drain, route, inBody }, heldMs) {
+    const late = round(Math.max(at - (this.askedFor ?? at), 0));
+    this.askedFor = null;
+    let frames = stack;
+    if (!call && heldMs >= NATIVE_MS) {
+      // The native call may have been in any function that ran before. Only if the thread comes out at the same spot
+      // again, in the middle of a function, is that a loop around the call.
+      const spot = inBody ? `${callback} ${stack}` : "";
+      if (!spot || spot !== this.#afterNative) frames = [];
+      this.#afterNative = spot;
+    }
+    return this.sample(at, cpu, { late, call, callback, drain, route, stack: this.#stackIfNew(at, frames) });
+  }
+
+  /**
+   * No answer, so the loop is in native code.
+   * @param {number} at
+   * @param {number} cpu
+   * @param {Message | null} entered the wrapped call that it is in
+   */
+  unanswered(at, cpu, entered) {
+    if (!entered) return this.sample(at, cpu, { unanswered: true });
+    const { call, callback, route, stack } = entered;
+    return this.sample(at, cpu, { call, callback, route, stack: this.#stackIfNew(at, stack) });
+  }
+
+  /**
+   * @param {number} at
+   * @param {number} cpu the thread's clock
+   * @param {object} facts
+   */
+  sample(at, cpu, facts) {
+    this.seenAt = Math.max(this.seenAt, at);
+    const used = round(Math.max(cpu - this.cpu, 0));
+    return { type: "sample", since: round(this.since), at: round(at), cpu: used, ...facts };
+  }
+
+  /**
+   * @param {number} at
+   * @param {import("../transport/protocol").RawFrame[]} frames
+   */
+  #stackIfNew(at, frames) {
+    const stack = mapStack(frames);
+    const text = JSON.stringify(stack);
+    if (text === this.#stack && at - this.#stackSentAt < REPEAT_STACK_MS) return undefined;
+    this.#stack = text;
+    this.#stackSentAt = at;
+    return stack;
+  }
+}
+
+module.exports = { Series };
