@@ -47,8 +47,8 @@ class Delays {
   /** @param {Request} request */
   onStart(request) {
     const stall = this.#stall;
-    if (!stall || stall.isCaughtUp(request.began) || stall.sockets.has(request.incoming.socket)) return;
-    stall.sockets.add(request.incoming.socket);
+    if (!stall || stall.isCaughtUp(request.began) || stall.sockets.has(request.socket)) return;
+    stall.sockets.add(request.socket);
     stall.requests.add(request);
   }
 
@@ -71,7 +71,7 @@ class Delays {
         if (Number(request.endedAt) > since + HEARTBEAT_MS) stall.requests.add(request);
       for (const request of inFlight) {
         stall.requests.add(request);
-        stall.sockets.add(request.incoming.socket);
+        stall.sockets.add(request.socket);
       }
       this.#stall = stall;
     }

@@ -72,7 +72,7 @@ class RoutesProbe {
     if (stalled && requests.spells.limited) this.#followAfterStall(since, at);
     requests.onBeat(since, at);
     if (!requests.anySeen) return;
-    const inFlight = stalled ? [...requests.open.values()].filter((request) => !request.abandoned) : null;
+    const inFlight = stalled ? requests.open.list().filter((request) => !request.abandoned) : null;
     this.#delays.onBeat(since, at, inFlight);
     if (at < this.#due || this.#slices.running) return;
     this.#due = at + REPORT_MS;
@@ -84,7 +84,7 @@ class RoutesProbe {
     this.#slices.cancel();
     try {
       this.#delays.report();
-      for (const request of this.#requests.open.values()) {
+      for (const request of this.#requests.open.list()) {
         if (request.response.writableEnded) this.#requests.end(request, true);
       }
       Array.from(this.#report());

@@ -51,6 +51,8 @@ class Request {
   /** When it was last seen to get further. */
   movedAt;
   bytesRead = -1;
+  /** Its index among the open requests. */
+  place = 0;
   /** @type {any} */
   koaContext;
   /** @type {string | null | undefined} */
@@ -63,17 +65,20 @@ class Request {
   #url;
   #incoming;
   #response;
+  #socket;
   #finalRoute = "";
 
   /**
    * @param {any} incoming
    * @param {any} response
+   * @param {any} socket
    * @param {number} began
    * @param {boolean} followed false if it was found in flight, so that `began` is only when it was first seen
    */
-  constructor(incoming, response, began, followed) {
+  constructor(incoming, response, socket, began, followed) {
     this.#incoming = incoming;
     this.#response = response;
+    this.#socket = socket;
     /** @type {string} routers cut their prefix off `url` */
     this.#url = followed ? incoming.url : (incoming.originalUrl ?? incoming.url);
     /** @type {string} */
@@ -90,9 +95,13 @@ class Request {
     return this.#response;
   }
 
+  get socket() {
+    return this.#socket;
+  }
+
   /** The client has left. Node does not always tell. */
   get abandoned() {
-    return this.#response.destroyed || this.#incoming.socket?.destroyed === true;
+    return this.#response.destroyed || this.#socket.destroyed;
   }
 
   path() {
@@ -117,7 +126,7 @@ class Request {
     this.#finalRoute = this.route();
     this.endedAt = at;
     this.#url = "";
-    this.#incoming = this.#response = this.koaContext = this.expressRoute = undefined;
+    this.#incoming = this.#response = this.#socket = this.koaContext = this.expressRoute = undefined;
   }
 }
 

@@ -6,6 +6,7 @@ const { channel } = require("node:diagnostics_channel");
 const { Routers } = require("../../frameworks");
 const { now } = require("../../transport/protocol");
 const { each } = require("../slices");
+const { OpenRequests } = require("./open_requests");
 const { Request, forgetRoutes } = require("./request");
 const { Spells } = require("./spells");
 
@@ -16,8 +17,7 @@ const CONTEXT_AFTER_SPELL_MS = 30;
 class Requests {
   /** @type {Requests | null} those of the routes probe, for the waits probe to read */
   static active = null;
-  /** @type {Map<object, Request>} by response */
-  open = new Map();
+  open = new OpenRequests();
   spells = new Spells();
   anySeen = false;
   /** @type {AsyncLocalStorage<Request> & {kResourceStore?: symbol}} the symbol: until Node 24 */
@@ -62,9 +62,9 @@ class Requests {
   /** @param {any} handle if it is a connection with a request that was not followed, that is added */
   adopt(handle) {
     const response = handle.server && handle._httpMessage;
-    if (!response?.req || this.open.has(response)) return;
+    if (!response?.req || this.open.find(handle, response)) return;
     this.anySeen = true;
-    this.open.set(response, new Request(response.req, response, now(), false));
+    this.open.add(new Request(response.req, response, handle, now(), false));
   }
 
   /**
@@ -72,15 +72,11 @@ class Requests {
    * @param {(request: Request) => void} visit
    */
   *walk(visit) {
-    const began = now();
-    const { open } = this;
-    function* earlier() {
-      for (const request of open.values()) {
-        if (request.began > began) return;
-        yield request;
-      }
-    }
-    yield* each(earlier(), (request) => (request.abandoned ? this.end(request, false) : visit(request)));
+    yield* each(this.open.list(), (request) => {
+      if (request.endedAt !== null) return;
+      if (request.abandoned) this.end(request, false);
+      else visit(request);
+    });
   }
 
   /**
@@ -88,7 +84,7 @@ class Requests {
    * @param {boolean} answered
    */
   end(request, answered) {
-    this.open.delete(request.response);
+    this.open.delete(request);
     if (request.followed) this.#followedOpen--;
     request.end(now());
     this.#onEnd(request, answered);
@@ -110,8 +106,7 @@ class Requests {
     Requests.active = null;
     this.#leaveContext();
     this.#routers.stop();
-    for (const request of this.open.values()) request.end(now());
-    this.open.clear();
+    for (const request of this.open.list()) request.end(now());
     forgetRoutes();
   }
 
@@ -130,7 +125,7 @@ class Requests {
 
   #onFinish = (/** @type {any} */ message) => {
     try {
-      const request = this.open.size ? this.open.get(message.response) : undefined;
+      const request = this.open.size ? this.open.find(message.socket, message.response) : undefined;
       if (request) this.end(request, true);
     } catch {
       // Node would throw it into the app.
@@ -138,10 +133,10 @@ class Requests {
   };
 
   /** @param {any} message */
-  #follow({ request: incoming, response, server }) {
+  #follow({ request: incoming, response, socket, server }) {
     this.#routers.meet(server);
-    const request = new Request(incoming, response, now(), true);
-    this.open.set(response, request);
+    const request = new Request(incoming, response, socket, now(), true);
+    this.open.add(request);
     this.#followedOpen++;
     this.#latestStart = request.began;
     this.anySeen = this.#inContext = true;

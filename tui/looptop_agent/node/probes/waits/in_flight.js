@@ -106,7 +106,7 @@ class InFlight {
  * @param {number} at
  */
 function noteUpload(request, at) {
-  const { bytesRead } = request.incoming.socket;
+  const { bytesRead } = request.socket;
   if (bytesRead !== request.bytesRead) request.movedAt = at;
   request.bytesRead = bytesRead;
 }
