@@ -13,7 +13,7 @@ from looptop.monitor import Monitor
 from looptop.processes import sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.discovery import NO_LOOP, examine
-from looptop.processes.tree import is_running, members
+from looptop.processes.tree import Tree, is_running, members
 
 _STEP_S = 0.02
 _SCAN_S = 0.5
@@ -38,7 +38,7 @@ class TreeFollower:
         self.failure: str | None = None
         self.has_connected = False
         self.is_busy = True  # with an injection, or with the first look
-        self._monitor, self._root, self._may_inject, self._dials_in = monitor, root, may_inject, dials_in
+        self._monitor, self._tree, self._may_inject, self._dials_in = monitor, Tree(root), may_inject, dials_in
         self._attempts: dict[psutil.Process, AttachAttempt] = {}
         self._waiting: dict[psutil.Process, None] = {}
         self._refused: set[psutil.Process] = set()
@@ -68,7 +68,7 @@ class TreeFollower:
                 return
 
     def _scan(self) -> None:
-        tree = members(self._root)
+        tree = self._tree.members()
         self._refused.intersection_update(tree)
         linked = {link.peer for link in self._monitor.links}
         for process in tree:

@@ -7,6 +7,7 @@ from looptop.sources.clock import now
 
 _EVERY_MS = 2000
 _COST_SHARE = 0.01
+_UNCHANGED_COST_SHARE = 0.0005  # while no process has opened or closed anything
 
 
 class ConnectionCounter:
@@ -14,14 +15,19 @@ class ConnectionCounter:
 
     def __init__(self) -> None:
         self._counts: dict[int, int | None] = {}
-        self._due = 0.0
+        self._descriptors: dict[int, int] = {}
+        self._counted_at = self._cost_ms = 0.0
+        self._has_changed = False
         self._counting = threading.Lock()
 
-    def count(self, pid: int) -> int | None:
+    def count(self, pid: int, descriptors: int) -> int | None:
         """The latest count. None until the process's first, and where the system does not tell."""
         with self._counting:
-            self._counts.setdefault(pid, None)
-            if (began := now()) >= self._due:
-                self._counts = dict(system.connection_counts(list(self._counts)))
-                self._due = began + max(_EVERY_MS, (now() - began) / _COST_SHARE)
+            self._has_changed |= self._descriptors.get(pid) != descriptors
+            self._descriptors[pid] = descriptors
+            share = _COST_SHARE if self._has_changed else _UNCHANGED_COST_SHARE
+            if (began := now()) >= self._counted_at + max(_EVERY_MS, self._cost_ms / share):
+                self._counts = dict(system.connection_counts(list(self._descriptors)))
+                self._descriptors = {each: self._descriptors[each] for each in {*self._counts, pid}}
+                self._counted_at, self._cost_ms, self._has_changed = began, now() - began, False
             return self._counts.get(pid)

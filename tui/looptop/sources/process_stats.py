@@ -24,4 +24,10 @@ class ProcessStats:
         if not rss:  # it has just ended, and the last picture should stay
             return None
         known_cpu, self._has_baseline = cpu if self._has_baseline else None, True
-        return ProcessReading(self._source, now(), known_cpu, rss, threads, self._connections.count(process.pid))
+        return ProcessReading(self._source, now(), known_cpu, rss, threads, self._count_connections())
+
+    def _count_connections(self) -> int | None:
+        try:
+            return self._connections.count(self._process.pid, self._process.num_fds())
+        except (psutil.Error, OSError):
+            return None
