@@ -32,6 +32,7 @@ class Alarm:
                 libc = ctypes.PyDLL(None)
                 self._set_time, self._get_time = libc.timerfd_settime, libc.timerfd_gettime
                 self._wanted, self._found = (ctypes.c_long * 4)(_MARK_S), (ctypes.c_long * 4)()
+                self._never = (ctypes.c_long * 4)(_MARK_S)
                 self._create = libc.timerfd_create
 
     def open(self) -> None:
@@ -48,6 +49,9 @@ class Alarm:
         wanted = self._wanted
         wanted[3] = min(max(int(ms * 1e6), 1), 999_999_999)
         self._set_time(self.fd or -1, 0, wanted, None)
+
+    def clear(self) -> None:
+        self._set_time(self.fd or -1, 0, self._never, None)
 
     def is_open(self) -> bool:
         if self.fd is not None and (self._get_time(self.fd, self._found) or self._found[0] != _MARK_S):

@@ -13,11 +13,11 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-    from types import FrameType
+    from types import FrameType, ModuleType
     from typing import Any
 
     from looptop_agent.agent import Agent
+    from looptop_agent.loops import Kind
 
 _agent: Agent | None = None
 _creating = _thread.RLock()
@@ -25,10 +25,11 @@ _started = False
 _on_demand = False
 _exited = False
 _hooks: tuple[Any, Any] | None = None  # the function that we replaced, and ours
+_hub_run: tuple[Any, Any, Any] | None = None  # gevent's Hub class, its own `run`, and ours
 
 
 def start() -> None:
-    """Watch every asyncio and uvloop loop of this process, present and future. A second call does nothing."""
+    """Watch every event loop of this process, present and future. A second call does nothing."""
     if _begin():
         _follow_loops(True)
 
@@ -36,8 +37,9 @@ def start() -> None:
 def start_on_demand() -> None:
     """For an agent that was put into a running process: it only listens, except while it has a reader."""
     global _on_demand
-    import looptop_agent.loops.running  # noqa: F401 - now, so that waking needs no file
+    from looptop_agent.loops import imported_kinds
 
+    imported_kinds()  # now, so that waking needs no file
     with _creating:
         _on_demand = _begin() or _on_demand
         if agent := _ensure_agent():
@@ -55,32 +57,86 @@ def _begin() -> bool:
 
 
 def _follow_loops(follow: bool) -> None:
-    global _hooks
+    global _hooks, _hub_run
     if follow:
         _hooks = _hooks or _wrap_asyncgen_hooks()
-        if "asyncio" in sys.modules:
+        if "gevent.hub" in sys.modules:
+            _wrap_hub_run(sys.modules["gevent.hub"])
+        elif not _on_demand:
+            sys.meta_path.insert(0, _HubImport)
+        if not sys.modules.keys().isdisjoint(("asyncio", "trio", "gevent.hub")):
             _adopt_running_loops()
-    elif _hooks and sys.set_asyncgen_hooks is _hooks[1]:
+        return
+    if _hooks and sys.set_asyncgen_hooks is _hooks[1]:
         sys.set_asyncgen_hooks, _hooks = _hooks[0], None
+    if _hub_run and _hub_run[0].run is _hub_run[2]:
+        _hub_run[0].run, _hub_run = _hub_run[1], None
 
 
 def _wrap_asyncgen_hooks() -> tuple[Any, Any]:
-    """asyncio and uvloop both set these hooks as run_forever starts, and put the old ones back as it ends."""
+    """asyncio, uvloop and trio set these hooks as a loop starts, and put the old ones back as it ends."""
     original = sys.set_asyncgen_hooks
 
     def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
-        try:
-            if _agent is not None:
-                _agent.end_stopped_loop()
-            loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
-            if loop is not None and hasattr(loop, "call_later"):
-                _watch(loop, sys._getframe().f_back)
-        except Exception:
-            pass
+        _on_start_or_stop(sys._getframe().f_back)
 
     sys.set_asyncgen_hooks = set_asyncgen_hooks
     return original, set_asyncgen_hooks
+
+
+class _HubImport:
+    """An import finder that finds nothing of its own. gevent calls no hook, so its import has to be noticed."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "gevent.hub":
+            return None
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not _HubImport]
+        finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        if spec and getattr(spec.loader, "name", None) == name:  # a loader for this one module
+
+            def exec_module(module: ModuleType) -> None:
+                del spec.loader.exec_module
+                spec.loader.exec_module(module)
+                _wrap_hub_run(module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def _wrap_hub_run(module: ModuleType) -> None:
+    global _hub_run
+    if _hub_run or not hasattr(module, "Hub"):
+        return
+    original = module.Hub.run
+
+    def run(hub: Any) -> Any:
+        _on_start_or_stop(None)
+        return original(hub)
+
+    _hub_run, module.Hub.run = (module.Hub, original, run), run
+
+
+def _on_start_or_stop(caller: FrameType | None) -> None:
+    try:
+        from looptop_agent.loops import imported_kinds
+
+        if _agent is not None:
+            _agent.end_stopped_loop()
+        for kind in imported_kinds():
+            if (loop := kind.current_loop()) is not None:
+                _watch(kind, loop, caller, adopted=False)
+                break
+    except Exception as error:
+        _raise_if_from_app(error)
+
+
+def _raise_if_from_app(error: Exception) -> None:
+    """The error may be that the agent's files cannot be imported."""
+    if app_errors := sys.modules.get("looptop_agent.app_errors"):
+        app_errors.raise_if_from_app(error)
 
 
 def _ensure_agent() -> Agent | None:
@@ -89,34 +145,44 @@ def _ensure_agent() -> Agent | None:
         if _agent is None and not _exited:
             from looptop_agent.agent import Agent
 
-            # A forked child may go on with its parent's loop, whose heartbeat is then an orphan.
-            _agent = Agent(on_orphan=_adopt, on_demand=_follow_loops if _on_demand else None)
+            _agent = Agent(on_orphan=_adopt_in_child, on_demand=_follow_loops if _on_demand else None)
         return _agent
 
 
-def _watch(loop: AbstractEventLoop, caller: FrameType | None) -> None:
+def _watch(kind: Kind, loop: object, caller: FrameType | None, adopted: bool) -> None:
     if agent := _ensure_agent():
-        agent.watch(loop, caller)
+        agent.watch(kind, loop, caller, adopted)
 
 
-def _adopt(loop: AbstractEventLoop) -> None:
+def _adopt(kind: Kind, loop: object) -> None:
     """Watch a loop that is already running, from its next turn."""
 
     def begin() -> None:
-        try:  # noqa: SIM105 - contextlib is too slow to import here
-            _watch(loop, sys._getframe().f_back)
-        except Exception:
-            pass
+        try:
+            _watch(kind, loop, sys._getframe().f_back, adopted=True)
+        except Exception as error:
+            _raise_if_from_app(error)
 
-    loop.call_soon_threadsafe(begin)
+    kind.call_soon(loop, begin)
+
+
+def _adopt_in_child() -> None:
+    """A forked child may go on with its parent's loop, whose heartbeat is then an orphan."""
+    from looptop_agent.loops import imported_kinds
+
+    for kind in imported_kinds():
+        if (loop := kind.current_loop()) is not None:
+            _adopt(kind, loop)
+            return
 
 
 def _adopt_running_loops() -> None:
     try:
-        from looptop_agent.loops.running import running_loops
+        from looptop_agent.loops import imported_kinds
 
-        for loop in running_loops():
-            _adopt(loop)
+        for kind in imported_kinds():
+            for loop in kind.running_loops():
+                _adopt(kind, loop)
     except Exception:
         pass
 

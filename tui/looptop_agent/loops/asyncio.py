@@ -1,4 +1,4 @@
-"""The heartbeat on asyncio's own loop, which also times the loop's waits.
+"""asyncio's loops.
 
 While the loop has work, the heartbeat is an ordinary timer and queues like any other. While it has none, a whole
 turn for each beat would double the agent's cost, so the beats are taken inside the wait.
@@ -6,73 +6,100 @@ turn for each beat would double the agent's cost, so the beats are taken inside 
 
 import asyncio
 import selectors
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat, Host
+from looptop_agent.loops.doze import DozingHost
+from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat, keeps_real_time
+from looptop_agent.loops.libuv import is_uvloop
+from looptop_agent.loops.uvloop import UvloopHeartbeat
+from looptop_agent.loops.waiting import WaitingHeartbeat
+from looptop_agent.probes.stacks import can_read_other_threads, current_frames, outwards
 from looptop_agent.transport.protocol import monotonic
 
 
-def begin_heartbeat(host: Host, loop: Any, caller: FrameType | None) -> Heartbeat:
+def current_loop() -> Any:
+    loop = getattr(sys.get_asyncgen_hooks().firstiter, "__self__", None)
+    return loop if hasattr(loop, "call_later") else None
+
+
+def running_loops() -> list[asyncio.AbstractEventLoop]:
+    """Found without scanning the heap."""
+    candidates: list[object] = [asyncio._get_running_loop()]
+    for innermost in current_frames().values():
+        for frame in outwards(innermost):
+            candidates.extend(_held_by(frame))
+    if not can_read_other_threads():
+        candidates.extend(task.get_loop() for task in list(vars(asyncio.tasks)["_scheduled_tasks"]))
+    # By type, since isinstance would wake the app's lazy proxies.
+    loops = {id(loop): loop for loop in candidates if issubclass(type(loop), asyncio.AbstractEventLoop)}
+    return [loop for loop in loops.values() if isinstance(loop, asyncio.AbstractEventLoop) and loop.is_running()]
+
+
+def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[[], None]) -> None:
+    loop.call_soon_threadsafe(function)
+
+
+def begin_heartbeat(host: DozingHost, loop: Any, caller: FrameType | None, adopted: bool) -> Heartbeat | None:
+    if not keeps_real_time(loop):
+        return None
+    if is_uvloop(loop):
+        return UvloopHeartbeat(host, loop, caller, adopted)
     usual_turn = getattr(type(loop), "_run_once", None) is asyncio.BaseEventLoop._run_once  # type: ignore[attr-defined]
     has_selector = usual_turn and isinstance(getattr(loop, "_selector", None), selectors.BaseSelector)
-    return (SelectorHeartbeat if has_selector else Heartbeat)(host, loop, caller)
+    return (SelectorHeartbeat if has_selector else Heartbeat)(host, loop, caller, adopted)
 
 
-class SelectorHeartbeat(Heartbeat):
-    _idle_s = 0.0
+class SelectorHeartbeat(WaitingHeartbeat):
+    _raised: Exception | None = None
 
     def _measure_idle(self) -> Callable[[], float]:
-        self._selector = selector = self.loop._selector  # type: ignore[attr-defined]
+        self._selector = selector = self.loop._selector
         self._wait = wait = selector.select
         self._shadowed = None if getattr(wait, "__func__", None) is type(selector).select else wait
         plain_epoll = type(selector).__name__ == "EpollSelector" and self._shadowed is None
         # epoll reports an event until it is handled, so it can be looked at without the selector's own work.
-        self._peek: Callable[[float, int], Any] | None = selector._selector.poll if plain_epoll else None
+        self._peek = selector._selector.poll if plain_epoll else None
         clock = monotonic
 
         def select(timeout: float | None = None) -> Any:
-            if self._timer is None and not self.removed:
-                return self._wait_and_beat(timeout, clock)
-            if timeout == 0:  # the loop has work, and only looks
-                return wait(timeout)
-            began = clock()
-            events = wait(timeout)
-            self._idle_s += clock() - began
+            timer = self._timer
+            if (timer is None or not timer._scheduled) and not self.removed:
+                events = self._wait_and_set_timer(timeout)
+            elif timeout == 0:  # the loop has work, and only looks
+                events = wait(timeout)
+            else:
+                began = clock()
+                events = wait(timeout)
+                self._idle_s += clock() - began
+            self._turns += 1
+            if events:
+                self._events += len(events)
             return events
 
         selector.select = self._wrapper = select
         return lambda: self._idle_s * 1e9
 
-    def _first_timer(self) -> asyncio.TimerHandle:
+    def _first_timer(self) -> Any:
         """By the real clock, as all later ones are. Under freezegun the loop's own would never get there."""
         return self.loop.call_at(monotonic() + INTERVAL_S, self._tick, context=self._context)
 
     def _tick(self) -> None:
-        self._timer = None  # the next wait sets it again
-        self._beat()
+        try:
+            self._beat()
+        except Exception as error:  # the app's own. From here asyncio would only log it.
+            self._raised = error
 
-    def _wait_and_beat(self, timeout: float | None, clock: Callable[[], float]) -> Any:
-        began = clock()
-        deadline = float("inf") if timeout is None else began + timeout
-        due, peek, events = self.clocks[0] / 1000 + INTERVAL_S, None, []
-        while not self.removed:
-            left_s = max(min(due, deadline) - began, 0)
-            if peek is None:
-                events = self._wait(left_s)
-            elif peek(left_s, 1):
-                events = self._wait(0)
-            ended = clock()
-            if left_s:
-                self._idle_s += ended - began
-            if events or ended >= deadline:
-                self._timer = self.loop.call_at(due, self._tick, context=self._context)
-                break
-            if ended >= due:
-                self._beat()
-                due, peek = self.clocks[0] / 1000 + INTERVAL_S, self._peek
-            began = clock()
+    def _wait_and_set_timer(self, timeout: float | None) -> Any:
+        self._timer = None
+        if (error := self._raised) is not None:
+            self._raised = None
+            raise error
+        events = self._wait_and_beat(timeout)
+        if not self.removed and (due := self._next_beat_s()) is not None:
+            self._timer = self.loop.call_at(due, self._tick, context=self._context)
         return events
 
     def remove(self) -> None:
@@ -81,3 +108,20 @@ class SelectorHeartbeat(Heartbeat):
             del self._selector.select
             if self._shadowed is not None:
                 self._selector.select = self._shadowed
+
+
+def _held_by(frame: FrameType) -> Iterator[object]:
+    """What a frame that may be running a loop refers to. uvloop has no Python frame of its own."""
+    names = frame.f_code.co_names
+    if not {"run_forever", "run_until_complete", "_run_once", "_target"}.intersection(names):
+        return
+    for value in [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]:
+        yield value
+        if issubclass(type(value), asyncio.AbstractEventLoop):
+            continue  # asking for its __dict__ would slow it down for good
+        try:
+            attributes = object.__getattribute__(value, "__dict__")
+        except AttributeError:
+            continue
+        yield from (attributes.get(name) for name in names)
+        yield getattr(attributes.get("_target"), "__self__", None)  # Thread(target=loop.run_forever)

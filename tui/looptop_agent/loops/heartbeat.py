@@ -1,16 +1,20 @@
-"""The timer on one loop. It runs 100 times a second with cold CPU caches, so it makes as few calls as it can."""
+"""The timer on one loop. It runs 100 times a second with cold CPU caches, so it makes as few calls as it can.
 
-import asyncio
+As it stands it suits any loop with asyncio's methods. The other files of this folder adapt it.
+"""
+
+import os
 import sys
-import threading
 from collections.abc import Callable
 from contextvars import Context
 from types import FrameType
 from typing import Any, Protocol
 
-from looptop_agent.loops.uvloop import idle_ns_reader, is_uvloop
+from looptop_agent.app_errors import is_from_app
+from looptop_agent.loops.libuv import idle_ns_reader, is_uvloop, read_turns
 from looptop_agent.probes.gc import GcClock
 from looptop_agent.probes.stacks import describe_frame, loop_base, outwards
+from looptop_agent.probes.threads import app_threads
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import HEARTBEAT_MS, MAX_TEXT, Clocks, Message, monotonic
 from looptop_agent.unpatched import _thread, time
@@ -40,13 +44,13 @@ class Host(Protocol):
         """Called by the first beat after `housekeeping_due`."""
 
 
-def keeps_real_time(loop: asyncio.AbstractEventLoop) -> bool:
+def keeps_real_time(loop: Any) -> bool:
     """Test loops with a made-up clock jump to their next timer, so a heartbeat would change what they do."""
     # Not through the loop's __dict__: once that has been asked for, CPython is slower at all its attributes.
     clock = loop.time
     if getattr(clock, "__self__", None) is not loop:
         return False
-    return is_uvloop(loop) or getattr(clock, "__func__", None) is asyncio.BaseEventLoop.time
+    return is_uvloop(loop) or getattr(clock, "__func__", None) is sys.modules["asyncio"].BaseEventLoop.time
 
 
 def _current_greenlet() -> Any:
@@ -57,52 +61,110 @@ def _current_greenlet() -> Any:
 class Heartbeat:
     """Made, run and stopped on the loop's own thread."""
 
-    def __init__(self, agent: Host, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
+    runtime = "asyncio"
+    asleep = False  # the loop is in a doze's wait, so no beat is due
+
+    def __init__(self, agent: Host, loop: Any, caller: FrameType | None, adopted: bool = False) -> None:
         self.loop = loop
         self.id = _thread.get_native_id()
         self.ident = _thread.get_ident()
         self.base = loop_base(caller)
         self.greenlet = _current_greenlet()
+        self.on_beat: Callable[[Clocks, bool], None] | None = None  # told the clocks, and whether the loop goes on
+        self.dozed_since: list[float] = []  # at most one time: either thread may take it, and only one gets it
+        if is_uvloop(loop):
+            self.runtime = "uvloop"
         self._agent = agent
         self._put = agent.outbox.put
+        self.removed = False
         self._readers = monotonic, time.thread_time, time.process_time, self._measure_idle(), agent.gc_clock
         self._context = Context()  # so that the timer keeps none of the app's context variables alive
-        self._timer: asyncio.TimerHandle | None = self._first_timer()
-        self.removed = False
+        self._timer: Any = self._first_timer()
         wall, cpu, process_cpu, idle_ns, gc_clock = self._readers
         self.clocks = Clocks(wall() * 1000, cpu(), process_cpu(), gc_clock.total_ms, idle_ns())
-        self._put(self._describe())
+        self._put(self._describe() | {"adopted": adopted})
         self._put((self.id, self.clocks, self.clocks, True))
 
-    def _first_timer(self) -> asyncio.TimerHandle:
-        return self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
+    def call_soon(self, function: Callable[[], object]) -> None:
+        """From any thread. It may raise if the loop has closed."""
+        self.loop.call_soon_threadsafe(function, context=Context())
 
-    def _describe(self) -> Message:
-        return {
-            "type": "loop",
-            "loop": self.id,
-            "ident": self.ident,
-            "thread": threading.current_thread().name[:MAX_TEXT],
-            "runtime": "uvloop" if is_uvloop(self.loop) else "asyncio",
-            "base": describe_frame(self.base) if self.base else None,
-            "depth": sum(1 for _ in outwards(self.base)),
-            "since": round(self.clocks.at, 2),
-        }
+    def is_running(self) -> bool:
+        """From any thread."""
+        return bool(self.loop.is_running())
+
+    def gives_way(self) -> bool:
+        """Whether a loop that now starts on this thread takes its place. If not, that one runs inside a callback."""
+        return False
+
+    def has_vanished(self) -> bool:
+        """From any thread: whether the loop has ended with no word to the agent."""
+        return False
+
+    def revive(self) -> None:
+        """From any thread, when a beat is late and the loop runs nothing."""
+
+    def current_task(self) -> Any:
+        """From any thread."""
+        return sys.modules["asyncio"].current_task(self.loop)
+
+    def running_frames(self, innermost: FrameType | None) -> list[FrameType]:
+        """What the loop has called, innermost first."""
+        frames = list(outwards(innermost, until=self.base))
+        if (greenlet := self.greenlet) is not None:
+            # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
+            frames += outwards(greenlet.gr_frame, until=self.base)
+        return frames
+
+    def may_be_waiting(self, frames: list[FrameType]) -> bool:
+        """Whether these running frames could be those of an idle loop."""
+        return not frames or any(frame.f_code.co_name == "select" for frame in frames[-3:])
+
+    def read_turns(self) -> tuple[int, int] | None:
+        """How many turns the loop has made, and how many I/O events they handled."""
+        return read_turns(self.loop) if self.runtime == "uvloop" else None
+
+    def end_doze(self) -> None:
+        """From any thread, while the loop is awake."""
+        try:
+            self._put(self._describe_doze(self.dozed_since.pop(), self.clocks.at, quiet_ms=0))
+        except IndexError:
+            return
 
     def stop(self) -> None:
         """Take a last beat, so that a stall at the very end is not lost."""
         self.remove()
-        if not self.loop.is_closed():
+        if not (self.runtime == "uvloop" and self.loop.is_closed()):
             self._beat(running=False)
         self.base = self.greenlet = None  # the frame would keep its callers' objects until the next collection
-
-    def _measure_idle(self) -> Callable[[], float | None]:
-        return idle_ns_reader(self.loop) if is_uvloop(self.loop) else lambda: None
 
     def remove(self) -> None:
         self.removed = True
         if self._timer is not None:
             self._timer.cancel()
+
+    def _first_timer(self) -> Any:
+        return self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
+
+    def _measure_idle(self) -> Callable[[], float | None]:
+        return idle_ns_reader(self.loop) if self.runtime == "uvloop" else lambda: None
+
+    def _describe(self) -> Message:
+        # Not threading.current_thread(), which would list a greenlet or a foreign thread as a new thread.
+        names = (thread.name for thread in app_threads() if thread.native_id == self.id)
+        return {
+            "type": "loop",
+            "loop": self.id,
+            "ident": self.ident,
+            "thread": next(names, "MainThread" if self.id == os.getpid() else f"Thread {self.id}")[:MAX_TEXT],
+            "runtime": self.runtime,
+            "base": describe_frame(self.base) if self.base else None,
+            "depth": sum(1 for _ in outwards(self.base)),
+            "since": round(self.clocks.at, 2),
+        }
+
+    def _describe_doze(self, since: float, at: float, quiet_ms: float) -> Message:
+        return {"type": "dozed", "loop": self.id, "since": round(since, 2), "at": round(at, 2), "quiet": quiet_ms}
 
     def _tick(self) -> None:
         self._timer = self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
@@ -110,6 +172,8 @@ class Heartbeat:
 
     def _beat(self, running: bool = True) -> None:
         try:
+            if self.dozed_since:
+                self.end_doze()
             agent, before = self._agent, self.clocks
             wall, cpu, process_cpu, idle_ns, gc_clock = self._readers
             at = wall() * 1000
@@ -117,9 +181,12 @@ class Heartbeat:
             if at - before[0] >= agent.watchdog.late_gap_ms:
                 agent.watchdog.end_series(self, before, clocks)
             self._put((self.id, before, clocks, running))
+            if (on_beat := self.on_beat) is not None:
+                on_beat(clocks, running)
             if at > agent.housekeeping_due and running:
                 agent.housekeep(self, before)
             if self.greenlet is None and "greenlet" in sys.modules:
                 self.greenlet = _current_greenlet()
-        except Exception:
-            pass
+        except Exception as error:
+            if is_from_app(error):
+                raise

@@ -1,37 +1,61 @@
-"""How long a uvloop loop has waited for events, from libuv's own count."""
+"""uvloop's loops. Their wait cannot be wrapped, so a doze ends by a profile hook, at the first call of any function."""
 
 import sys
-from asyncio import AbstractEventLoop
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from types import FrameType
 
-_UV_METRICS_IDLE_TIME = 1
-
-
-def is_uvloop(loop: AbstractEventLoop) -> bool:
-    return isinstance(loop, getattr(sys.modules.get("uvloop.loop"), "Loop", ()))
+from looptop_agent.loops.doze import DozingHeartbeat
+from looptop_agent.loops.heartbeat import INTERVAL_S
+from looptop_agent.probes.stacks import has_gil
+from looptop_agent.transport.protocol import Clocks, now
 
 
-def idle_ns_reader(loop: AbstractEventLoop) -> Callable[[], int | None]:
-    """libuv frees the count on close(), so call the reader only from the loop's thread, while the loop is open."""
-    try:
-        unwrap, configure, read_idle_ns = _functions()
-        pointer = unwrap(sys.modules["uvloop.loop"].libuv_get_loop_t_ptr(loop), None)
-        if configure(pointer, _UV_METRICS_IDLE_TIME) == 0:
-            return partial(read_idle_ns, pointer)
-    except (AttributeError, ImportError, OSError, ValueError):
-        pass
-    return lambda: None
+class UvloopHeartbeat(DozingHeartbeat):
+    _revived: Clocks | None = None
 
+    def may_be_waiting(self, frames: list[FrameType]) -> bool:
+        return not frames
 
-@cache
-def _functions() -> tuple[Callable[..., int], Callable[..., int], Callable[..., int]]:
-    from ctypes import PYFUNCTYPE, PyDLL, c_char_p, c_int, c_uint64, c_void_p, py_object, pythonapi
+    def revive(self) -> None:
+        """An exception from the app's signal handler may have ended a tick before it set the next."""
+        if self._revived is not self.clocks:
+            self._revived = self.clocks
+            self.call_soon(partial(self._tick_if_still_at, self.clocks))
 
-    # Prototypes of our own: setting argtypes on pythonapi's functions would change them for the app too.
-    library = PyDLL(sys.modules["uvloop.loop"].__file__)
-    return (
-        PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi)),
-        PYFUNCTYPE(c_int, c_void_p, c_int)(("uv_loop_configure", library)),
-        PYFUNCTYPE(c_uint64, c_void_p)(("uv_metrics_idle_time", library)),
-    )
+    def _tick_if_still_at(self, clocks: Clocks) -> None:
+        if self.clocks is clocks and not self.removed:
+            self._timer.cancel()
+            self._tick()
+
+    def _tick(self) -> None:
+        self._timer = self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
+        self._beat()
+        if self._host.may_doze:
+            self._doze()
+
+    def _doze(self) -> bool:
+        if sys.getprofile() is not None or not has_gil() or (seconds := self._fall_asleep(now())) is None:
+            return False
+        self._timer.cancel()
+        self._timer = self.loop.call_later(seconds, self._end_sleep, context=self._context)
+        sys.setprofile(self._on_profile_event)
+        return True
+
+    def _on_profile_event(self, frame: FrameType, event: str, argument: object) -> None:
+        if event == "call":
+            sys.setprofile(None)
+            self._end_sleep()
+
+    def _end_sleep(self) -> None:
+        if not self.asleep or self.removed:
+            return
+        self._timer.cancel()
+        self._timer = self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
+        self._wake()
+        # Two turns on, so that a task which this callback wakes has run by then.
+        doze_on = partial(self.loop.call_soon, self._doze_on, context=self._context)
+        self.loop.call_soon(doze_on, context=self._context)
+
+    def _doze_on(self) -> None:
+        if not self.removed and not self.asleep and self.dozed_since and not self._doze():
+            self._tick_if_still_at(self.clocks)

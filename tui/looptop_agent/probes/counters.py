@@ -1,86 +1,57 @@
-"""What lag does not show: thread pools and tasks. Read from the agent's thread, and never changed."""
+"""What lag does not show: pools and tasks. Read from the agent's thread, and never changed."""
 
-import asyncio
-import gc
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
-from looptop_agent.probes.stacks import current_frames
-from looptop_agent.transport.protocol import Message
+from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.probes.pools import Pool, Pools
+from looptop_agent.probes.stacks import Frame, current_frames, describe_stack, outwards
+from looptop_agent.transport.protocol import MAX_TEXT, Message
 from looptop_agent.unpatched import time
 
 _REPORT_MS = 1000
 _TASK_COST_SHARE = 0.002  # counting walks every task, so many tasks are counted less often
+_MAX_POOLS = _MAX_STACKS = 8  # the protocol's limits
+_STACK_FRAMES = 32
 
 
 class Counters:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-        self._queued_since: dict[str, float] = {}
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        self.queued_since: dict[str, float] = {}  # by pool
+        self._heartbeat = heartbeat
+        self._pools = Pools(heartbeat)
         self._report_due = 0.0
         self._tasks: int | None = None
         self._tasks_due = 0.0
 
     def read(self, at: float) -> Message | None:
         """Looks at the queues on each call. Reports every second, and while work is waiting."""
-        executor, limiter = _default_executor(self._loop), _anyio_limiter(self._loop)
-        queues = {
-            "executor": executor._work_queue.qsize() if executor else 0,
-            "anyio": len(limiter._wait_queue) if limiter else 0,
-        }
-        had_queue = bool(self._queued_since)
-        self._queued_since = {name: self._queued_since.get(name, at) for name, size in queues.items() if size}
+        pools = self._pools.read()
+        had_queue = bool(self.queued_since)
+        self.queued_since = {pool.name: self.queued_since.get(pool.name, at) for pool in pools if pool.queued}
         if at < self._report_due and not had_queue:
             return None
         self._report_due = at + _REPORT_MS
-        pools = [
-            {
-                "name": name,
-                "busy": busy,
-                "size": size,
-                "queued": queues[name],
-                "waiting": round(at - self._queued_since.get(name, at), 2),
-            }
-            for name, busy, size in _usage(executor, limiter)
-        ]
-        return {"tasks": self._count_tasks(at), "pools": pools}
+        pools.sort(key=lambda pool: (self.queued_since.get(pool.name, float("inf")), -pool.queued, -(pool.busy or 0)))
+        return {"tasks": self._count_tasks(at), "pools": [self._describe(pool, at) for pool in pools[:_MAX_POOLS]]}
+
+    def _describe(self, pool: Pool, at: float) -> Message:
+        waiting = round(at - self.queued_since.get(pool.name, at), 2)
+        described = {"name": pool.name[:MAX_TEXT], "kind": pool.kind, "busy": pool.busy, "size": pool.size}
+        return described | {"queued": pool.queued, "waiting": waiting, "running": _running(pool) if waiting else []}
 
     def _count_tasks(self, at: float) -> int | None:
-        if at >= self._tasks_due:
+        if self._heartbeat.runtime == "trio":
+            return len(self._heartbeat.loop.tasks)
+        if self._heartbeat.runtime != "gevent" and at >= self._tasks_due:
             began_s = time.thread_time()
             with suppress(RuntimeError):  # the set of tasks kept changing
-                self._tasks = len(asyncio.all_tasks(self._loop))
+                self._tasks = len(sys.modules["asyncio"].all_tasks(self._heartbeat.loop))
             self._tasks_due = at + (time.thread_time() - began_s) * 1000 / _TASK_COST_SHARE
         return self._tasks
 
 
-def _usage(executor: Any, limiter: Any) -> Iterator[tuple[str, int, int | None]]:
-    if executor:
-        frames = current_frames()
-        tops = [frames.get(thread.ident) for thread in tuple(executor._threads)]
-        yield "executor", sum(1 for top in tops if top and top.f_code.co_name != "_worker"), executor._max_workers
-    if limiter:
-        size = limiter.total_tokens
-        yield "anyio", limiter.borrowed_tokens, None if size == float("inf") else int(size)
-
-
-def _default_executor(loop: Any) -> Any:
-    module = sys.modules.get("concurrent.futures.thread")
-    kind = getattr(module, "ThreadPoolExecutor", ())
-    # uvloop keeps its executor in a C field, which only the garbage collector's view shows.
-    held = [loop._default_executor] if hasattr(loop, "_default_executor") else gc.get_referents(loop)
-    # After shutdown, the queue holds a marker that is not work.
-    return next((item for item in held if isinstance(item, kind) and not item._shutdown), None)
-
-
-def _anyio_limiter(loop: Any) -> Any:
-    """anyio's public way to its limiter needs a task on the loop, which the app would see."""
-    try:
-        variable = sys.modules["anyio._backends._asyncio"]._default_thread_limiter
-        values = sys.modules["anyio.lowlevel"]._run_vars[loop]
-        limiter = values.get(variable) or values.get(variable._name)
-    except (AttributeError, KeyError):
-        return None
-    return limiter if hasattr(limiter, "_wait_queue") else None
+def _running(pool: Pool) -> list[list[Frame]]:
+    frames = current_frames()
+    stacks = (describe_stack(list(outwards(frames.get(ident)))) for ident in pool.threads[:_MAX_STACKS])
+    return [stack[:_STACK_FRAMES] for stack in stacks if stack]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Protocol
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
@@ -36,7 +37,8 @@ class DetailProbes:
         self._detail = Detail()
         self._probes: list[Probe] = []
 
-    def configure(self, detail: Detail) -> None:
+    def configure(self, detail: Detail) -> bool:
+        """Whether anything changed."""
         before, self._detail = self._detail, detail
         if detail.level == "off":
             self._each(lambda probe: probe.stop())
@@ -45,6 +47,7 @@ class DetailProbes:
             if before.level == "off":
                 self._probes = list(self._create())
             self._each(lambda probe: probe.configure(detail))
+        return detail != before
 
     def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
         due = [float("inf")]
@@ -64,5 +67,7 @@ class DetailProbes:
 
     def _each(self, call: Callable[[Probe], None]) -> None:
         for probe in self._probes:
-            with suppress(Exception):  # one probe's fault must not stop the others
+            try:
                 call(probe)
+            except Exception as error:  # one probe's fault must not stop the others
+                raise_if_from_app(error)

@@ -4,8 +4,9 @@ import gc
 import operator
 import os
 import sys
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Iterable, Iterator
+from types import CodeType, CoroutineType, FrameType
+from typing import Any
 
 from looptop_agent.transport.protocol import MAX_TEXT
 from looptop_agent.unpatched import _thread
@@ -15,10 +16,22 @@ Frame = tuple[str, int, str]
 _INNER_FRAMES = 96
 _OUTER_FRAMES = 32
 _ASYNCIO_TURN = {"_run", "_run_once", "_run_forever_setup"}
+_COMPREHENSIONS = frozenset(("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"))
+
+
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def can_read_other_threads() -> bool:
+    """Without the GIL, Python 3.13 frees a frame while another thread is reading it, and crashes."""
+    return sys.version_info >= (3, 14) or has_gil()
 
 
 def current_frames() -> dict[int, FrameType]:
     """The innermost frame of each other thread."""
+    if not can_read_other_threads():
+        return {}
     if sys.version_info[:2] == (3, 11) and gc.isenabled():
         # 3.11 can start a collection while this call holds the interpreter's list of threads, and deadlock.
         # map makes the three calls with no bytecode between them, so the app never sees the collector off.
@@ -47,16 +60,47 @@ def loop_base(caller: FrameType | None) -> FrameType | None:
 
 def describe_frame(frame: FrameType) -> Frame:
     code = frame.f_code
-    file = code.co_filename
+    callers = (outer.f_code for outer in outwards(frame)) if code.co_name in _COMPREHENSIONS else ()
+    return describe_line(code, frame.f_lineno, callers)
+
+
+def describe_line(code: CodeType, line: int | None, callers: Iterable[CodeType]) -> Frame:
+    file, function = code.co_filename, code.co_name
+    if function in _COMPREHENSIONS and (enclosing := _enclosing_function(code, callers)):
+        function = f"{enclosing}.{function}"
     if not file.startswith(("/", "<")):
         file = os.path.abspath(file)
-    return file[-MAX_TEXT:], frame.f_lineno or code.co_firstlineno, code.co_name[:MAX_TEXT]
+    return file[-MAX_TEXT:], line or code.co_firstlineno, function[:MAX_TEXT]
+
+
+def _enclosing_function(code: CodeType, callers: Iterable[CodeType]) -> str | None:
+    names: list[str] = getattr(code, "co_qualname", "").split(".")
+    if not hasattr(code, "co_qualname"):  # Python 3.10
+        for caller in callers:
+            if any(constant is code for constant in caller.co_consts):
+                code = caller
+                names.insert(0, code.co_name)
+    return next((name for name in reversed(names) if name and not name.startswith("<")), None)
+
+
+def shorten(frames: list[FrameType]) -> list[FrameType]:
+    """A very deep stack loses its repeats first, so that the caller of a recursion stays."""
+    if len(frames) <= _INNER_FRAMES + _OUTER_FRAMES:
+        return frames
+    inner = {(id(frame.f_code), frame.f_lasti): frame for frame in frames[:-_OUTER_FRAMES]}
+    return list(inner.values())[:_INNER_FRAMES] + frames[-_OUTER_FRAMES:]
 
 
 def describe_stack(frames: list[FrameType]) -> list[Frame]:
-    """Innermost first. A very deep stack loses its repeats first, so that the caller of a recursion stays."""
-    limit = _INNER_FRAMES + _OUTER_FRAMES
-    if len(frames) > limit:
-        inner = {(id(frame.f_code), frame.f_lasti): frame for frame in frames[:-_OUTER_FRAMES]}
-        frames = list(inner.values())[:_INNER_FRAMES] + frames[-_OUTER_FRAMES:]
-    return [describe_frame(frame) for frame in frames]
+    """Innermost first."""
+    return [describe_frame(frame) for frame in shorten(frames)]
+
+
+def task_name(task: Any) -> str:
+    """Of an asyncio or a trio task. One that asyncio only numbered is named after its coroutine."""
+    if not hasattr(task, "get_name"):
+        return str(task.name)[:MAX_TEXT]
+    name, coroutine = str(task.get_name()), task.get_coro()
+    if name.removeprefix("Task-").isdigit() and name.startswith("Task-") and type(coroutine) is CoroutineType:
+        name = coroutine.__qualname__.rpartition("<locals>.")[2]
+    return name[:MAX_TEXT]

@@ -1,21 +1,22 @@
 """Samples a loop's stack while its heartbeat is late, and at no other time."""
 
-import asyncio
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from types import FrameType
 
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.probes.current_route import current_route
-from looptop_agent.probes.stacks import Frame, current_frames, describe_stack, in_asyncio, outwards
-from looptop_agent.probes.threads import BusiestThread, thread_cpu_s
-from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, MAX_TEXT, Clocks, Message, now
+from looptop_agent.probes.stacks import Frame, current_frames, describe_stack, in_asyncio, task_name
+from looptop_agent.probes.threads import ActiveThreads, BusiestThread, describe_thread, thread_cpu_s
+from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, Clocks, Message, now
 from looptop_agent.unpatched import time
 
 _FASTEST_MS = 5.0
 _SLOWEST_MS = 50.0
 _COST_SHARE = 0.02  # of a stall, at most, goes into sampling it
 _REPEAT_STACK_MS = 1000  # for a reader who comes in the middle of a long stall
+_LITTLE_CPU_SHARE = 0.1  # of a stall. It does not matter which thread used this much.
 
 
 class _Series:
@@ -25,6 +26,7 @@ class _Series:
         self.clocks = self.latest = clocks
         self.due = due
         self.announced = False
+        self.agent_cpu_s = time.thread_time()
         self.stack: list[Frame] | None = None
         self.stack_sent_at = 0.0
         self._callbacks = 0
@@ -54,10 +56,15 @@ class Watchdog:
     def __init__(self, put: Callable[[Message], None], gc_ms: Callable[[], float]) -> None:
         self.on_stall: Callable[[Heartbeat, float, float], None] = lambda heartbeat, since, at: None
         self.busiest = BusiestThread()
+        self.active = ActiveThreads()
         self._put = put
         self._gc_ms = gc_ms
         self._series: dict[int, _Series] = {}
         self.set_threshold(DEFAULT_THRESHOLD_MS)
+
+    @property
+    def is_sampling(self) -> bool:
+        return bool(self._series)
 
     def set_threshold(self, threshold_ms: float) -> None:
         self._threshold_ms = threshold_ms
@@ -73,7 +80,10 @@ class Watchdog:
             if series is not None and series.clocks is not clocks:
                 news, series = news or series.announced, None
             due = series.due if series else clocks[0] + self.late_gap_ms
-            if at >= due:
+            if heartbeat.asleep or heartbeat.clocks is not clocks:
+                continue
+            if at >= due and not heartbeat.has_vanished():
+                heartbeat.end_doze()
                 series = series or _Series(clocks, due)
                 self._sample(heartbeat, series)
                 due = series.due
@@ -97,18 +107,19 @@ class Watchdog:
 
     def _sample(self, heartbeat: Heartbeat, series: _Series) -> None:
         began_s = time.thread_time()
-        frames = list(outwards(current_frames().get(heartbeat.ident), until=heartbeat.base))
-        if heartbeat.greenlet is not None:
-            # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
-            frames += outwards(heartbeat.greenlet.gr_frame, until=heartbeat.base)
+        frames = heartbeat.running_frames(current_frames().get(heartbeat.ident))
         stack = describe_stack(frames)
-        task = asyncio.current_task(heartbeat.loop)
-        cpu_s = thread_cpu_s(heartbeat.id)
-        clocks = Clocks(now(), cpu_s or 0.0, time.process_time(), self._gc_ms())
+        task = heartbeat.current_task()
+        clocks, holder = Clocks(now(), 0.0, time.process_time(), self._gc_ms()), None
+        if (cpu_s := thread_cpu_s(heartbeat.id)) is None:
+            cpu_s, holder = self._infer_cpu_s(heartbeat, series, clocks, heartbeat.may_be_waiting(frames))
+        clocks = clocks._replace(cpu_s=cpu_s or 0.0)
         sample = self._facts(heartbeat, series, clocks, has_cpu=cpu_s is not None)
+        if holder:
+            sample["holder"] = holder
         sample["callback"] = series.count_callback(task, frames)
         if task is not None:
-            sample["task"] = task.get_name()[:MAX_TEXT]
+            sample["task"] = task_name(task)
         if route := current_route(heartbeat):
             sample["route"] = route
         if stack != series.stack or clocks.at - series.stack_sent_at >= _REPEAT_STACK_MS:
@@ -116,9 +127,27 @@ class Watchdog:
             series.stack_sent_at = clocks.at
         if heartbeat.clocks is series.clocks:  # otherwise the loop moved on meanwhile
             self._put(sample)
+            if not frames:
+                with suppress(RuntimeError):  # the loop has closed
+                    heartbeat.revive()
         period = min(max((clocks.at - series.clocks.at) / 12, _FASTEST_MS), _SLOWEST_MS)
         series.latest = clocks
         series.due = clocks.at + max(period, (time.thread_time() - began_s) * 1000 / _COST_SHARE)
+
+    def _infer_cpu_s(
+        self, heartbeat: Heartbeat, series: _Series, clocks: Clocks, waiting: bool
+    ) -> tuple[float | None, Message | None]:
+        """The loop's CPU time from the process's, where only one thread can have used that. And the GIL's holder."""
+        start = series.clocks
+        used_s = max(clocks.process_cpu_s - start.process_cpu_s - (time.thread_time() - series.agent_cpu_s), 0)
+        if used_s * 1000 < (clocks.at - start.at) * _LITTLE_CPU_SHARE:
+            return start.cpu_s + used_s, None
+        others = self.active.find(besides=heartbeat.id)
+        if not others:
+            return start.cpu_s + used_s, None
+        if waiting:
+            return start.cpu_s, describe_thread(others[0]) if len(others) == 1 else None
+        return None, None
 
     def _facts(self, heartbeat: Heartbeat, series: _Series, clocks: Clocks, has_cpu: bool) -> Message:
         start, latest = series.clocks, series.latest
@@ -136,5 +165,5 @@ class Watchdog:
             facts["others_cpu"] = round(max(clocks.process_cpu_s - start.process_cpu_s - cpu_s, 0) * 1000, 2)
             others_ms = (clocks.process_cpu_s - latest.process_cpu_s - (clocks.cpu_s - latest.cpu_s)) * 1000
             if others_ms >= max((clocks.at - latest.at) / 3, 2):
-                facts["holder"] = self.busiest.describe(besides=heartbeat.ident, at_least_ms=others_ms / 20)
+                facts["holder"] = self.busiest.describe(besides=heartbeat.id, at_least_ms=others_ms / 20)
         return facts

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.stacks import Frame, describe_stack, outwards
+from looptop_agent.probes.stacks import Frame, describe_stack
 from looptop_agent.transport.protocol import Message
 from looptop_agent.unpatched import _thread
 
@@ -32,10 +33,10 @@ class SyncIoTracer:
 
         def audit(event: str, args: tuple[Any, ...]) -> None:
             if event in _CALLS and (heartbeat := heartbeats.get(_thread.get_ident())):
-                try:  # noqa: SIM105 - suppress() would cost a call on each of the app's
+                try:
                     self._count(heartbeat, event, args, sys._getframe(1))
-                except Exception:
-                    pass
+                except Exception as error:
+                    raise_if_from_app(error)
 
         sys.addaudithook(audit)
 
@@ -49,7 +50,7 @@ class SyncIoTracer:
             return
         if event == "open" and isinstance(args[0], int):  # wraps a descriptor that is already open
             return
-        frames = list(outwards(caller, until=heartbeat.base))
+        frames = heartbeat.running_frames(caller)
         if any(_is_part_of_another_call(frame) for frame in frames):
             return
         key = heartbeat.id, _CALLS[event], tuple(describe_stack(frames))

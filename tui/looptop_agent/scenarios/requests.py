@@ -1,6 +1,5 @@
 """Runs scenarios on the loop: one at a time, and only from the folders that the agent was started with."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
@@ -11,6 +10,8 @@ from looptop_agent.settings import AgentSettings
 from looptop_agent.transport.protocol import Message
 
 if TYPE_CHECKING:
+    import asyncio
+
     from looptop_agent.scenarios.runner import Runner
 
 
@@ -31,11 +32,11 @@ class Scenarios:
         if self._settings.warm_lab:
             self._load().lab.warm_up()
 
-    def request(self, command: Message, loop: asyncio.AbstractEventLoop, loop_id: int) -> None:
+    def request(self, command: Message, loop: "asyncio.AbstractEventLoop", loop_id: int) -> None:
         """From the agent's thread. Anything but a name from the catalogue is ignored."""
         name = command.get("scenario")
         if isinstance(name, str) and name in self._modules:
-            asked = self._load(), name, command.get("parameters"), loop_id
+            asked = loop, self._load(), name, command.get("parameters"), loop_id
             loop.call_soon_threadsafe(self._begin, *asked, context=Context())
 
     def _load(self) -> "Runner":
@@ -45,7 +46,9 @@ class Scenarios:
             self._runner = Runner(self._settings.scenario_folders, self._announce)
         return self._runner
 
-    def _begin(self, runner: "Runner", name: str, asked: object, loop_id: int) -> None:
+    def _begin(
+        self, loop: "asyncio.AbstractEventLoop", runner: "Runner", name: str, asked: object, loop_id: int
+    ) -> None:
         if self._task is None or self._task.done() or self._task.get_loop().is_closed():
             run = runner.run(name, self._modules[name], asked, loop_id)
-            self._task = asyncio.create_task(run, name=f"scenario {name}")
+            self._task = loop.create_task(run, name=f"scenario {name}")

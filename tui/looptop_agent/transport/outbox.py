@@ -128,7 +128,7 @@ class Outbox:
         """Whether this is news. Successive loops on a thread are one loop, which began with the first."""
         known = self._loops.pop(description["loop"], None)
         if known is not None:
-            description["since"] = known["since"]
+            description |= {name: known[name] for name in ("since", "adopted") if name in known}
         self._loops[description["loop"]] = description
         if len(self._loops) > _MAX_LOOPS:
             del self._loops[next(iter(self._loops))]

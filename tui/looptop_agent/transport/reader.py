@@ -5,7 +5,7 @@ import json
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import Message, now
-from looptop_agent.transport.socket import OwnSocket
+from looptop_agent.transport.socket import NO_SIGPIPE, OwnSocket
 
 _SEND_BYTES = 64 * 1024
 _INPUT_BYTES_A_SECOND = 8 * 1024
@@ -34,11 +34,16 @@ class Reader:
                 self._unsent, self._bulk_taken = self._outbox.read_bulk(self._bulk_taken)
             elif not self._unsent:
                 self._unsent, self.position = self._outbox.read_from(self.position, _SEND_BYTES)
+            sent: list[int] = []
             try:
-                self._unsent = self._unsent[self.connection.send(self._unsent) :]
+                # A signal handler may raise as the call returns. By then the count is in the list.
+                sent.extend(map(self.connection.checked().send, [self._unsent], [NO_SIGPIPE]))
             except BlockingIOError:
                 self.full = True
                 return
+            finally:
+                if sent:
+                    self._unsent = self._unsent[sent[0] :]
 
     def receive(self) -> list[Message]:
         try:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.transport.detail import Detail, combine, read_detail
 from looptop_agent.transport.listener import Listener
 from looptop_agent.transport.outbox import Outbox
@@ -73,7 +74,8 @@ class Server:
             try:
                 if not reader.full:
                     self._send_to(fd, reader)
-            except OSError:
+            except OSError as error:
+                raise_if_from_app(error)  # a TimeoutError is an OSError
                 self._drop(fd)
 
     def close(self, remove_socket: bool) -> None:

@@ -10,12 +10,14 @@ import itertools
 import struct
 from contextlib import suppress
 
+from looptop_agent.app_errors import raise_if_from_app
+
 # The numbers that an app gets first are left to it. From 64 on, Linux would pause the app to grow its table.
 LOWEST_NUMBER = 48
 # A non-blocking socket ignores its timeout, so that can hold a mark. Unlike fstat, reading it keeps the GIL.
 _MARK = _socket.SOL_SOCKET, _socket.SO_RCVTIMEO
 _TIMEVAL = struct.Struct("ll")
-_NO_SIGPIPE = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have made SIGPIPE fatal again
+NO_SIGPIPE = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have made SIGPIPE fatal again
 
 _marks = itertools.count()
 
@@ -38,8 +40,8 @@ class OwnSocket:
         try:
             if self._socket.getsockopt(*_MARK, _TIMEVAL.size) == self._mark:
                 return False
-        except OSError:
-            pass
+        except OSError as error:
+            raise_if_from_app(error)
         self.was_taken |= self._socket.detach() >= 0
         return True
 
@@ -48,9 +50,6 @@ class OwnSocket:
         if self.is_lost():
             raise OSError(errno.EBADF, "the app closed the agent's socket")
         return self._socket
-
-    def send(self, data: bytes) -> int:
-        return self.checked().send(data, _NO_SIGPIPE)
 
     def close(self) -> None:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Python, with asyncio or uvloop."""
+"""Python, with asyncio, uvloop, trio or gevent."""
 
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Frame, Origin, Stack
@@ -6,13 +6,15 @@ from looptop.model.code.language import Blocker, Language, Remedies
 
 
 def _callback(stack: Stack) -> Stack:
-    turn = next((depth for depth, frame in enumerate(stack) if _is_turn(frame)), None)
-    if turn is None:  # uvloop's turn has no Python frames
-        return stack
-    inner = stack[:turn]
-    if not inner or inner[-1].function != "_run":
-        return ()
-    return inner[:-1] or inner  # a callback written in C has only asyncio's frame to show
+    """Only the outermost frames can be the loop's own. A turn further in is that of a loop which a callback runs."""
+    if stack and _is_turn(stack[-1]):
+        if len(stack) == 1 or stack[-2].function != "_run":
+            return ()
+        return stack[:-2] or stack[:-1]  # a callback written in C has only asyncio's frame to show
+    own = len(stack)
+    while own and _is_scheduler(stack[own - 1]):
+        own -= 1
+    return stack[:own]  # uvloop's turn has no Python frames
 
 
 def _is_turn(frame: Frame) -> bool:
@@ -25,6 +27,10 @@ def _finalizer(stack: Stack) -> Stack:
             return stack[:depth]
     # Nothing marks where a plain weakref callback begins, so only the user's own innermost line is certain.
     return stack[:1] if stack and stack[0].origin is Origin.APP else ()
+
+
+def _is_scheduler(frame: Frame) -> bool:
+    return any(part in frame.file for part in ("/trio/_core/", "/gevent/hub.py", "/gevent/_ffi/"))
 
 
 _ADVICE = {
@@ -135,6 +141,7 @@ PYTHON = Language(
         pools={
             "executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()",
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",
+            "trio": "give slow jobs a CapacityLimiter of their own, or raise the default limiter's total_tokens",
         },
     ),
 )

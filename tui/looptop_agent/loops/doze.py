@@ -1,0 +1,92 @@
+"""Lets an idle loop go without heartbeats, which are nearly all that an idle agent costs.
+
+A dozing loop sleeps with the agent's alarm off. As it wakes it sets the alarm, so a stall is sampled as ever. If it
+is soon back in its wait, as after a server's periodic tick, the doze goes on. Otherwise real beats begin again.
+"""
+
+from types import FrameType
+from typing import Any, Protocol
+
+from looptop_agent.loops.heartbeat import Heartbeat, Host
+from looptop_agent.transport.protocol import HEARTBEAT_MS, Clocks, Message
+
+REPORT_MS = 2000  # a doze is reported this often
+_QUIET_MS = REPORT_MS + 1000  # the silence that readers are told to expect
+_IDLE_FIRST_MS = 100  # before a doze begins
+_BRIEF_WAKE_MS = 3
+# Of the time. A doze is reported as idle, so the first is also the most by which it can understate ELU.
+_BUSY_SHARE, _PROCESS_CPU_SHARE = 0.03, 0.1
+
+
+class DozingHost(Host, Protocol):
+    may_doze: bool
+
+    def announce(self, message: Message, /) -> None: ...
+
+    def set_alarm(self) -> None:
+        """A loop has fallen asleep, or woken."""
+
+
+class DozingHeartbeat(Heartbeat):
+    """A subclass calls `_fall_asleep` as its loop is about to wait, and `_wake` before it runs anything."""
+
+    def __init__(self, agent: DozingHost, loop: Any, caller: FrameType | None, adopted: bool) -> None:
+        self._host = agent
+        self._brief_until = 0.0  # a wake that lasts beyond this ends the doze
+        self._slept_at = self._idle_ns_at_sleep = self._sleep_until = 0.0
+        super().__init__(agent, loop, caller, adopted)
+        self._span_start = self.clocks  # of the span that must have been idle
+
+    def _fall_asleep(self, at: float, longest_ms: float = REPORT_MS) -> float | None:
+        """For how many seconds the loop may now wait with no beat. With None, a doze ends at the next beat."""
+        clocks, start = self.clocks, self._span_start
+        if not self._host.may_doze or self.removed:
+            return None
+        if self.dozed_since:
+            if at > self._brief_until or not _was_idle(start, clocks):
+                self._span_start = clocks
+                return None
+            if at - start.at >= REPORT_MS - HEARTBEAT_MS:
+                self._report(clocks)
+        elif clocks.at - start.at < _IDLE_FIRST_MS or at - clocks.at > _BRIEF_WAKE_MS:
+            return None
+        else:
+            self._span_start = clocks
+            if not _was_idle(start, clocks):
+                return None
+            self._report(clocks)
+        self._slept_at, self._idle_ns_at_sleep = at, self._readers[3]() or 0
+        self._sleep_until = min(self._span_start.at + REPORT_MS + HEARTBEAT_MS, at + longest_ms)
+        self.asleep = True
+        self._host.set_alarm()
+        return max(self._sleep_until - at, 0) / 1000
+
+    def _report(self, clocks: Clocks) -> None:
+        since = self.dozed_since[-1] if self.dozed_since else clocks.at
+        self.dozed_since, self._span_start = [clocks.at], clocks
+        self._host.announce(self._describe_doze(since, clocks.at, _QUIET_MS))
+
+    def _wake(self) -> None:
+        """Sets the clocks as if a beat were due just now, so that any delay from here on is lag."""
+        wall, cpu, process_cpu, idle_ns, gc_clock = self._readers
+        at = wall() * 1000
+        # A callback written in C may have run unseen, and the wait itself may have been held up.
+        woke_at = min(self._slept_at + ((idle_ns() or 0) - self._idle_ns_at_sleep) / 1e6, at)
+        if woke_at > self._sleep_until + HEARTBEAT_MS:
+            woke_at = self._sleep_until
+        since = max(woke_at - HEARTBEAT_MS, self._slept_at)
+        used = self.clocks[1:4] if at - woke_at > HEARTBEAT_MS else (cpu(), process_cpu(), gc_clock.total_ms)
+        self.clocks = Clocks(since, *used, self._idle_ns_at_sleep + (since - self._slept_at) * 1e6)
+        self._brief_until = woke_at + _BRIEF_WAKE_MS
+        self.asleep = False
+        self._host.set_alarm()
+
+
+def _was_idle(start: Clocks, end: Clocks) -> bool:
+    """Other threads count too: one that holds the GIL delays the loop, and only real beats would show it."""
+    if start.idle_ns is None or end.idle_ns is None:
+        return False
+    span_ms = max(end.at - start.at, _IDLE_FIRST_MS)
+    busy_ms = end.at - start.at - (end.idle_ns - start.idle_ns) / 1e6
+    cpu_ms = (end.process_cpu_s - start.process_cpu_s) * 1000
+    return busy_ms <= span_ms * _BUSY_SHARE and cpu_ms <= span_ms * _PROCESS_CPU_SHARE

@@ -1,0 +1,140 @@
+"""gevent's loops, each known by its Hub. No watcher of the agent's keeps a hub running."""
+
+import gc
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from looptop_agent.loops.doze import DozingHeartbeat, DozingHost
+from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat
+from looptop_agent.probes.stacks import outwards
+from looptop_agent.transport.protocol import monotonic, now
+
+
+def current_loop() -> Any:
+    hub = sys.modules["gevent._hub_local"].get_hub_if_exists()
+    return hub if hub and _is_running(hub) else None  # a greenlet is true once it has started
+
+
+def running_loops() -> list[Any]:
+    """gevent keeps each hub in a thread-local, so this has to scan the heap."""
+    hub_class = sys.modules["gevent.hub"].Hub
+    found = gc.get_referrers(hub_class, *hub_class.__subclasses__())
+    return [hub for hub in found if issubclass(type(hub), hub_class) and hub and _is_running(hub)]
+
+
+def call_soon(hub: Any, function: Callable[[], object]) -> None:
+    hub.loop.run_callback_threadsafe(function)
+
+
+def begin_heartbeat(host: DozingHost, hub: Any, caller: FrameType | None, adopted: bool) -> Heartbeat | None:
+    if type(hub.parent).__module__ == "gevent.threadpool":  # blocking is the job of these threads
+        return None
+    return GeventHeartbeat(host, hub, caller, adopted)
+
+
+def _is_running(hub: Any) -> bool:
+    return not hub.dead and hub.loop is not None
+
+
+class GeventHeartbeat(DozingHeartbeat):
+    runtime = "gevent"
+    _idle_s = 0.0
+    _timer_is_slow = False  # for a doze
+    _waiting_since: float | None = None
+
+    def __init__(self, agent: DozingHost, hub: Any, caller: FrameType | None, adopted: bool) -> None:
+        self._watchers: list[Any] = []
+        super().__init__(agent, hub, None, adopted)
+        self.greenlet = hub
+
+    def call_soon(self, function: Callable[[], object]) -> None:
+        call_soon(self.loop, function)
+
+    def is_running(self) -> bool:
+        return _is_running(self.loop)
+
+    def gives_way(self) -> bool:
+        """A loop that the main greenlet runs is the program's real one."""
+        return sys.modules["greenlet"].getcurrent() is self.loop.parent
+
+    def has_vanished(self) -> bool:
+        return not self.is_running()
+
+    def current_task(self) -> None:
+        return None
+
+    def running_frames(self, innermost: FrameType | None) -> list[FrameType]:
+        """Each greenlet has a stack of its own. That of the hub begins with its `run`, and the agent's wrapper."""
+        frames = list(outwards(innermost))
+        while frames and frames[-1].f_code.co_name == "run" and _is_hubs(frames[-1]):
+            frames.pop()
+        return frames
+
+    def may_be_waiting(self, frames: list[FrameType]) -> bool:
+        return not frames or self._waiting_since is not None
+
+    def remove(self) -> None:
+        self.removed = True
+        while self._watchers and self.loop.loop is not None:
+            watcher = self._watchers.pop()
+            watcher.stop()
+            watcher.close()
+
+    def _first_timer(self) -> Any:
+        timer = self.loop.loop.timer(INTERVAL_S, INTERVAL_S, ref=False)
+        timer.start(self._tick, update=True)
+        self._watchers.append(timer)
+        return timer
+
+    def _measure_idle(self) -> Callable[[], float | None]:
+        """From the last watcher before libev's wait to the first after it. On libuv, gevent has no such pair."""
+        loop = self.loop.loop
+        if "libuv" in type(loop).__module__:
+            return lambda: None
+        self._watchers += loop.prepare(ref=False, priority=loop.MINPRI), loop.check(ref=False, priority=loop.MAXPRI)
+        self._watchers[0].start(self._before_wait)
+        self._watchers[1].start(self._after_wait)
+        return lambda: self._idle_s * 1e9
+
+    def _before_wait(self) -> None:
+        if self._host.may_doze or self._timer_is_slow:
+            self._doze()
+        self._waiting_since = monotonic()
+
+    def _after_wait(self) -> None:
+        if self._waiting_since is not None:
+            self._idle_s += monotonic() - self._waiting_since
+            self._waiting_since = None
+        if self.asleep:
+            self._wake()
+
+    def _doze(self) -> None:
+        if self.asleep:  # libev may skip a wait
+            self._after_wait()
+        if (seconds := self._fall_asleep(now())) is not None:
+            self._timer_is_slow = True
+            self._set_timer(seconds)
+        elif self._timer_is_slow:
+            self._timer_is_slow = False
+            self._set_timer(INTERVAL_S)
+            self._beat()
+
+    def _set_timer(self, seconds: float) -> None:
+        self._timer.stop()
+        self._timer.close()
+        self._timer = self._watchers[-1] = self.loop.loop.timer(seconds, INTERVAL_S, ref=False)
+        self._timer.start(self._tick, update=True)
+
+    def _tick(self) -> None:
+        try:
+            self._timer.again(self._tick, update=True)
+            if not self._timer_is_slow:
+                self._beat()
+        except Exception:  # the app's own. With no context, gevent raises it in the main greenlet.
+            self.loop.handle_error(None, *sys.exc_info())
+
+
+def _is_hubs(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") in ("gevent.hub", "looptop_agent.hooks")

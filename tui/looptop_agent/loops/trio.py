@@ -1,0 +1,102 @@
+"""trio's loops, each known by its Runner.
+
+The beats are taken in its wait for I/O. A task or a timer of the agent's would keep trio's test helpers
+from ever finding that all tasks are blocked.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from looptop_agent.loops.doze import DozingHost
+from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.loops.waiting import WaitingHeartbeat
+from looptop_agent.probes.stacks import current_frames, outwards
+from looptop_agent.transport.protocol import monotonic
+
+_CORE = "trio._core._run"
+
+_heartbeats: dict[int, "TrioHeartbeat"] = {}  # by the id of the I/O manager
+
+
+def current_loop() -> Any:
+    """From trio's hook, since it sets that before it records which runner is the current one."""
+    finalizer: Any = sys.get_asyncgen_hooks().finalizer
+    if getattr(finalizer, "__module__", None) != "trio._core._asyncgens":
+        return None
+    held = (cell.cell_contents for cell in finalizer.__closure__)
+    return next((value for value in held if type(value) is sys.modules[_CORE].Runner), None)
+
+
+def running_loops() -> Iterator[Any]:
+    if runner := current_loop():
+        yield runner
+    for innermost in current_frames().values():
+        if frame := _run_frame(innermost):
+            yield frame.f_locals["runner"]
+
+
+def call_soon(runner: Any, function: Callable[[], object]) -> None:
+    runner.entry_queue.run_sync_soon(function)
+
+
+def begin_heartbeat(host: DozingHost, runner: Any, caller: FrameType | None, adopted: bool) -> Heartbeat | None:
+    # A guest run waits on another thread, and its callbacks are those of its host's loop.
+    return None if runner.is_guest else TrioHeartbeat(host, runner, _run_frame(caller), adopted)
+
+
+def _run_frame(innermost: FrameType | None) -> FrameType | None:
+    frames = (frame for frame in outwards(innermost) if frame.f_code.co_name == "run")
+    return next((frame for frame in frames if frame.f_globals.get("__name__") == _CORE), None)
+
+
+@cache
+def _watched_class(manager_class: type) -> type:
+    """An I/O manager has slots, so one of them can be given another method only by changing its class."""
+
+    def get_events(manager: Any, timeout: float) -> Any:
+        return _heartbeats[id(manager)].get_events(timeout)
+
+    return type(manager_class.__name__, (manager_class,), {"__slots__": (), "get_events": get_events})
+
+
+class TrioHeartbeat(WaitingHeartbeat):
+    runtime = "trio"
+
+    def call_soon(self, function: Callable[[], object]) -> None:
+        call_soon(self.loop, function)
+
+    def is_running(self) -> bool:
+        return bool(self.loop.tasks)
+
+    def current_task(self) -> Any:
+        return self._run_context.get("task")
+
+    def get_events(self, timeout: float) -> Any:
+        events = self._wait(0) if timeout == 0 else self._wait_and_beat(timeout)
+        if (due := self._next_beat_s()) is not None and monotonic() >= due:
+            self._beat()
+        self._turns += 1
+        self._events += len(events)
+        return events
+
+    def remove(self) -> None:
+        super().remove()
+        if _heartbeats.get(id(self.loop.io_manager)) is self:
+            self.loop.io_manager.__class__ = self._manager_class
+            del _heartbeats[id(self.loop.io_manager)]
+
+    def _first_timer(self) -> None:
+        return None
+
+    def _measure_idle(self) -> Callable[[], float]:
+        manager = self.loop.io_manager
+        if earlier := _heartbeats.get(id(manager)):
+            earlier.remove()
+        self._run_context = vars(sys.modules[_CORE].GLOBAL_RUN_CONTEXT)  # this thread's part of a thread-local
+        self._wait, self._manager_class = manager.get_events, manager.__class__
+        _heartbeats[id(manager)] = self
+        manager.__class__ = _watched_class(self._manager_class)
+        return lambda: self._idle_s * 1e9

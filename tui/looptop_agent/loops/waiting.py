@@ -1,0 +1,62 @@
+"""A heartbeat for loops whose wait for I/O can be wrapped. It times the waits, and takes its beats inside them."""
+
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from looptop_agent.loops.doze import DozingHeartbeat
+from looptop_agent.loops.heartbeat import INTERVAL_S
+from looptop_agent.transport.protocol import monotonic
+
+
+class WaitingHeartbeat(DozingHeartbeat):
+    _idle_s = 0.0
+    _turns = _events = 0
+    _wait: Callable[[float | None], Any]  # the loop's own, which gives a list of events
+    _peek: Callable[[float, int], Any] | None = None  # a cheaper wait, which leaves the events where they are
+
+    def read_turns(self) -> tuple[int, int]:
+        return self._turns, self._events
+
+    def may_be_waiting(self, frames: list[FrameType]) -> bool:
+        return any(str(frame.f_globals.get("__name__")).startswith("looptop_agent.loops") for frame in frames[-3:])
+
+    def _wait_and_beat(self, timeout: float | None) -> Any:
+        """Waits as the loop asked, in pieces, with a beat after each."""
+        began = monotonic()
+        deadline = float("inf") if timeout is None else began + timeout
+        peek, events = None, []
+        while not self.removed:
+            left_s = None
+            if timeout != 0 and (self._host.may_doze or self.dozed_since):
+                left_s = self._fall_asleep(began * 1000, (deadline - began) * 1000)
+                if left_s is None and self.dozed_since:
+                    self._beat()
+                began = monotonic()
+            due = self.clocks[0] / 1000 + INTERVAL_S
+            if left_s is None:
+                left_s = max(min(due, deadline) - began, 0)
+            try:
+                if peek is None:
+                    events = self._wait(left_s)
+                elif peek(left_s, 1):
+                    events = self._wait(0)
+            finally:
+                ended = monotonic()
+                if left_s:
+                    self._idle_s += ended - began
+                if self.asleep:
+                    self._wake()
+            if events or ended >= deadline:
+                break
+            if ended >= due and not self.dozed_since:
+                self._beat()
+                peek = self._peek
+            began = monotonic()
+        return events
+
+    def _next_beat_s(self) -> float | None:
+        """When a loop that has work is to take it. None in a brief wake from a doze."""
+        if self.dozed_since and monotonic() * 1000 < self._brief_until:
+            return None
+        return self.clocks[0] / 1000 + INTERVAL_S
