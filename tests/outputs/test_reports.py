@@ -13,6 +13,7 @@ from looptop.model.settings import Settings
 from looptop.outputs.report_file import render
 from looptop.wire import messages as wire
 from tests.support.recordings import FIXTURES, replayed
+from tests.support.shop import busy_shop, stuck_shop
 from tests.support.story import START, Story, frame
 
 MARKUP = '</style></pre>"><img src=x>{{7*7}};\n\x1b[2J'
@@ -58,6 +59,11 @@ def marked_up():
     story.model.apply(SourceRead(1, Excerpt(f"/{MARKUP}", 1, 1, (MARKUP,), problem=MARKUP)))
     story.sample(30, (frame(f"/{MARKUP}", 1, MARKUP),), task=MARKUP)
     story.stall(300, (frame(f"/{MARKUP}", 1, MARKUP),))
+    stack, routes = (frame(f"/{MARKUP}", 1, MARKUP),), (wire.RouteRequests(MARKUP, 1),)
+    story.requests(wire.RouteCounts(MARKUP, 1))
+    story.profile((stack, 980, MARKUP), seconds=4)
+    lock = {"routes": routes, "unchanged": 20_000, "holders": (wire.WaitHolder(stack, route=MARKUP),), "task": MARKUP}
+    story.census(wire.WaitGroup("task", MARKUP, 1, 20_000, "lock", stack=stack, made=stack, **lock))
     return story.model.report(0)
 
 
@@ -80,8 +86,18 @@ def test_the_page_leads_with_the_line_and_draws_one_time_axis(browse, width):
 @pytest.mark.slow
 def test_markup_stays_text_in_the_browser(browse):
     page = browse(marked_up())
+    assert {"profile", "routes", "waits"} <= set(page["sections"])
     assert "img" not in page["tags"]
     assert page["text"].count('</style></pre>"><img src=x>{{7*7}};\\n\\x1b[2J') >= 6
+
+
+@pytest.mark.parametrize("width", [1200, 380])
+@pytest.mark.slow
+def test_the_page_has_the_profile_the_routes_and_the_waits(browse, width):
+    page = browse(stuck_shop(busy_shop()).model.report(0), width)
+    for words in ("total += weight(item)", "Flame graph", "GET /cart", "rates.py:10 in rates", "leak"):
+        assert words in page["text"]
+    assert (page["fetches"], page["overflow"]) == (0, 0)
 
 
 def test_markup_stays_text_in_text_and_folded_stacks():
@@ -90,6 +106,14 @@ def test_markup_stays_text_in_text_and_folded_stacks():
     assert line.isprintable()
     assert line.count(";") == 1
     assert line.endswith(":1) 300")
+
+
+def test_the_summary_has_the_profile_the_routes_and_the_waits():
+    text = render(".txt", stuck_shop(busy_shop()).model.report(0))
+    assert "61%  rank.py:12 in score (GET /rank)" in text
+    assert "GET /cart: 90 requests, p99 12 ms" in text
+    assert "5 tasks on Lock at rates.py:9 in rates, longest 12.0 s: stuck" in text
+    assert "100,000 tasks on Queue.get at jobs.py:8 in work" in text
 
 
 def test_the_verdict_fits_the_run():

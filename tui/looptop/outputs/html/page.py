@@ -12,14 +12,13 @@ from looptop.model.profile.rows import profile_rows
 from looptop.model.report import Report
 from looptop.model.snapshot import LoopSnapshot
 from looptop.model.stalls.view import SiteTotal
-from looptop.model.waits.view import Wait, merge_waits
 from looptop.outputs import text
 from looptop.outputs.html import charts
 from looptop.outputs.topics.parts import loop_name, most_blocked
 from looptop.outputs.topics.profile import whole_profile
 from looptop.outputs.topics.routes import all_routes
 from looptop.outputs.topics.stalls import cause_words, delayed_words
-from looptop.outputs.topics.waits import reported_waits
+from looptop.outputs.topics.waits import all_waits
 
 _MAX_CHARTED = 8
 _MAX_SITES = 30
@@ -69,17 +68,12 @@ def render_page(report: Report) -> str:
         more_sites=len(sites[_MAX_SITES:]),
         longest=sorted(stalls, key=lambda pair: -pair[0].duration)[:_MAX_STALLS],
         profile=(profile := whole_profile(snapshot)),
-        top=profile_rows(profile)[:_MAX_LINES] if profile else [],
+        hot_lines=profile_rows(profile)[:_MAX_LINES] if profile else [],
         flame=list(boxes(call_tree(profile), _NARROWEST_CALL)) if profile else [],
         routes=all_routes(snapshot)[:_MAX_SITES],
-        waits=_waits(loops)[:_MAX_SITES],
+        waits=all_waits(loops)[:_MAX_SITES],
         findings=[(finding, loop) for loop in loops[:_MAX_CHARTED] for finding in loop.findings],
     )
-
-
-def _waits(loops: list[LoopSnapshot]) -> list[Wait]:
-    waits = merge_waits(wait for loop in loops if loop.waits for wait in reported_waits(loop.waits))
-    return sorted(waits, key=lambda wait: (not wait.trouble, -wait.count))
 
 
 def _verdict(loops: list[LoopSnapshot], sites: list[SiteTotal], threshold: float) -> Verdict:

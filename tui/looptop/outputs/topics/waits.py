@@ -1,12 +1,16 @@
 from collections.abc import Iterable, Iterator
 
+from looptop.formatting import count, printable
 from looptop.model.code.frames import choose_site
+from looptop.model.findings.finding import at_site
 from looptop.model.report import Report, Totals
 from looptop.model.snapshot import LoopSnapshot
-from looptop.model.waits.view import Wait, WaitsView
+from looptop.model.waits.view import Wait, WaitsView, merge_waits
 from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json
 
 METRICS: tuple[MetricSpec, ...] = (MetricSpec("stuck_waits", "gauge", "Tasks and requests that are stuck now."),)
+
+_SUMMARY_WAITS = 5
 
 
 def loop_json(loop: LoopSnapshot, report: Report) -> Json:
@@ -36,9 +40,18 @@ def _wait_json(wait: Wait) -> Json:
     }
 
 
-def summary(report: Report) -> Iterable[str]:
-    """The findings tell of every wait that is in trouble."""
-    return ()
+def all_waits(loops: Iterable[LoopSnapshot]) -> list[Wait]:
+    merged = merge_waits(wait for loop in loops if loop.waits for wait in reported_waits(loop.waits))
+    return sorted(merged, key=lambda wait: (not wait.trouble, -wait.count))
+
+
+def summary(report: Report) -> Iterator[str]:
+    """A lone waiter that is in no trouble is left out: every program has some."""
+    if waits := [wait for wait in all_waits(report.snapshot.loops) if wait.trouble or (wait.site and wait.count > 1)]:
+        yield from ("", "  Waits")
+    for wait in waits[:_SUMMARY_WAITS]:
+        what = f"{count(wait.count, wait.kind)} on {printable(wait.on)}{at_site(wait.site)}, longest {wait.age}"
+        yield f"    {what}: {wait.trouble}" if wait.trouble else f"    {what}"
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:
