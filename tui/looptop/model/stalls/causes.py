@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from looptop.formatting import millis
 from looptop.model.cause import Cause
+from looptop.model.code.frames import Origin
 from looptop.model.stalls.blame import Blame
 from looptop.model.stalls.evidence import Evidence
 
@@ -65,12 +66,19 @@ _ALL_COLLECTING_SHARE = 0.85  # with less, the call that made the garbage did re
 
 
 def _collecting(seen: Evidence, own: Blame) -> str | None:
-    in_one_call = own.call is not None and _is_main(own.ms, seen)
-    if in_one_call and seen.gc < seen.duration * _ALL_COLLECTING_SHARE:
-        return None  # such as JSON.stringify of a big reply: the thing to fix is that call
+    if _is_one_long_call(seen, own) and seen.gc < seen.duration * _ALL_COLLECTING_SHARE:
+        return None  # such as serialising a big reply: the thing to fix is that call
     if _is_main(seen.gc, seen):
         return f"{millis(seen.gc)} of {millis(seen.duration)} in the garbage collector"
     return None
+
+
+def _is_one_long_call(seen: Evidence, own: Blame) -> bool:
+    """One callback was seen running in a native call, or in a library with no line of the app's below it."""
+    if own.site is None or own.certainty != "live" or _is_minor(own.ms, seen):
+        return False
+    is_call = own.call is not None or own.site.origin is Origin.LIBRARY
+    return is_call and _is_main(seen.callbacks.in_long_ones, seen)
 
 
 _ALWAYS_RUNNABLE_SHARE = 0.9  # a wait for the GIL often looks runnable too, but not this much
@@ -164,7 +172,9 @@ def _computing(seen: Evidence, own: Blame) -> str | None:
     if own.cpu_share is not None and own.cpu_share <= _WAITING_LINE:
         return None
     line_computes = own.cpu_share is not None and own.cpu_share >= _COMPUTING_LINE
-    return _cpu_used(seen) if line_computes or _is_main(seen.cpu, seen) else None
+    # In a collection the thread also waits for the collector's other threads.
+    worked = seen.cpu + seen.gc if _is_one_long_call(seen, own) else seen.cpu
+    return _cpu_used(seen) if line_computes or _is_main(worked, seen) else None
 
 
 def _cpu_used(seen: Evidence) -> str:

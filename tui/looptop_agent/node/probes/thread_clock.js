@@ -8,7 +8,7 @@ const { closeSync, openSync, readlinkSync, readSync } = require("node:fs"); // b
 const buffer = Buffer.alloc(64);
 const SPACE = 32;
 const ZERO = 48;
-const EPOLL = /ep_?poll/;
+const EPOLL = /epoll|ep_poll/;
 
 const processUsage = process.cpuUsage.bind(process);
 /** @type {typeof processUsage | undefined} from Node 22.19 */

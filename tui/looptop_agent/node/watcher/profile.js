@@ -18,13 +18,19 @@ const AUTO_STOPS = 0.15;
 const WORTH_WAKING = 0.08; // where an idle thread cannot be told from a busy one, each sample wakes it
 // A sample stands for at most this many periods. More busy time than that was not looked at.
 const MAX_PERIODS = 4;
+// JavaScript answers an interrupt in about the same time, again and again. An answer that takes several times as long
+// was held up by native code. A Worker's interrupts go by way of the main thread, and vary more.
+const ON_TIME = { main: { times: 2.2, atMostMs: 0.8 }, worker: { times: 4, atMostMs: 2 } };
+const USUAL_QUANTILE = 0.3;
+const USUAL_STEP_MS = 0.02;
 
 class Profile {
   /** The mean time between samples, or 0 while there are none. */
   periodMs = 0;
   #figures;
   #onReport;
-  #onTimeMs;
+  #onTime;
+  #usualHeldMs = 0.2;
   #recentlyBusy = 0;
   #since = 0;
   #countedUntil = 0;
@@ -38,12 +44,12 @@ class Profile {
 
   /**
    * @param {Float64Array} figures the mailbox's
-   * @param {number} onTimeMs JavaScript answers an interrupt within this time
+   * @param {boolean} isWorker
    * @param {(message: Message) => void} onReport
    */
-  constructor(figures, onTimeMs, onReport) {
+  constructor(figures, isWorker, onReport) {
     this.#figures = figures;
-    this.#onTimeMs = onTimeMs;
+    this.#onTime = isWorker ? ON_TIME.worker : ON_TIME.main;
     this.#onReport = onReport;
   }
 
@@ -100,11 +106,21 @@ class Profile {
   onLook({ stack, call, route }, heldMs, seesIdle) {
     const samples = this.#waiting;
     this.#waiting = 0;
-    const isOnTime = heldMs <= this.#onTimeMs;
+    const isOnTime = this.#isOnTime(heldMs, call);
     if (!this.periodMs || (!stack.length && isOnTime && !seesIdle)) return;
     // A late answer shows where the thread went after native code, which may even be another request.
     if (isOnTime || call) this.#add(stack, route, samples);
     else this.#add([], undefined, samples);
+  }
+
+  /**
+   * @param {number} heldMs
+   * @param {string | null} call a wrapped one answers at any time, and says nothing of what is usual
+   */
+  #isOnTime(heldMs, call) {
+    if (heldMs > this.#onTime.atMostMs) return false;
+    if (!call) this.#usualHeldMs += USUAL_STEP_MS * (USUAL_QUANTILE - Number(heldMs < this.#usualHeldMs));
+    return heldMs <= this.#usualHeldMs * this.#onTime.times;
   }
 
   /**
@@ -149,7 +165,6 @@ class Profile {
       return [mapStack(stack).map(indexOf), round((sampledMs * count) / samples), route ?? null];
     });
     if (this.#busyMs > sampledMs) stacks.push([[], round(this.#busyMs - sampledMs), null]);
-    // NaN is sent as null.
     const turns = this.#figures[Figure.TURNS] - this.#turns;
     const events = this.#figures[Figure.EVENTS] - this.#events;
     const span = { since: round(this.#since), at: round(this.#countedUntil) };

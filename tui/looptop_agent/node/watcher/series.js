@@ -14,6 +14,7 @@ const FASTEST_MS = 20;
 const SLOWEST_MS = 50;
 const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
 const NATIVE_MS = 5; // an answer that was held up for this long shows where the thread went after native code
+const MAX_SPOTS = 32;
 
 class Series {
   /** @type {number | null} when the request that is out should have been answered */
@@ -26,7 +27,8 @@ class Series {
   #checks = 0;
   #stack = "";
   #stackSentAt = 0;
-  #afterNative = "";
+  /** @type {Set<string>} where answers have come from the middle of a function, with their callback */
+  #spots = new Set();
   /** @type {{at: number, cpu: number} | null} */
   #processStart = null;
 
@@ -68,14 +70,12 @@ class Series {
   answered({ at, cpu, stack, call, callback, drain, route, inBody }, heldMs) {
     const late = round(Math.max(at - (this.askedFor ?? at), 0));
     this.askedFor = null;
-    let frames = stack;
-    if (!call && heldMs >= NATIVE_MS) {
-      // The native call may have been in any function that ran before. Only if the thread comes out at the same spot
-      // again, in the middle of a function, is that a loop around the call.
-      const spot = inBody ? `${callback} ${stack}` : "";
-      if (!spot || spot !== this.#afterNative) frames = [];
-      this.#afterNative = spot;
-    }
+    // Native code, or a collection, may have been in any function that ran before. Only a spot where this callback
+    // was seen earlier too, such as a loop, is around it.
+    const spot = `${callback} ${stack}`;
+    const frames = call || heldMs < NATIVE_MS || this.#spots.has(spot) ? stack : [];
+    if (this.#spots.size >= MAX_SPOTS) this.#spots.clear();
+    if (inBody) this.#spots.add(spot);
     return this.sample(at, cpu, { late, call, callback, drain, route, stack: this.#stackIfNew(at, frames) });
   }
 

@@ -20,8 +20,6 @@ const COUNTERS_WHILE_WAITING_MS = 200;
 const QUIET_MS = 2 * DOZE_MS; // how long readers are told that the agent of a resting loop may be silent
 const PARKED_NEWS_MS = 50;
 const UNTOLD_WAKE_MS = 250; // native code cannot say when the loop woke, so after this long it is estimated
-// JavaScript answers an interrupt within this time. A Worker's goes by way of the main thread.
-const ON_TIME_MS = { main: 0.8, worker: 2 };
 
 /**
  * Starting at the threshold itself would leave a stall that just reaches it with no sample.
@@ -66,8 +64,9 @@ class WatchedLoop {
     this.#cells = mailbox.cells;
     this.#outbox = outbox;
     this.interrupts = new Interrupts(threadId, mailbox.cells);
-    const onTimeMs = this.#isWorker ? ON_TIME_MS.worker : ON_TIME_MS.main;
-    this.profile = new Profile(mailbox.figures, onTimeMs, (message) => outbox.putBulk({ ...message, loop: this.#id }));
+    this.profile = new Profile(mailbox.figures, this.#isWorker, (message) =>
+      outbox.putBulk({ ...message, loop: this.#id }),
+    );
   }
 
   get isResting() {
