@@ -7,7 +7,7 @@ from looptop.model.stalls.log import KEEP_SITES
 from looptop.outputs.health_check import check_health
 from looptop.outputs.report_file import render
 from looptop.wire import messages as wire
-from tests.support.story import HANDLER, PACKAGES, STDLIB, Story, frame
+from tests.support.story import AGENT, HANDLER, PACKAGES, STDLIB, Story, frame
 
 IMPORTING = frame("<frozen importlib._bootstrap>", 1, "_find_and_load")
 SERVER = frame(f"{PACKAGES}/uvicorn/importer.py", 19, "import_from_string")
@@ -123,3 +123,9 @@ def test_a_starved_pool_is_named_with_what_its_threads_run():
     (finding,) = story.loop.findings
     assert "database pool's 3 threads, for 900 ms on end, while they ran views.py:10" in finding.text
     assert (finding.site.line, finding.is_open) == (10, True)
+
+
+def test_a_handler_under_the_agents_wrapper_is_still_blamed():
+    story = Story()
+    stall = story.stall(300, (HANDLER, frame(f"{AGENT}/frameworks/asgi.py"), SERVER))
+    assert [each.file for each in stall.stack] == [HANDLER.file, SERVER.file]

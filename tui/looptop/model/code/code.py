@@ -11,6 +11,7 @@ from looptop.wire import messages as wire
 
 _LANGUAGES = {"python": PYTHON, "node": NODE}
 _MAX_EXCERPTS = 512
+_AGENT_WRAPPERS = ("frameworks/", "probes/waits/origins.py")  # these only pass the app's calls on
 _NO_FOLDER = "\0"  # no path starts with this
 
 
@@ -26,13 +27,13 @@ class Code:
         self._agent_root, self._runtime_root = _as_prefix(agent_root), _as_prefix(runtime_root)
 
     def frames(self, stack: Iterable[wire.Frame]) -> Stack:
-        """A stack without the agent's frames, and without anything that the agent called."""
+        """A stack without the agent's frames, and without anything that the agent called for its own work."""
         frames: list[Frame] = []
         for frame in stack:
-            if frame.file.startswith(self._agent_root):
-                frames.clear()
-            else:
+            if not frame.file.startswith(self._agent_root):
                 frames.append(Frame(frame.file, frame.line, frame.function, self._origin(frame.file)))
+            elif not frame.file.startswith(_AGENT_WRAPPERS, len(self._agent_root)):
+                frames.clear()
         return tuple(frames)
 
     def callback(self, stack: Iterable[wire.Frame]) -> Stack:
