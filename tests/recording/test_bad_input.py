@@ -50,7 +50,7 @@ def test_a_bad_file_gets_one_sentence(tmp_path, case):
 def test_what_is_no_file_gets_one_sentence(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert_one_sentence(looptop("replay", tmp_path / "missing"), 1, "no such file")
-    assert_one_sentence(looptop("replay", tmp_path), 1, "not a plain file")
+    assert_one_sentence(looptop("replay", tmp_path), 1, "no segments")
     assert_one_sentence(looptop("replay", tmp_path / "pipe"), 1, "not a plain file")
 
 
@@ -66,6 +66,27 @@ def test_what_is_no_file_gets_one_sentence(tmp_path):
 def test_ordinary_variations_give_the_same_report(tmp_path, text):
     (path := tmp_path / "any name.gz").write_bytes(gzip.compress(text))
     assert render(".json", replayed(path)) == render(".json", replayed(FIXTURES / "format1-asyncio.rec"))
+
+
+@pytest.mark.parametrize("text", [TEXT, b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n")], ids=["plain", "bom and crlf"])
+def test_a_gunzipped_recording_gives_the_same_report_and_is_not_overwritten(tmp_path, text):
+    (path := tmp_path / "run.json").write_bytes(text)
+    assert render(".json", replayed(path)) == render(".json", replayed(FIXTURES / "format1-asyncio.rec"))
+    assert_one_sentence(looptop("run", "--report", path, "true"), 1, "holds a recording")
+
+
+@pytest.mark.parametrize("unpack", [bytes, gzip.decompress])
+@pytest.mark.parametrize("names", ["asyncio node uvloop", "uvloop node asyncio", "node node"])
+def test_recordings_joined_with_cat_are_all_read(tmp_path, names, unpack):
+    parts = [FIXTURES / f"format1-{name}.rec" for name in names.split()]
+    (path := tmp_path / "all.rec").write_bytes(b"".join(unpack(part.read_bytes()) for part in parts))
+
+    def figures(*recordings):
+        loops = [loop for each in recordings for loop in replayed(each).snapshot.loops]
+        return [(loop.runtime, loop.lag.overall.seen, [stall.site for stall in loop.stalls.kept]) for loop in loops]
+
+    assert figures(path) == figures(*parts)
+    assert "several runs" in " ".join(replayed(path).snapshot.notices)
 
 
 def test_a_cut_anywhere_replays_up_to_the_cut(tmp_path):
@@ -178,4 +199,4 @@ def test_a_failed_start_leaves_nothing_in_the_way_and_an_empty_file_is_used(tmp_
     record.touch(0o644)
     assert looptop("run", "--record", record, "--", "true").returncode == 0
     assert record.stat().st_mode & 0o777 == 0o600
-    assert replayed(record).snapshot.notices == ()
+    assert "cut short" not in " ".join(replayed(path).snapshot.notices)

@@ -131,3 +131,25 @@ def test_a_limit_under_the_threshold_says_how_to_see_the_line(tmp_path):
     program = write_program(tmp_path, "async def main(): time.sleep(0.1)\nrun(main())")
     done = looptop("run", "--max-lag", 20, "--threshold", 60_000, "--", sys.executable, program)
     assert (done.returncode, "Add --threshold 20" in done.stderr) == (3, True)
+
+
+def test_a_modules_marker_passes_plain_tests_and_one_test_can_opt_out(tmp_path):
+    source = """
+        import pytest
+        pytestmark = pytest.mark.max_lag(100)
+        async def block():
+            time.sleep(0.3)
+        def test_plain():
+            pass
+        def test_guarded():
+            run(block())
+        @pytest.mark.max_lag(None)
+        def test_opted_out():
+            run(block())
+        @pytest.mark.max_lag(100)
+        def test_marked_itself_with_no_loop():
+            pass
+    """
+    output = pytest_on(write_program(tmp_path, source, name="test_suite.py")).stdout
+    assert set(re.findall(r"^PASSED \S+::(\w+)", output, re.MULTILINE)) == {"test_plain", "test_opted_out"}, output
+    assert "2 failed" in output

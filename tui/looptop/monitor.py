@@ -22,7 +22,7 @@ from looptop.processes import sockets
 from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
 from looptop.recording.format import new_header
-from looptop.recording.recorder import Recorder
+from looptop.recording.recorder import Destination, Recorder
 from looptop.sources.clock import now
 from looptop.sources.collector import Collector
 from looptop.sources.link import Link
@@ -42,9 +42,9 @@ class Feed(Protocol):
 class Monitor:
     """For any thread: the collector's writes to the model, and the UI's reads it."""
 
-    def __init__(self, settings: Settings, record_to: RecordingFile | None = None, can_save: bool = False) -> None:
+    def __init__(self, settings: Settings, record_to: Destination | None = None, can_save: bool = False) -> None:
         self.settings = settings
-        self._header = header = new_header(now(), round(time.time() * 1000 - now(), 2), settings)
+        self.header = header = new_header(now(), round(time.time() * 1000 - now(), 2), settings)
         self._model = Model(settings, header.start)
         self._lock = threading.Lock()
         self._recorder: Recorder | None = None
@@ -133,14 +133,16 @@ class Monitor:
         with self._lock:
             return self._model.snapshot(), self._model.totals()
 
-    def finish(self) -> Report:
-        """Stop watching, and give the final report."""
+    def finish(self, why_empty: Callable[[], str | None] = lambda: None) -> Report:
+        """Stop watching, and give the final report. If that has no loop, `why_empty` gives its notice."""
         self._collector.stop()
+        if not self.loop_count and (why := why_empty()):
+            self.tell(why)
         self.apply(Finished(self._model.now))
         if self._recorder:
             self._recorder.close()
         with self._lock:
-            return self._model.report(self._header.epoch)
+            return self._model.report(self.header.epoch)
 
     def tell(self, sentence: str) -> None:
         self.apply(Notice(printable(sentence)))

@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-import math
 import os
 import re
 import sys
@@ -12,27 +11,25 @@ from typing import Any
 
 import click
 
+from looptop.cli.units import parse_keep, parse_time
+from looptop.model.findings import RULES
 from looptop.model.settings import DetailLevel, Settings
-
-_LARGEST = 100_000_000
+from looptop.recording.folder import Keep
 
 PATH = click.Path(path_type=Path, readable=False)
+FORMATS = ".html, .txt, .json, .folded or .speedscope.json"
 FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
 
 
-def _parse_number(unit: str, least: float, given: str | float) -> float:
-    try:
-        value = float(str(given).strip().removesuffix(unit))
-    except ValueError:
-        value = math.nan
-    if not least <= value <= _LARGEST:
-        words = "milliseconds" if unit == "ms" else "seconds"
-        raise ValueError(f"{given!r} is not a number of {words} from {least:g} to {_LARGEST:,}.")
-    return value
+def _parse_rules(given: str) -> frozenset[str]:
+    names = frozenset(re.split(r"[,\s]+", given.lower().replace("_", "-"))) - {""}
+    if not names or not names.issubset(RULES):
+        raise ValueError(f"{min(names.difference(RULES), default=given)!r} is not a rule. Use {', '.join(RULES)}.")
+    return names
 
 
 def _number(name: str, unit: str, least: float, text: str, default: float | None = None) -> Callable[[Any], Any]:
-    parse = click.types.FuncParamType(wraps(_parse_number)(partial(_parse_number, unit, least)))
+    parse = click.types.FuncParamType(wraps(parse_time)(partial(parse_time, unit, least)))
     return click.option(name, type=parse, default=default, metavar="MS" if unit == "ms" else "SECONDS", help=text)
 
 
@@ -56,7 +53,7 @@ trace_sync_io_option = click.option(
 
 _WATCH_OPTIONS = [
     click.option("--headless", is_flag=True, help="No dashboard; the default without a terminal."),
-    _number("--duration", "s", 0.001, "Stop watching after this long."),
+    _number("--duration", "s", 0.001, "Stop watching after this long. Any time may have a unit, as in 5m."),
     _number("--threshold", "ms", 1, "The lag that counts as a stall: 50 by default.", default=50),
     _number("--warmup", "s", 0, "Leave out each loop's first seconds.", default=0),
     _number("--grace", "s", 0, "The wait between SIGTERM and SIGKILL: 30, or 2 after --duration."),
@@ -69,9 +66,19 @@ _WATCH_OPTIONS = [
     ),
     _number("--stuck", "s", 0.1, "How long a wait must last to count as stuck: 10 by default.", default=10),
     click.option(
-        "--report", type=PATH, metavar="FILE", help="Write a report at the end: .html, .json, .folded or .txt."
+        "--fail-on",
+        type=_parse_rules,
+        multiple=True,
+        callback=lambda _context, _option, given: frozenset().union(*given),
+        metavar="RULE,…",
+        help="Exit 3 if one of these findings fired, such as leak,deadlock.",
     ),
+    click.option("--report", type=PATH, multiple=True, metavar="FILE", help=f"Write a report at the end: {FORMATS}."),
+    click.option("--log", type=PATH, metavar="FILE", help="Add a line of JSON for each stall and finding."),
     click.option("--record", type=PATH, metavar="FILE", help="Write a recording as it goes, for replay and report."),
+    click.option(
+        "--keep", type=parse_keep, metavar="2h|200MB", help="Record for ever into a folder, keeping only the latest."
+    ),
     click.option(
         "--listen",
         type=_parse_address,
@@ -98,8 +105,11 @@ class WatchOptions:
     max_lag: float | None
     detail: DetailLevel
     stuck: float
-    report: Path | None
+    fail_on: frozenset[str]
+    report: tuple[Path, ...]
+    log: Path | None
     record: Path | None
+    keep: Keep | None
     listen: tuple[str, int] | None
     app_root: tuple[Path, ...]
 

@@ -17,6 +17,10 @@ from looptop.formatting import plain_lines
 from looptop.lab.service import all_folders, service_lab
 
 _LAST_LINES = 10
+_PM2_DAEMON = (
+    "pm2 returns at once, and the watch ends with it, but its daemon and your app live on with the agent in them. "
+    "Watch them with looptop attach PID, or use looptop run -- pm2-runtime. pm2 kill ends them all."
+)
 
 
 @click.command(short_help="Start a command and watch it.", context_settings={"allow_interspersed_args": False})
@@ -45,6 +49,8 @@ def run(
     with Session(options, options.settings(*roots), relays=not options.has_dashboard) as session:
         settings = agent_settings(session.monitor)._replace(trace_sync_io=trace_sync_io, scenario_folders=allowed)
         environment = with_agent(settings, command)
+        if _starts_pm2_daemon(command):
+            session.monitor.tell(_PM2_DAEMON)
         if not options.has_dashboard:
             return _watch(session, Command(command, environment, close_fds=False))
         output = OutputFile(keep=True)
@@ -64,6 +70,12 @@ def run(
             if started.exit_status() and (ending := output.last_output.rstrip()):
                 say_lines("\n  ".join(["The command's output ends:", *plain_lines(ending, _LAST_LINES)]))
             say(f"The command's output is in {output.path}")
+
+
+def _starts_pm2_daemon(command: tuple[str, ...]) -> bool:
+    words = {os.path.basename(word) for each in command for word in each.split()}
+    starts = not words.isdisjoint({"start", "startOrRestart", "startOrReload", "resurrect"})
+    return "pm2" in words and starts and "--no-daemon" not in words
 
 
 def _watch(session: Session, command: Command) -> int:

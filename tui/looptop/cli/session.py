@@ -6,25 +6,24 @@ import time
 from contextlib import ExitStack
 from typing import Self
 
+from looptop.cli.checks import Checks
 from looptop.cli.console import say, say_lines
 from looptop.cli.options import WatchOptions
+from looptop.cli.reports import Reports, real_path
 from looptop.control.command import Command
 from looptop.control.signals import RELAYED, STOPPING, Relay, Signals
 from looptop.errors import LooptopError, UsageError
-from looptop.formatting import millis
-from looptop.model.cause import Cause
 from looptop.model.report import Report
 from looptop.model.settings import Settings
-from looptop.model.snapshot import Snapshot
 from looptop.monitor import Monitor
-from looptop.outputs.report_file import ReportFile
+from looptop.outputs.log import Log
 from looptop.outputs.stream import Stream
 from looptop.outputs.text import summary
 from looptop.processes import sockets
 from looptop.recording.file import RecordingFile
+from looptop.recording.folder import RecordingFolder
+from looptop.recording.recorder import Destination
 from looptop.target import Target
-
-LAG_EXCEEDED = 3
 
 _GRACE_S = 30
 _GRACE_AFTER_DURATION_S = 2
@@ -37,7 +36,9 @@ class Session:
 
     def __init__(self, options: WatchOptions, settings: Settings, relays: bool = False) -> None:
         self._options = options
-        self._report = options.report and ReportFile(options.report)
+        _check_files(options)
+        self._checks = Checks(options)
+        self._reports = Reports(options.report)
         self._relays = relays
         self._signals = Signals(RELAYED if relays else STOPPING)
         self._stream = Stream()
@@ -47,7 +48,10 @@ class Session:
             self.monitor = Monitor(settings, self._open_recording(), can_save=options.has_dashboard)
             if not options.has_dashboard:
                 self.monitor.subscribe(self._stream.put)
+            if options.fail_on:
+                self.monitor.subscribe(self._checks.hear)
             self._serve_endpoints()
+            self._log = self._open_log()
             self._exits = self._exits.pop_all()
 
     def __enter__(self) -> Self:
@@ -72,26 +76,34 @@ class Session:
                 self._follow(target)
         finally:
             # Before the command is ended: its shutdown is no part of the figures.
-            report = self.monitor.finish()
-            report_failure = self._write_report(report)
+            report = self.monitor.finish(lambda: _why_empty(target))
+            self._reports.write(report)
+            log_failure = self._log.close() if self._log else None
             self._stop(target)
-        self._sum_up(report, target)
-        status = self._judge(report.snapshot)
-        if report_failure:
-            say(report_failure)
-        return target.exit_status() or status or int(report_failure is not None)
+        self._sum_up(report)
+        for remark in filter(None, [log_failure, *self._reports.remarks]):
+            say(remark)
+        status = self._checks.exit_status(report.snapshot)
+        return target.exit_status() or status or int(self._reports.has_failed)
 
-    def _open_recording(self) -> RecordingFile | None:
-        path, report = self._options.record, self._options.report
+    def _open_recording(self) -> Destination | None:
+        path, keep = self._options.record, self._options.keep
         if path is None:
             return None
-        if report and os.path.realpath(report) == os.path.realpath(path):
-            raise UsageError(f"--record and --report both name {path}. Give each a file of its own.")
-        file = RecordingFile(path)
+        if keep is None and os.path.isdir(real_path(path)):
+            raise LooptopError(f"Cannot record to {path}: it is a folder. Name a file, or add --keep 2h.")
+        file = RecordingFolder(path, keep) if keep else RecordingFile(path)
         # If nothing was started, the same command must work the next time.
         self._exits.callback(lambda: None if self._began else file.remove())
         self._exits.callback(file.close)
         return file
+
+    def _open_log(self) -> Log | None:
+        if self._options.log is None:
+            return None
+        log = Log(self._options.log, self.monitor.header.start, self.monitor.header.epoch, self.monitor.tell)
+        self.monitor.subscribe(log.put)
+        return log
 
     def _serve_endpoints(self) -> None:
         if self._options.listen:
@@ -141,15 +153,7 @@ class Session:
             say(f"Ending {target.label}. It has {grace:g} s; press Ctrl+C to kill it now.")
         target.stop(grace)
 
-    def _write_report(self, report: Report) -> str | None:
-        try:
-            if self._report:
-                self._report.write(report)
-        except LooptopError as error:
-            return str(error)
-        return None
-
-    def _sum_up(self, report: Report, target: Target) -> None:
+    def _sum_up(self, report: Report) -> None:
         snapshot = report.snapshot
         if self._options.has_dashboard:
             for notice in snapshot.notices:
@@ -158,29 +162,17 @@ class Session:
             self._tell_news()
         if snapshot.loops:
             say_lines(summary(report))
-        elif not target.has_failed():
-            say(f"No event loop was seen. {target.why_no_loop()}")
-
-    def _judge(self, snapshot: Snapshot) -> int:
-        limit = self._options.max_lag
-        if limit is None:
-            return 0
-        if snapshot.worst_lag is None:
-            return 1
-        if snapshot.worst_lag < limit:
-            if self._options.warmup and not any(loop.lag.overall.expected for loop in snapshot.loops):
-                say("--max-lag checked nothing, because no loop outlasted --warmup. Make the warm-up shorter.")
-            return 0
-        say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.{_culprit(snapshot, limit)}")
-        return LAG_EXCEEDED
 
 
-def _culprit(snapshot: Snapshot, limit: float) -> str:
-    """The last line of a failed build should be enough to act on."""
-    stalls = (stall for loop in snapshot.loops for stall in loop.stalls.kept if stall.cause is not Cause.SUSPENDED)
-    longest = max(stalls, key=lambda stall: stall.duration, default=None)
-    if longest is None or longest.duration < limit:
-        return f" Add --threshold {limit:g} to see the line." if 1 <= limit < snapshot.threshold else ""
-    if longest.site is None:
-        return f" The longest stall was {longest.cause}, with no line to blame."
-    return f" The longest stall was {'at' if longest.certainty == 'live' else 'probably at'} {longest.site.full}."
+def _why_empty(target: Target) -> str | None:
+    return None if target.has_failed() else f"No event loop was seen. {target.why_no_loop()}"
+
+
+def _check_files(options: WatchOptions) -> None:
+    if options.keep and not options.record:
+        raise UsageError("--keep says how much of a recording to keep. Add --record DIR.")
+    named: dict[str, str] = {}
+    reports = [("--report", path) for path in options.report]
+    for option, path in [("--record", options.record), ("--log", options.log), *reports]:
+        if path and (other := named.setdefault(real_path(path), option)) != option:
+            raise UsageError(f"{other} and {option} both name {path}. Give each a file of its own.")

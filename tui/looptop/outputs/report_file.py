@@ -11,7 +11,9 @@ from looptop.model.report import Report
 from looptop.outputs.folded import render_folded
 from looptop.outputs.json_report import render_report
 from looptop.outputs.text import render_text
-from looptop.recording.format import MAGIC
+from looptop.recording.format import starts_a_recording
+
+_START_BYTES = 4096
 
 
 def _render_html(report: Report) -> str:
@@ -35,7 +37,7 @@ def render(suffix: str, report: Report) -> str:
 
 def _is_recording(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return starts_a_recording(file.read(_START_BYTES))
 
 
 class ReportFile:
@@ -55,7 +57,8 @@ class ReportFile:
             endings = ", ".join(_FORMATS)
             raise LooptopError(f"Cannot write the report to {path}: its ending names no format. Use {endings}.")
 
-    def write(self, report: Report) -> None:
+    def write(self, report: Report) -> str | None:
+        """Gives a sentence if it came out empty, and its format has no place to say why."""
         data = render(self._suffix, report).encode()
         # Whole or not at all, so that a full disk does not cost the previous report too.
         draft = self._target.with_name(f".looptop-{os.getpid()}.tmp")
@@ -69,6 +72,11 @@ class ReportFile:
             raise LooptopError(
                 f"Cannot write the report to {self._path}: {reason(error)}. {self._rescue(data)}"
             ) from None
+
+        if self._suffix == ".folded" and not data:
+            why = f"no loop was {report.snapshot.threshold:g} ms late" if report.snapshot.loops else "no loop was seen"
+            return f"{self._path} is empty: it holds stalls, and {why}. For busy time, use .speedscope.json."
+        return None
 
     def _rescue(self, data: bytes) -> str:
         try:

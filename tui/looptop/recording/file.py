@@ -23,7 +23,7 @@ class RecordingFile:
             self._fd = os.open(self.path, flags, 0o600)
             os.fchmod(self._fd, 0o600)
         except OSError as error:
-            raise LooptopError(f"Cannot record to {path}: {reason(error)}. Choose another path.") from None
+            raise LooptopError(f"Cannot record to {path}: {reason(error)}. Choose another path.") from error
 
     def write(self, data: bytes) -> None:
         self._room -= len(data)
@@ -33,7 +33,7 @@ class RecordingFile:
             while data:
                 data = data[os.write(self._fd, data) :]
         except OSError as error:
-            raise LooptopError(f"Recording to {self.path} stopped: {reason(error)}.") from None
+            raise LooptopError(f"Recording to {self.path} stopped: {reason(error)}.") from error
 
     def close(self) -> None:
         with suppress(OSError):

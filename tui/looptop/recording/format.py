@@ -1,5 +1,6 @@
 """Events as gzipped JSON lines, after a header."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,22 +19,29 @@ GZIP = 16 + zlib.MAX_WBITS
 MAX_LINE_BYTES = 8 * 2**20
 MAX_EXPANSION = 200
 
+_PLAIN_START = re.compile(rb'(\xef\xbb\xbf)?\{[^\n]*?"looptop_recording"')
 _EMPTY_BLOCK = b"\0\0\0\xff\xff"
 
 _encode = msgspec.json.Encoder().encode
 
 
-class Header(msgspec.Struct, frozen=True):
+class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     looptop_recording: int
     written_by: str
     start: Ms
     epoch: Annotated[float, msgspec.Meta(ge=-1e13, le=1e14)]  # Unix time, in ms, when the events' clock read 0
     settings: Settings
+    segment: int = 0  # its number, if it is part of a folder
 
 
 def new_header(start: float, epoch: float, settings: Settings) -> Header:
     roots = tuple(root.encode(errors="replace").decode() for root in settings.app_roots)  # a path need not be text
     return Header(FORMAT, __version__, start, epoch, msgspec.structs.replace(settings, app_roots=roots))
+
+
+def starts_a_recording(data: bytes) -> bool:
+    """Gzipped, as looptop writes it, or not."""
+    return data.startswith(MAGIC) or _PLAIN_START.match(data) is not None
 
 
 def encode_lines(items: Iterable[Header | Event]) -> bytes:

@@ -73,4 +73,6 @@ class Playback:
     def _end_at_cut(self) -> None:
         length = duration(self.model.now - self._recording.header.start)
         self.cut_notice = f"This recording was cut short after {length}, so it is replayed up to the cut."
+        if self._recording.header.segment:
+            self.cut_notice = f"This recording is still being written, or was cut short. It holds {length}."
         self._apply([Notice(self.cut_notice), Finished(self.model.now)])

@@ -8,6 +8,7 @@ from looptop.errors import LooptopError
 from looptop.model.events import Event, Finished, Tick
 from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
+from looptop.recording.folder import RecordingFolder
 from looptop.recording.format import Header, Member, encode_lines, whole_member
 
 WRITE_EVERY_S = 0.25
@@ -16,20 +17,24 @@ MEMBER_BYTES = 256 * 1024
 _MAX_WAITING = 200_000
 _STILL_WATCHING = "Watching goes on, and what was written can be replayed."
 
+Destination = RecordingFile | RecordingFolder
+
 
 class Recorder:
     def __init__(
-        self, header: Header, file: RecordingFile | None, buffer: RecordingBuffer | None, tell: Callable[[str], None]
+        self, header: Header, file: Destination | None, buffer: RecordingBuffer | None, tell: Callable[[str], None]
     ) -> None:
         self._file, self._buffer, self._tell = file, buffer, tell
         self._member = Member()
         self._waiting: deque[Event] = deque()
-        self._overrun = False
+        self._overrun = self._has_finished = False
         self._now = self._ticked_at = header.start
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="looptop-recorder", daemon=True)
-        if file:
+        if isinstance(file, RecordingFolder):
+            file.begin(header, tell)
+        elif file:
             try:
                 file.write(whole_member([header]))
             except LooptopError as error:
@@ -75,11 +80,18 @@ class Recorder:
             self.flush()
 
     def _write_waiting(self) -> None:
+        now, folder = self._now, self._file if isinstance(self._file, RecordingFolder) else None
         if events := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            if folder:
+                folder.note(events)
             self._write(data := self._member.add(encode_lines(events)))
             if self._buffer:
                 self._buffer.add(data, events)
-        if self._member.expanded >= MEMBER_BYTES:
+        self._has_finished |= any(isinstance(event, Finished) for event in events)
+        if folder and folder.is_due(now) and not self._has_finished:
+            self._end_member()
+            folder.next_segment(now)
+        elif self._member.expanded >= MEMBER_BYTES:
             self._end_member()
         if self._overrun and self._file:
             self._give_up(f"Recording to {self._file.path} stopped: the disk is too slow.")

@@ -6,14 +6,14 @@ import pytest
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "max_lag(ms): fail if an event loop is this late during the test (looptop)")
+    config.addinivalue_line("markers", "max_lag(ms): fail if an event loop is this late; None opts out (looptop)")
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     __tracebackhide__ = True
     marker = item.get_closest_marker("max_lag")
-    if marker is None:
+    if marker is None or [*marker.args, *marker.kwargs.values()] == [None]:
         return (yield)
     from looptop.testing.watch import LagError, watch_lag
 
@@ -23,6 +23,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         watch = watch_lag(max_ms)
     except ValueError:
         raise pytest.fail.Exception(_USAGE, pytrace=False) from None
+    # A marker on a module or a class also covers its plain tests.
+    watch.needs_loop = marker in item.own_markers
     try:
         with watch:
             return (yield)

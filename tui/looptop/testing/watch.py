@@ -33,6 +33,7 @@ class watch_lag:
         self.max_ms = max_ms
         self.lag_ms: float | None = None  # the worst, once the block has ended
         self.error: LagError | None = None
+        self.needs_loop = True  # a block in which no loop ran has checked nothing
         self._probes: list[Probe] = []
 
     def __enter__(self) -> Self:
@@ -49,7 +50,7 @@ class watch_lag:
         if longest := max(stalls, key=lambda stall: stall.duration, default=None):
             self.error = LagError(self._accuse(longest), longest)
             raise self.error
-        if not snapshot.loops:
+        if self.needs_loop and not snapshot.loops:
             self.error = LagError("No asyncio or uvloop loop ran on the real clock, so there was no lag to measure.")
             raise self.error
 

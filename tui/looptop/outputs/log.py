@@ -1,0 +1,107 @@
+"""--log: a line of JSON for each stall and finding, as it happens."""
+
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from looptop.errors import reason
+from looptop.formatting import count
+from looptop.model.news import FindingNews, News, StallNews
+from looptop.outputs.log_file import LogFile
+from looptop.outputs.topics.findings import finding_json
+from looptop.outputs.topics.stalls import stall_json
+
+BURST = 100  # stalls that are logged in full, before the rate is limited
+STALLS_A_SECOND = 2
+
+_MAX_WAITING = 1000
+_LAST_WRITES_S = 1
+
+
+class Log:
+    """`put` is for the model, on any thread, and never waits. A thread of its own does the writing.
+
+    In a storm, the longest of the stalls that wait their turn is logged, and its `omitted` counts the others.
+    """
+
+    def __init__(self, path: Path, start: float, epoch: float, tell: Callable[[str], None]) -> None:
+        self._file = LogFile(path)
+        self._start, self._epoch, self._tell = start, epoch, tell
+        self._waiting: deque[StallNews | FindingNews] = deque()
+        self._longest_held: StallNews | None = None
+        self._omitted = 0
+        self._allowance, self._allowed_at = float(BURST), time.monotonic()
+        self._changed = threading.Condition()
+        self._being_written = 0  # one line, and those that it counts
+        self._is_closing = False
+        self._thread = threading.Thread(target=self._run, name="looptop-log", daemon=True)
+        self._thread.start()
+
+    def put(self, news: News) -> None:
+        if not isinstance(news, StallNews | FindingNews):
+            return
+        with self._changed:
+            if len(self._waiting) >= _MAX_WAITING:
+                self._omitted += 1
+            elif isinstance(news, FindingNews) or (self._longest_held is None and self._take_turn()):
+                self._waiting.append(news)
+            elif (held := self._longest_held) is None:
+                self._longest_held = news
+            else:
+                self._longest_held = max(held, news, key=lambda each: each.stall.duration)
+                self._omitted += 1
+            self._changed.notify()
+
+    def close(self) -> str | None:
+        """Gives a sentence if the last lines could not be written."""
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify()
+        self._thread.join(_LAST_WRITES_S)
+        lost = self._omitted + len(self._waiting) + (self._longest_held is not None) + self._being_written
+        return f"The log, {self._file.path}, lacks {count(lost, 'line')}, which it would not take." if lost else None
+
+    def _take_turn(self) -> bool:
+        before, self._allowed_at = self._allowed_at, time.monotonic()
+        self._allowance = min(self._allowance + (self._allowed_at - before) * STALLS_A_SECOND, BURST)
+        if has_turn := self._allowance >= 1:
+            self._allowance -= 1
+        return has_turn
+
+    def _run(self) -> None:
+        while taken := self._next():
+            news, omitted = taken
+            try:
+                self._file.write(self._line(news, omitted))
+            except OSError as error:
+                with self._changed:
+                    self._omitted += omitted + 1
+                self._tell(f"Cannot write to the log, {self._file.path}: {reason(error)}. Watching goes on.")
+            self._being_written = 0
+        self._file.close()
+
+    def _next(self) -> tuple[StallNews | FindingNews, int] | None:
+        with self._changed:
+            while not self._waiting:
+                if self._longest_held and (self._is_closing or self._take_turn()):
+                    self._waiting.append(self._longest_held)
+                    self._longest_held = None
+                elif self._is_closing:
+                    return None
+                else:
+                    self._changed.wait(1 / STALLS_A_SECOND if self._longest_held else None)
+            omitted, self._omitted, self._being_written = self._omitted, 0, self._omitted + 1
+            return self._waiting.popleft(), omitted
+
+    def _line(self, news: StallNews | FindingNews, omitted: int) -> bytes:
+        if isinstance(news, StallNews):
+            event, at, loop, fields = "stall", news.stall.start, news.stall.loop_id, stall_json(news.stall, self._start)
+        else:
+            event, at, loop, fields = "finding", news.at, news.loop_id, finding_json(news.finding)
+        moment = datetime.fromtimestamp((self._epoch + at) / 1000, UTC).isoformat(timespec="milliseconds")
+        about = {"event": event, "time": moment.replace("+00:00", "Z"), "pid": news.pid, "loop": loop}
+        return json.dumps(about | fields | {"omitted": omitted}).encode() + b"\n"
