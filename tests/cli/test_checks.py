@@ -8,8 +8,9 @@ from looptop.cli.app import looptop as commands
 from looptop.cli.checks import Checks
 from looptop.cli.options import WatchOptions
 from looptop.model.events import Reset
+from looptop.wire import messages as wire
 from tests.support.processes import assert_one_sentence, looptop, write_program
-from tests.support.story import Story
+from tests.support.story import Story, frame
 
 
 def checks(*words):
@@ -41,3 +42,26 @@ def test_exit_status(tmp_path, rule, ending, status):
 
 def test_with_no_loop_nothing_was_checked():
     assert_one_sentence(looptop("run", "--fail-on", "overloaded", "true"), 1, "No event loop")
+
+
+def test_a_rule_that_could_never_fire_is_refused():
+    assert_one_sentence(looptop("run", "--fail-on", "leak", "--detail", "off", "true"), 2, "could never fire")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("line", "is_start_up"), [("import slow", True), ("time.sleep(0.4)", False)])
+def test_max_lag_points_to_warmup_only_for_start_up(tmp_path, line, is_start_up):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(0.4)")
+    done = looptop("run", "--max-lag", 200, sys.executable, write_program(tmp_path, f"async def f(): {line}\nrun(f())"))
+    assert (done.returncode, "--warmup" in done.stderr.splitlines()[-1]) == (3, is_start_up), done.stderr
+
+
+def test_max_lag_does_not_name_a_workers_stall(capsys):
+    story = Story()
+    story.stall(300)
+    story.disconnect()
+    worker = Story(story.model, source=2, pid=43, now=story.now, language="node")
+    worker.say(wire.Loop(43, worker.now, "worker", "node", role="worker"))
+    worker.stall(900, (frame("/srv/app/hash.js"),))
+    assert checks("--max-lag", "200").exit_status(story.model.snapshot()) == 3
+    assert "views.py" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import click
 import pytest
 
 from looptop.cli.app import looptop as commands
@@ -41,8 +42,9 @@ def test_keep_takes_a_time_or_a_size():
 
 
 @pytest.mark.parametrize("time", ["5x", "m", "5m3", "1,5s", "-5s", "inf", "1e999s", ""])
-def test_what_is_no_time_gets_one_sentence(time):
-    assert_one_sentence(looptop("run", f"--duration={time}", "true"), 2, "--duration", "such as 250ms")
+def test_what_is_no_time_is_refused(time):
+    with pytest.raises(click.UsageError, match="such as 250ms"):
+        parsed(f"--duration={time}")
 
 
 def test_rules_are_listed_in_any_way_and_a_wrong_one_is_named():
@@ -51,20 +53,25 @@ def test_rules_are_listed_in_any_way_and_a_wrong_one_is_named():
     assert_one_sentence(looptop("run", "--fail-on", "overloaded,leek", "true"), 2, "'leek' is not a rule", "sync-io")
 
 
+@pytest.mark.slow
 def test_each_report_is_written(tmp_path):
-    names = "a.json", "a.html", "a.txt", "./a.json"
+    names = "a.json", "a.html", "a.speedscope.json", "./a.json"
     done = looptop("report", FIXTURES / "format1-node.rec", *(f"-o{name}" for name in names), cwd=tmp_path)
     assert (done.returncode, len(list(tmp_path.iterdir()))) == (0, 3)
+    assert "loops" in json.loads((tmp_path / "a.json").read_text())
+    assert json.loads((tmp_path / "a.speedscope.json").read_text())["profiles"]
     looptop("run", "--report=b.json", "--report=b.folded", sys.executable, write_program(tmp_path, STALL), cwd=tmp_path)
     assert json.loads((tmp_path / "b.json").read_text())["loops"]
     assert "program.py" in (tmp_path / "b.folded").read_text()
 
 
+@pytest.mark.slow
 def test_an_empty_report_says_why(tmp_path):
-    reports = [f"--report=r.{ending}" for ending in ("json", "txt", "html", "folded")]
+    reports = [f"--report=r.{ending}" for ending in ("json", "txt", "html", "speedscope.json", "folded")]
     done = looptop("run", *reports, "false", cwd=tmp_path)
     assert all("The command failed" in (tmp_path / f"r.{ending}").read_text() for ending in ("json", "txt", "html"))
     assert "r.folded is empty: it holds stalls, and no loop was seen" in done.stderr
+    assert "r.speedscope.json is empty: no loop was seen" in done.stderr
     calm = sys.executable, write_program(tmp_path, "run(asyncio.sleep(0))")
     assert "no loop was 5000 ms late" in looptop("run", "--threshold=5s", reports[-1], *calm, cwd=tmp_path).stderr
 

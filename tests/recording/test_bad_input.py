@@ -199,4 +199,4 @@ def test_a_failed_start_leaves_nothing_in_the_way_and_an_empty_file_is_used(tmp_
     record.touch(0o644)
     assert looptop("run", "--record", record, "--", "true").returncode == 0
     assert record.stat().st_mode & 0o777 == 0o600
-    assert "cut short" not in " ".join(replayed(path).snapshot.notices)
+    assert "cut short" not in " ".join(replayed(record).snapshot.notices)

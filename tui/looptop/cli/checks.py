@@ -55,10 +55,12 @@ class Checks:
 
 
 def _culprit(snapshot: Snapshot, limit: float) -> str:
-    stalls = (stall for loop in snapshot.loops for stall in loop.stalls.kept if stall.cause is not Cause.SUSPENDED)
+    judged = (loop for loop in snapshot.loops if loop.role != "worker")
+    stalls = (stall for loop in judged for stall in loop.stalls.kept if stall.cause is not Cause.SUSPENDED)
     longest = max(stalls, key=lambda stall: stall.duration, default=None)
     if longest is None or longest.duration < limit:
         return f" Add --threshold {limit:g} to see the line." if 1 <= limit < snapshot.threshold else ""
+    hint = " That was start-up, which --warmup SECONDS leaves out." if longest.startup else ""
     if longest.site is None:
-        return f" The longest stall was {longest.cause}, with no line to blame."
-    return f" The longest stall was {'at' if longest.certainty == 'live' else 'probably at'} {longest.site.full}."
+        return f" The longest stall was {longest.cause}, with no line to blame.{hint}"
+    return f" The longest stall was {'at' if longest.certainty == 'live' else 'probably at'} {longest.site.full}.{hint}"

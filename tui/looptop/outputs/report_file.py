@@ -1,5 +1,6 @@
 """Where a report goes. The path is tried before the run, so that a long run is not lost to a typing slip."""
 
+import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from looptop.errors import LooptopError, reason
 from looptop.model.report import Report
 from looptop.outputs.folded import render_folded
 from looptop.outputs.json_report import render_report
+from looptop.outputs.speedscope import render_speedscope
 from looptop.outputs.text import render_text
 from looptop.recording.format import starts_a_recording
 
@@ -23,6 +25,7 @@ def _render_html(report: Report) -> str:
 
 
 _FORMATS: dict[str, Callable[[Report], str]] = {
+    ".speedscope.json": render_speedscope,  # before the ending that it ends with
     ".json": render_report,
     ".html": _render_html,
     ".htm": _render_html,
@@ -44,7 +47,7 @@ class ReportFile:
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.expanduser(path))
         self._target = Path(os.path.realpath(self._path))
-        self._suffix = self._path.suffix.lower()
+        self._suffix = next((ending for ending in _FORMATS if self._path.name.lower().endswith(ending)), "")
         try:
             if os.path.lexists(self._target):
                 os.close(os.open(self._target, os.O_WRONLY | os.O_NONBLOCK))
@@ -73,9 +76,11 @@ class ReportFile:
                 f"Cannot write the report to {self._path}: {reason(error)}. {self._rescue(data)}"
             ) from None
 
+        why = f"no loop was {report.snapshot.threshold:g} ms late" if report.snapshot.loops else "no loop was seen"
         if self._suffix == ".folded" and not data:
-            why = f"no loop was {report.snapshot.threshold:g} ms late" if report.snapshot.loops else "no loop was seen"
             return f"{self._path} is empty: it holds stalls, and {why}. For busy time, use .speedscope.json."
+        if self._suffix == ".speedscope.json" and not json.loads(data)["profiles"]:
+            return f"{self._path} is empty: {why}, and no busy time was sampled. --detail full always samples."
         return None
 
     def _rescue(self, data: bytes) -> str:
