@@ -167,3 +167,43 @@ def test_turning_detail_off_leaves_nothing_behind(service):
     wait_until(lambda: server.get("/")[2] == b"8")
     server.ask_for(level="off")
     wait_until(lambda: server.get("/")[2] == b"0")
+
+
+def test_a_consumer_that_a_request_wakes_is_not_that_request(service):
+    server = service("""
+        let wake;
+        (async () => {
+          for (;;) {
+            const done = await new Promise((resolve) => { wake = resolve; });
+            spin(300); // blame
+            done();
+          }
+        })();
+        serve(async (_, response) => response.end(await new Promise(wake)));
+    """)
+    server.until("waits")
+    server.get("/job")
+    server.get("/job")
+    server.finish()
+    assert server.routes_at("blame") == {None}
+
+
+@pytest.mark.parametrize(("level", "after_await"), [("auto", None), ("full", "GET /order/*")])
+def test_where_hooks_make_a_stack_overflow_fatal_they_are_used_only_if_asked_for(service, tmp_path, level, after_await):
+    (tmp_path / "old.js").write_text('Object.defineProperty(process.versions, "node", { value: "20.17.0" });')
+    source = """
+        console.error("kResourceStore" in new (require("node:async_hooks").AsyncLocalStorage)());
+        serve(async (_, response) => {
+          spin(200); // before
+          await sleep(20);
+          spin(200); // after
+          response.end();
+        });
+    """
+    server = service(source, level=level, NODE_OPTIONS=f"--require {tmp_path / 'old.js'}")
+    needs_hooks = server.process.stderr.readline() == "true\n"
+    server.until("waits")
+    server.get("/order")
+    server.finish()
+    assert server.routes_at("before") == {"GET /order/*"}
+    assert server.routes_at("after") == {after_await if needs_hooks else "GET /order/*"}

@@ -279,3 +279,15 @@ def test_the_census_keeps_nothing_alive_and_the_wrappers_change_nothing(service)
         client.close()
     wait_until(lambda: server.get("/alive")[2] == b"0")
     assert server.get("/same") == bare.get("/same")
+
+
+def test_a_stack_overflow_can_still_be_caught_while_a_route_is_traced(service):
+    server = service("""
+        function recurse() { new Promise(() => {}); recurse(); }
+        serve(async (request, response) => {
+          if (request.url === "/hang") await new Promise(() => {});
+          try { recurse(); } catch (error) { response.end(error.name); }
+        });
+    """)
+    ask_until_traced(server, "/hang", "GET /hang/*")
+    assert [server.get("/deep")[2] for _ in range(3)] == [b"RangeError"] * 3

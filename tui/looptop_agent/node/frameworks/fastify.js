@@ -7,8 +7,8 @@ const { observeCalls } = require("../probes/observe_calls");
 module.exports = {
   file: "/find-my-way/index.js",
 
-  observe: (Router, current) =>
-    observeCalls([Router.prototype], "find", (found, _router, args) => {
+  observe: (wrappers, Router, current) =>
+    observeCalls(wrappers, [Router.prototype], "find", (found, _router, args) => {
       const request = current();
       // Later lookups are for the handler of a 404, or are the app's own.
       if (!request || request.fastifyTemplate !== undefined || request.incoming.url !== args[1]) return;

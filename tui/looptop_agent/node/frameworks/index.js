@@ -1,13 +1,14 @@
 // Asks each router for a request's template. One that is unknown, or has changed its insides, gives none.
 "use strict";
 
+const { Wrappers } = require("../probes/wrappers");
 const { quietly } = require("../quietly");
 
 /** @typedef {import("../probes/routes/request").Request} Request */
 /**
  * @typedef {object} Framework
  * @property {string} [file] how the path of the module to observe ends
- * @property {(exported: any, current: () => Request | undefined) => () => void} [observe] gives the undo
+ * @property {(wrappers: Wrappers, exported: any, current: () => Request | undefined) => void} [observe]
  * @property {(request: Request) => string | null | undefined} template null: it is this router's, but has no route.
  *   It may be called from an interrupt, where a regular expression would change the app's RegExp.$1.
  */
@@ -33,8 +34,8 @@ function templateOf(request) {
 /** Observes the routers that the app has loaded. It never loads one. */
 class Routers {
   #current;
-  /** @type {Map<string, () => void>} by file */
-  #undo = new Map();
+  #wrappers = new Wrappers();
+  #observed = new Set();
   #servers = new WeakSet();
 
   /** @param {() => Request | undefined} current */
@@ -48,13 +49,14 @@ class Routers {
     this.#servers.add(server);
     for (const path of Object.keys(require.cache)) {
       const observe = FRAMEWORKS.find(({ file }) => file && path.endsWith(file))?.observe;
-      if (!observe || this.#undo.has(path)) continue;
-      quietly(() => this.#undo.set(path, observe(require.cache[path]?.exports, this.#current)));
+      if (!observe || this.#observed.has(path)) continue;
+      this.#observed.add(path);
+      quietly(() => observe(this.#wrappers, require.cache[path]?.exports, this.#current));
     }
   }
 
   stop() {
-    for (const undo of this.#undo.values()) quietly(undo);
+    this.#wrappers.remove();
   }
 }
 

@@ -7,8 +7,8 @@ const { observeCalls } = require("../probes/observe_calls");
 module.exports = {
   file: "/koa/lib/application.js",
 
-  observe: (Application, current) =>
-    observeCalls([Application.prototype], "createContext", (context, _app, [incoming]) => {
+  observe: (wrappers, Application, current) =>
+    observeCalls(wrappers, [Application.prototype], "createContext", (context, _app, [incoming]) => {
       const request = current();
       if (request && request.incoming === incoming) request.koaContext = context;
     }),

@@ -2,37 +2,27 @@
 "use strict";
 
 /**
+ * @param {import("./wrappers").Wrappers} wrappers
  * @param {object[]} owners all that hold the function under this key
  * @param {string} key
  * @param {(result: any, self: any, args: any[]) => void} observe
- * @returns {() => void} takes the wrapper off
  */
-function observeCalls(owners, key, observe) {
+function observeCalls(wrappers, owners, key, observe) {
   const original = Reflect.get(owners[0], key);
-  if (typeof original !== "function") return () => {};
-  let active = true;
+  if (typeof original !== "function") return;
 
-  /** @type {(this: unknown, ...args: unknown[]) => unknown} */
+  /** @type {(this: unknown, ...args: unknown[]) => unknown} V8 cannot optimize a call through a Proxy */
   const wrapper = function (...args) {
     const result = Reflect.apply(original, this, args);
     try {
-      if (active) observe(result, this, args);
+      if (!wrappers.removed) observe(result, this, args);
     } catch {
       // The function's insides have changed. The app must not notice.
     }
     return result;
   };
   Object.defineProperties(wrapper, Object.getOwnPropertyDescriptors(original));
-
-  /** @type {(from: unknown, to: unknown) => void} */
-  const replace = (from, to) => {
-    for (const owner of owners) if (Reflect.get(owner, key) === from) Reflect.set(owner, key, to);
-  };
-  replace(original, wrapper);
-  return () => {
-    active = false; // for those who kept the wrapper, or wrapped it in turn
-    replace(wrapper, original);
-  };
+  for (const owner of owners) if (Reflect.get(owner, key) === original) wrappers.replace(owner, key, () => wrapper);
 }
 
 module.exports = { observeCalls };

@@ -59,7 +59,7 @@ class RoutesProbe {
 
   /** @param {import("../../transport/detail").Detail} detail */
   configure({ level }) {
-    this.#requests.spells.always = level === "full";
+    this.#requests.configure(level);
   }
 
   /**
@@ -70,7 +70,7 @@ class RoutesProbe {
   onBeat(since, at, stalled) {
     const requests = this.#requests;
     if (stalled && requests.spells.limited) this.#followAfterStall(since, at);
-    requests.onBeat(since, at);
+    requests.onBeat(at);
     if (!requests.anySeen) return;
     const inFlight = stalled ? requests.open.list().filter((request) => !request.abandoned) : null;
     this.#delays.onBeat(since, at, inFlight);

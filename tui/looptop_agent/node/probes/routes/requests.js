@@ -1,10 +1,11 @@
 // The requests in flight on this thread, and which of them the running code belongs to.
 "use strict";
 
-const { AsyncLocalStorage } = require("node:async_hooks");
+const { AsyncLocalStorage, executionAsyncId } = require("node:async_hooks");
 const { channel } = require("node:diagnostics_channel");
 const { Routers } = require("../../frameworks");
 const { now } = require("../../transport/protocol");
+const { mayUseHooks } = require("../async_hooks_safety");
 const { each } = require("../slices");
 const { OpenRequests } = require("./open_requests");
 const { Request, forgetRoutes } = require("./request");
@@ -23,7 +24,10 @@ class Requests {
   /** @type {AsyncLocalStorage<Request> & {kResourceStore?: symbol}} the symbol: until Node 24 */
   #storage = new AsyncLocalStorage();
   #inContext = false;
-  #latestStart = 0;
+  #mayEnterContext = false;
+  /** @type {Request | undefined} */
+  #latest;
+  #latestAsyncId = 0;
   #followedOpen = 0;
   #routers = new Routers(() => this.current());
   #onFollow;
@@ -43,9 +47,21 @@ class Requests {
     Requests.active = this;
   }
 
+  /** @param {string} level */
+  configure(level) {
+    this.spells.always = level === "full";
+    this.#mayEnterContext = !this.#storage.kResourceStore || mayUseHooks(level);
+    if (!this.#mayEnterContext) this.#leaveContext();
+  }
+
   /** A timer or a pool that an earlier request began still carries that request, so one that has ended is nobody. */
   current() {
-    const request = this.#inContext ? this.#storage.getStore() : undefined;
+    // With no context, a request is known only up to its first await.
+    const request = this.#inContext
+      ? this.#storage.getStore()
+      : executionAsyncId() === this.#latestAsyncId
+        ? this.#latest
+        : undefined;
     return request?.endedAt === null ? request : undefined;
   }
 
@@ -90,14 +106,11 @@ class Requests {
     this.#onEnd(request, answered);
   }
 
-  /**
-   * @param {number} since
-   * @param {number} at
-   */
-  onBeat(since, at) {
-    this.spells.onBeat(since, at);
+  /** @param {number} at */
+  onBeat(at) {
+    this.spells.onBeat(at);
     if (!this.#inContext || this.spells.following) return;
-    if (!this.#followedOpen || at - this.#latestStart > CONTEXT_AFTER_SPELL_MS) this.#leaveContext();
+    if (!this.#followedOpen || at - Number(this.#latest?.began) > CONTEXT_AFTER_SPELL_MS) this.#leaveContext();
   }
 
   stop() {
@@ -138,10 +151,13 @@ class Requests {
     const request = new Request(incoming, response, socket, now(), true);
     this.open.add(request);
     this.#followedOpen++;
-    this.#latestStart = request.began;
-    this.anySeen = this.#inContext = true;
-    this.#storage.enterWith(request);
+    this.#latest = request;
+    this.#latestAsyncId = executionAsyncId();
+    this.anySeen = true;
     this.#onFollow(request);
+    if (!this.#mayEnterContext) return;
+    this.#inContext = true;
+    this.#storage.enterWith(request);
     // From Node 24, a body's events come in the context of the connection.
     if (!this.#storage.kResourceStore && request.method !== "GET") {
       incoming.prependListener("end", () => this.#inContext && this.#storage.enterWith(request));

@@ -16,6 +16,8 @@ class Spells {
   #leftInSpell = 0;
   #extraUntil = 0;
   #inExtra = false;
+  /** @type {number | undefined} */
+  #beatAt;
   #arrived = 0;
   #followed = 0;
 
@@ -39,12 +41,10 @@ class Spells {
     this.#inExtra = true;
   }
 
-  /**
-   * @param {number} since
-   * @param {number} at
-   */
-  onBeat(since, at) {
-    this.#allowance.refill(at - since);
+  /** @param {number} at */
+  onBeat(at) {
+    this.#allowance.refill(at - (this.#beatAt ?? at));
+    this.#beatAt = at;
     this.#inExtra = at < this.#extraUntil;
   }
 

@@ -1,7 +1,7 @@
 // Finds the await at which a route stops. A pending promise shows no stack, so one later request to it is traced.
 "use strict";
 
-const { promiseHooks } = require("node:v8");
+const { createHook, executionAsyncId } = require("node:async_hooks");
 const { clip, now } = require("../../transport/protocol");
 const { Allowance } = require("../allowance");
 const { Requests } = require("../routes/requests");
@@ -11,7 +11,6 @@ const { appSites, isOwn, packageOf, toFrames } = require("./frames");
 /** @typedef {{stack: import("./frames").RawFrame[], on: string}} Stop */
 /**
  * @typedef {object} Step what is known of one promise, without holding it
- * @property {Trace} trace
  * @property {import("./frames").RawFrame[]} frames
  * @property {string} maker the function that made it; none if a constructor did
  * @property {Step | undefined} awaited
@@ -25,6 +24,8 @@ const MAX_TRACES = 8;
 class Trace {
   /** @type {Set<Step>} awaits and thens that have not run, oldest first */
   pending = new Set();
+  /** @type {Map<number, Step>} by the promise's async id */
+  steps = new Map();
 
   /** @param {Request} request */
   constructor(request) {
@@ -60,17 +61,19 @@ function describe({ frames, awaited }) {
 }
 
 class Awaits {
+  allowed = false;
   /** @type {Set<string>} the routes whose requests wait long */
   #suspects = new Set();
   /** @type {Map<string, Trace>} by route */
   #traces = new Map();
   /** @type {Map<string, Stop>} by route */
   #stops = new Map();
-  /** @type {WeakMap<object, Step>} by promise */
-  #steps = new WeakMap();
   #allowance = new Allowance(STACKS_PER_SECOND, BURST);
-  /** @type {Function | null} */
-  #unhook = null;
+  // Not v8.promiseHooks: beside another hook, they make a stack overflow fatal.
+  #hook = createHook({
+    init: (id, type, triggerId) => this.#onInit(id, type, triggerId),
+    promiseResolve: (id) => this.#onResolve(id),
+  });
 
   /** @param {string} route */
   stopOf(route) {
@@ -105,32 +108,39 @@ class Awaits {
 
   /** @param {boolean} wanted while it is on, every promise in the thread costs a little more */
   hook(wanted) {
-    if (wanted) {
-      this.#unhook ??= promiseHooks.createHook({ init: this.#onInit, settled: this.#onSettled });
+    if (wanted && this.allowed) {
+      this.#hook.enable();
     } else {
-      this.#unhook?.();
-      this.#unhook = null;
+      this.#hook.disable();
       this.#traces.clear();
     }
   }
 
-  /** @type {(promise: object, parent?: object) => void} */
-  #onInit = (promise, parent) => {
+  /**
+   * @param {number} id
+   * @param {string} type
+   * @param {number} triggerId for an await or a then, the promise that it waits for
+   */
+  #onInit(id, type, triggerId) {
     try {
       const request = Requests.active?.current();
       if (!request) return;
       request.movedAt = now();
-      const trace = this.#traceOf(request);
-      if (trace) this.#record(trace, promise, parent);
+      const trace = type === "PROMISE" && this.#traceOf(request);
+      if (trace) this.#record(trace, id, triggerId === executionAsyncId() ? undefined : triggerId);
     } catch {
       // Node would end the process.
     }
-  };
+  }
 
-  #onSettled = (/** @type {object} */ promise) => {
-    const step = this.#steps.get(promise);
-    step?.trace.pending.delete(step);
-  };
+  /** @param {number} id */
+  #onResolve(id) {
+    if (!this.#traces.size) return;
+    for (const trace of this.#traces.values()) {
+      const step = trace.steps.get(id);
+      if (step) trace.pending.delete(step);
+    }
+  }
 
   /** @param {Request} request */
   #traceOf(request) {
@@ -145,21 +155,21 @@ class Awaits {
 
   /**
    * @param {Trace} trace
-   * @param {object} promise
-   * @param {object} [parent]
+   * @param {number} id
+   * @param {number} [awaitedId]
    */
-  #record(trace, promise, parent) {
+  #record(trace, id, awaitedId) {
     // With a step missing, another would be taken for the innermost.
-    if (!this.#allowance.take()) return void this.#traces.delete(trace.request.route());
+    if (trace.steps.size >= BURST || !this.#allowance.take()) return void this.#traces.delete(trace.request.route());
     const sites = appSites();
     const running = sites.find((site) => site.getFileName());
     const maker =
       running && !sites[0].isConstructor()
         ? `${running.getFileName()}:${running.getEnclosingLineNumber()}:${running.getEnclosingColumnNumber()}`
         : "";
-    const step = { trace, frames: toFrames(sites), maker, awaited: parent && this.#steps.get(parent) };
-    this.#steps.set(promise, step);
-    if (parent) trace.pending.add(step);
+    const step = { frames: toFrames(sites), maker, awaited: trace.steps.get(awaitedId ?? -1) };
+    trace.steps.set(id, step);
+    if (awaitedId) trace.pending.add(step);
   }
 }
 

@@ -2,6 +2,7 @@
 "use strict";
 
 const { now, round } = require("../../transport/protocol");
+const { mayUseHooks } = require("../async_hooks_safety");
 const { Requests } = require("../routes/requests");
 const { Slices } = require("../slices");
 const { AgentQueues } = require("./agents");
@@ -40,7 +41,8 @@ class WaitsProbe {
   }
 
   /** @param {import("../../transport/detail").Detail} detail */
-  configure({ stuckMs }) {
+  configure({ level, stuckMs }) {
+    this.#inFlight.awaits.allowed = mayUseHooks(level);
     this.#inFlight.stuckMs = stuckMs;
   }
 

@@ -11,6 +11,7 @@ const timerPromises = require("node:timers/promises");
 const { Allowance } = require("../allowance");
 const { observeCalls } = require("../observe_calls");
 const { Requests } = require("../routes/requests");
+const { Wrappers } = require("../wrappers");
 const { appSites, siteOf, toFrames } = require("./frames");
 const { newestTimer } = require("./timer_lists");
 
@@ -42,8 +43,7 @@ class Origins {
   #origins = new WeakMap();
   /** @type {Allowance[]} */
   #allowances = [];
-  /** @type {(() => void)[]} */
-  #undo = [];
+  #wrappers = new Wrappers();
   #durations = new Set();
   #watchesAgents = false;
 
@@ -82,8 +82,7 @@ class Origins {
   }
 
   stop() {
-    for (const undo of this.#undo) undo();
-    syncBuiltinESMExports();
+    this.#wrappers.remove();
   }
 
   /**
@@ -94,13 +93,12 @@ class Origins {
   #watch(owners, key, madeBy) {
     const allowance = new Allowance(STACKS_PER_SECOND, BURST);
     this.#allowances.push(allowance);
-    const undo = observeCalls(owners, key, (result, self, args) => {
+    observeCalls(this.#wrappers, owners, key, (result, self, args) => {
       const thing = allowance.left >= 1 && madeBy(result, self, args);
       if (!thing || !allowance.take()) return;
       const made = toFrames(appSites());
       this.#origins.set(thing, { made, site: siteOf(made), route: Requests.active?.current()?.route() });
     });
-    this.#undo.push(undo);
   }
 
   /**

@@ -2,6 +2,7 @@
 "use strict";
 
 const { clearTimeout, setTimeout } = require("node:timers");
+const { isNativeError } = require("node:util").types;
 const { quietly } = require("../../quietly");
 const { clip, round } = require("../../transport/protocol");
 const { Groups } = require("./groups");
@@ -11,7 +12,14 @@ const { walkTimers } = require("./timer_lists");
 const GROWING_FROM = 10;
 const NOTABLE_UNREFERENCED = 20; // Node and libraries keep a few for their own housekeeping
 // A timer that gives up on a request is not what the request waits for.
-const GIVES_UP = ["reject", "abort", "destroy", "rror", "imeout", "imedOut", "408", "503", "504"];
+const GIVES_UP = ["reject", "abort", "destroy", "error", "timedout", "408", "503", "504"];
+
+/**
+ * @param {any} timer
+ * @param {string} source its callback's
+ */
+const givesUp = (timer, source) =>
+  isNativeError(timer._timerArgs?.[0]) || GIVES_UP.some((word) => source.toLowerCase().includes(word));
 
 /** @param {Function} callback */
 function nameOf(callback) {
@@ -64,7 +72,7 @@ class Timers {
       group.addRoute(owner.route());
       if (owner.endedAt !== null) return;
       group.connected++;
-      if (timer._repeat || !timer.hasRef() || GIVES_UP.some((word) => source.includes(word))) return;
+      if (timer._repeat || !timer.hasRef() || givesUp(timer, source)) return;
       const due = Math.max(timer._idleStart + timer._idleTimeout - clock, 0);
       this.sleeping.set(owner, Math.min(due, this.sleeping.get(owner) ?? due));
     });
