@@ -42,10 +42,10 @@ class AsyncioTasks:
 
     def references(self) -> Iterable["weakref.ref[Any]"]:
         if sys.version_info >= (3, 14):
-            return map(weakref.ref, asyncio.all_tasks(self._loop))
+            return map(weakref.ref, emptying(asyncio.all_tasks(self._loop)))
         # all_tasks() takes 25 times as long as this copy.
         names = vars(asyncio.tasks)
-        return list(names["_scheduled_tasks" if "_scheduled_tasks" in names else "_all_tasks"].data)
+        return emptying(list(names["_scheduled_tasks" if "_scheduled_tasks" in names else "_all_tasks"].data))
 
     def is_pending(self, task: Any) -> bool:
         return task._loop is self._loop and task._state == "PENDING"
@@ -76,6 +76,12 @@ class AsyncioTasks:
 
     def cancelled_in_s(self, task: Any) -> float:
         return float("inf")
+
+
+def emptying(items: list[Any] | set[Any]) -> Iterator[Any]:
+    """To free them all at once would hold the GIL for as long as the copy did."""
+    while items:
+        yield items.pop()
 
 
 def context_of(task: Any) -> Context | None:

@@ -142,11 +142,15 @@ class Census:
 
     def _count_connection(self, wait: Wait, task: Any, group: Group) -> bool:
         """Each connection counts once, since leaked tasks may all refer to one client of a database."""
-        look = wait.connection is None
+        place = wait.place
+        # Where many tasks running have no connection of their own, only one is looked at in each census.
+        look = wait.connection is None and (place.unconnected < _LARGE_GROUP or not group.searched)
         if look:
-            wait.connection = ()
+            wait.connection, group.searched = (), True
             found = (connection_in(chain_of(self._tasks, each)) for each in (task, *ancestors(self._tasks, task)))
             wait.connection = next(filter(None, found), ())
+            before, place.last_connection = place.last_connection, id(wait.connection)
+            place.unconnected = 0 if wait.connection and before != place.last_connection else place.unconnected + 1
         if wait.connection and (connection := wait.connection()) is not None and is_open(connection):
             group.connections.add(id(connection))
         return look

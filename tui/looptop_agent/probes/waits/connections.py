@@ -11,7 +11,7 @@ _CONNECTIONS = _TRANSPORTS | {"socket.socket", "trio._SocketType"}
 
 def connection_in(links: list[Link]) -> "weakref.ref[Any] | None":
     """Among the variables and their attributes."""
-    for value in objects_in(links):
+    for value in (value for link in links for value in objects_in([link])):
         if "asyncio.AbstractEventLoop" in class_names(value):  # its sockets are its own
             continue
         for each in (value, *attributes(value)):

@@ -22,6 +22,7 @@ class Group:
     def __init__(self, first: Wait) -> None:
         self.oldest = first
         self.count = self.connected = self.adoptions = 0
+        self.searched = False  # for a connection
         self.connections: set[int] = set()
         self.routes: Counter[str] = Counter()
         self.unanswered_since: float | None = None

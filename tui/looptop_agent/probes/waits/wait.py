@@ -21,6 +21,8 @@ class Place:
     kind: Kind
     stack: list[Frame]  # of the first task that was seen there
     count: int = 0  # at the last census
+    unconnected: int = 0  # how many tasks running had no connection, or the same one as the task before
+    last_connection: int = 0  # its id
 
 
 class Wait(weakref.ref):  # type: ignore[type-arg]
