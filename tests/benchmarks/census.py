@@ -65,14 +65,10 @@ def measure_cost():
 class Loop:
     """In place of a heartbeat."""
 
-    id, base, runtime = 1, None, "asyncio"
+    id, base, runtime, asleep, dozed_since = 1, None, "asyncio", True, ()
 
     def __init__(self):
         self.loop = asyncio.get_running_loop()
-
-    @property
-    def clocks(self):
-        return Clocks(now(), 0, 0, 0)
 
 
 def measure_slices(count):

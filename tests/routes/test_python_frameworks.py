@@ -23,6 +23,10 @@ CASES = [
     ("sanic", "own", "/shop/orders/<id>"),
     ("sanic", "uvicorn", "/shop/orders/<id>"),
     ("tornado", "own", r"/shop/orders/(\w+)"),
+    ("starlette", "hypercorn-trio", "/{shop}/orders/{id}"),
+    ("flask", "own", "/shop/orders/<id>"),
+    ("flask", "gunicorn", "/shop/orders/<id>"),
+    ("django_wsgi", "gunicorn", "/shop/orders/<id>"),
 ]
 TRACED = [CASES[1], *(case for case in CASES[2:] if case[0] in ("django", "aiohttp", "tornado"))]
 PATHS = [f"/ping?key={SECRET}", f"/missing/{SECRET}", "/fail"]

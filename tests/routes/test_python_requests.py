@@ -47,6 +47,14 @@ def test_a_stall_has_the_route_of_its_request_until_that_is_answered(serve):
     assert latencies(reader, "GET /background")[0] < 300
 
 
+def test_a_greenlet_that_outlives_its_request_has_no_route(serve):
+    service = serve("flask")
+    reader = service.read()
+    service.begin("/background")
+    assert "route" not in until_blocked(reader)
+    assert [message["feature"] for message in of_type(reader, "unavailable")].count("waits") == 1
+
+
 @pytest.mark.parametrize(("app", "server"), [("fastapi", "uvicorn"), ("aiohttp", "own")])
 def test_a_websocket_is_no_request_and_a_stream_stays_in_flight(serve, app, server):
     service = serve(app, server)

@@ -24,6 +24,7 @@ _SERVERS = {
     "uvicorn": "-m uvicorn on_{app}:app --port {port} --http h11 --loop asyncio",
     "httptools": "-m uvicorn on_{app}:app --port {port} --http httptools --loop uvloop",
     "hypercorn": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0",
+    "hypercorn-trio": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0 --worker-class trio",
     "daphne": "-m daphne --port {port} on_{app}:app",
     "granian": "-m granian on_{app}:app --interface asgi --port {port}",
     "gunicorn": "-m gunicorn on_{app}:app --bind 127.0.0.1:{port} --worker-class gevent",
@@ -64,7 +65,7 @@ class Service:
 def serve(spawn, socket_folder, tmp_path):
     def start(app, server="own", run=None, **environment):
         """With `run`, under `looptop run` with those options."""
-        for package in {app.removesuffix("_wsgi"), server} - {"own", "asgi"}:
+        for package in {app.removesuffix("_wsgi"), server.removesuffix("-trio")} - {"own", "asgi"}:
             if not importlib.util.find_spec(package):
                 pytest.skip(f"{package} is not installed: it is in the frameworks extra")
         port = free_port()

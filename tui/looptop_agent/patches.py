@@ -1,7 +1,7 @@
 """Replaces attributes of other people's classes, and puts them back."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 _INHERITED = object()
@@ -11,23 +11,28 @@ class Patches:
     """A replacement must do nothing once it is no longer wanted: if another tool has wrapped it, it stays."""
 
     def __init__(self) -> None:
-        self._made: list[tuple[type, str, object, object]] = []
+        self._undoes: list[Callable[[], object]] = []
+
+    def on_undo(self, undo: Callable[[], object]) -> None:
+        self._undoes.append(undo)
 
     def replace(self, owner: type, name: str, replacement: object) -> None:
         before = vars(owner).get(name, _INHERITED)
         setattr(owner, name, replacement)
-        self._made.append((owner, name, before, replacement))
+        self.on_undo(partial(_restore, owner, name, before, replacement))
 
     def wrap(self, owner: type, name: str, wrapper_for: Callable[[Any], Callable[..., Any]]) -> None:
         original = getattr(owner, name)
         self.replace(owner, name, wraps(original)(wrapper_for(original)))
 
     def undo(self) -> None:
-        while self._made:
-            owner, name, before, replacement = self._made.pop()
-            if vars(owner).get(name) is not replacement:
-                continue
-            if before is _INHERITED:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, before)
+        while self._undoes:
+            self._undoes.pop()()
+
+
+def _restore(owner: type, name: str, before: object, replacement: object) -> None:
+    if vars(owner).get(name) is replacement:
+        if before is _INHERITED:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)

@@ -5,11 +5,13 @@ import json
 import os
 import time
 
+import anyio
+
 spans = []
 
 
 async def order():
-    await asyncio.sleep(0.01)
+    await anyio.sleep(0.01)
     time.sleep(0.3)  # blame
     return "ordered"
 

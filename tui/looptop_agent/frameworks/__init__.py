@@ -2,7 +2,7 @@
 
 `patch(patches, module)` makes a server begin a Request for each of its own, or a router name the current one.
 `adopt(module, objects, request)` does the same from what a waiting task refers to, for a request that nobody
-followed. It gives the request, or None if there is none so far.
+followed. It gives the request, or None if there is none so far. A file for WSGI has none, as it has no tasks.
 """
 
 import sys
@@ -11,6 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.frameworks.request import Request
 from looptop_agent.patches import Patches
 
@@ -29,6 +30,9 @@ FILES = {
     "aiohttp.web_protocol": "aiohttp",
     "tornado.web": "tornado",
     "sanic.app": "sanic",
+    "gevent.greenlet": "gevent",
+    "gevent.pywsgi": "gevent",
+    "gunicorn.workers.ggevent": "gunicorn",
     "starlette.routing": "starlette",
     "fastapi.routing": "fastapi",
     "django.core.handlers.base": "django",
@@ -63,8 +67,9 @@ class Frameworks:
             if self._patched.setdefault(name, patches) is patches:  # in one step, since any thread may call
                 try:
                     _file_for(name).patch(patches, module)
-                except Exception:  # its insides have changed
+                except Exception as error:  # its insides have changed
                     patches.undo()
+                    raise_if_from_app(error)
 
     def undo(self) -> None:
         while self._patched:
@@ -75,6 +80,6 @@ def adopt(objects: list[object]) -> Request | None:
     """The request that a task serves, given what its coroutines refer to, outermost first."""
     request = None
     for name, module in _imported():
-        with suppress(Exception):
+        with suppress(Exception):  # its insides have changed, or it has no `adopt`
             request = _file_for(name).adopt(module, objects, request)
     return request

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.frameworks.request import NO_ROUTE, Request
 
 _BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
@@ -50,8 +51,8 @@ def asgi_request(scope: Any, weight: int, find_socket: Callable[[Any], Any], hol
     if type(scope) is not dict or scope.get("type") not in ("http", "websocket"):
         return None
     request = AsgiRequest(scope, weight)
-    try:  # noqa: SIM105 - suppress costs several times as much
+    try:
         request.socket = find_socket(holder)
-    except Exception:
-        pass
+    except Exception as error:
+        raise_if_from_app(error)
     return request

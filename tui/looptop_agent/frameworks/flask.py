@@ -15,7 +15,3 @@ def rule_of(werkzeug_request: Any) -> str:
 def patch(patches: Patches, module: ModuleType) -> None:
     context = vars(module).get("RequestContext") or module.AppContext  # one class since Flask 3.2
     before(patches, context, "match_request", lambda request, found: request.route_by(rule_of, found.request))
-
-
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
-    return request  # no task runs Flask's code

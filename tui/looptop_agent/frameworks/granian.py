@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import CoroutineType, ModuleType
 from typing import Any
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.frameworks.asgi import AsgiRequest, asgi_request
 from looptop_agent.frameworks.request import Request, following
 from looptop_agent.loops.classes import loop_classes
@@ -44,10 +45,10 @@ def patch(patches: Patches, module: ModuleType) -> None:
     def follow_requests(create_task: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:
             if type(coro) is CoroutineType and coro.cr_code is request_code and (weight := next(following.weights)):
-                try:  # noqa: SIM105 - suppress costs several times as much
+                try:
                     coro = remade(coro, weight)
-                except Exception:
-                    pass
+                except Exception as error:
+                    raise_if_from_app(error)
             return create_task(loop, coro, *args, **kwargs)
 
         return wrapper

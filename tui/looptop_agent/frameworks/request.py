@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from itertools import repeat
 from typing import Any, Protocol
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.patches import Patches
 
 NO_ROUTE = "(no route)"
@@ -85,7 +86,8 @@ class Request:
         try:
             method, path = self.method_and_path()
             template = self._template(path, final)
-        except Exception:
+        except Exception as error:
+            raise_if_from_app(error)
             return None
         if template is None or self.source is None:  # another thread may have ended it meanwhile
             return None
@@ -95,7 +97,8 @@ class Request:
         try:
             router = self.router
             template = router[0](router[1]) if router else self.mounted or self.template()
-        except Exception:  # the router's insides have changed
+        except Exception as error:  # the router's insides have changed
+            raise_if_from_app(error)
             template, final = None, True
         if template is None:
             word = _FIRST_WORD.match(path)
@@ -111,27 +114,28 @@ class Request:
             self.inspect()
             if following.tracker and not self.is_websocket:
                 following.tracker().begin(self)
-        except Exception:
-            pass
+        except Exception as error:
+            raise_if_from_app(error)
 
     def end(self, answered: bool) -> None:
         tracker, self.tracker = self.tracker, None
         try:
             if tracker:
                 tracker.end(self, answered)
-        except Exception:
-            pass
-        self.source = self.router = self.socket = None
+        except Exception as error:
+            raise_if_from_app(error)
+        finally:
+            self.source = self.router = self.socket = None
 
     async def follow(self, handle: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
         self.begin()
         answered = False
         try:
             result = await handle(*args, **kwargs)
-            try:  # noqa: SIM105 - suppress costs several times as much
+            try:
                 answered = self.was_answered(result)
-            except Exception:
-                pass
+            except Exception as error:
+                raise_if_from_app(error)
             return result
         finally:
             self.end(answered)
@@ -161,10 +165,10 @@ def before(patches: Patches, owner: type, name: str, note: Callable[..., None]) 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             request = get_current()
             if request is not None and request.source is not None:
-                try:  # noqa: SIM105 - suppress costs several times as much
+                try:
                     note(request, *args)
-                except Exception:
-                    pass
+                except Exception as error:
+                    raise_if_from_app(error)
             return original(*args, **kwargs)
 
         return wrapper

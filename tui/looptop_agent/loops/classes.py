@@ -1,9 +1,10 @@
 """The classes of asyncio loop that can be patched."""
 
-import asyncio
 import sys
+
+_CLASSES = ("asyncio", "BaseEventLoop"), ("uvloop", "Loop")
 
 
 def loop_classes() -> list[type]:
-    uvloop = getattr(sys.modules.get("uvloop"), "Loop", None)
-    return [asyncio.BaseEventLoop, *([uvloop] if isinstance(uvloop, type) else [])]
+    found = (getattr(sys.modules.get(module), name, None) for module, name in _CLASSES)
+    return [each for each in found if isinstance(each, type)]

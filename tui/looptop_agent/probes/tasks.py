@@ -1,6 +1,5 @@
 """Reads a loop's tasks from another thread, and changes nothing."""
 
-import asyncio
 import gc
 import sys
 import weakref
@@ -9,6 +8,8 @@ from contextvars import Context
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any, Protocol
+
+from looptop_agent.loops.heartbeat import Heartbeat
 
 _PARENT_DEPTH = 3  # futures between a task and the one that awaits it, as in shield(gather(…))
 
@@ -27,8 +28,6 @@ class Tasks(Protocol):
 
     def context(self, task: Any) -> Context | None: ...
 
-    def name(self, task: Any) -> str: ...
-
     def parent(self, task: Any) -> Any:
         """The task that awaits it, or that is to, if there is one."""
 
@@ -41,6 +40,7 @@ class AsyncioTasks:
         self._loop = loop
 
     def references(self) -> Iterable["weakref.ref[Any]"]:
+        asyncio = sys.modules["asyncio"]
         if sys.version_info >= (3, 14):
             return map(weakref.ref, emptying(asyncio.all_tasks(self._loop)))
         # all_tasks() takes 25 times as long as this copy.
@@ -59,10 +59,6 @@ class AsyncioTasks:
     def context(self, task: Any) -> Context | None:
         return context_of(task)
 
-    def name(self, task: Any) -> str:
-        name: str = task.get_name()
-        return getattr(task._coro, "__qualname__", name) if name.startswith("Task-") else name
-
     def parent(self, task: Any) -> Any:
         futures = [task]
         for _ in range(_PARENT_DEPTH):
@@ -76,6 +72,40 @@ class AsyncioTasks:
 
     def cancelled_in_s(self, task: Any) -> float:
         return float("inf")
+
+
+class TrioTasks:
+    def __init__(self, runner: Any) -> None:
+        self._runner = runner
+
+    def references(self) -> Iterable["weakref.ref[Any]"]:
+        return map(weakref.ref, emptying(list(self._runner.tasks)))
+
+    def is_pending(self, task: Any) -> bool:
+        return task in self._runner.tasks and not task.name.startswith("<")  # as trio names its own
+
+    def waiter(self, task: Any) -> Any:
+        return task._abort_func
+
+    def coroutine(self, task: Any) -> Any:
+        return task.coro
+
+    def context(self, task: Any) -> Context | None:
+        context: Context = task.context
+        return context
+
+    def parent(self, task: Any) -> Any:
+        return None if task.parent_nursery is None else task.parent_nursery.parent_task
+
+    def cancelled_in_s(self, task: Any) -> float:
+        clock = self._runner.clock
+        if type(clock).__name__ != "SystemClock":  # any other may be the app's code
+            return float("inf")
+        return float(task._cancel_status.effective_deadline() - clock.current_time())
+
+
+def tasks_of(heartbeat: Heartbeat) -> Tasks:
+    return (TrioTasks if heartbeat.runtime == "trio" else AsyncioTasks)(heartbeat.loop)
 
 
 def emptying(items: list[Any] | set[Any]) -> Iterator[Any]:
@@ -96,14 +126,14 @@ def context_of(task: Any) -> Context | None:
 
 
 def _is_future(value: object) -> bool:
-    return issubclass(type(value), asyncio.Future)
+    return issubclass(type(value), sys.modules["asyncio"].Future)
 
 
 def _task_woken_by(callback: Any) -> Any:
     kind = type(callback)
     if kind in (BuiltinMethodType, MethodType) or kind.__name__ == "TaskWakeupMethWrapper":
         owner = callback.__self__
-        if issubclass(type(owner), asyncio.Task):
+        if issubclass(type(owner), sys.modules["asyncio"].Task):
             return owner
         if type(owner).__module__ == "asyncio.taskgroups":
             return owner._parent_task

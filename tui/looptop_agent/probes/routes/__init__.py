@@ -9,12 +9,12 @@ from looptop_agent.probes import current_route
 from looptop_agent.probes.routes.running import running_route
 from looptop_agent.probes.routes.sampling import Sampling
 from looptop_agent.probes.routes.tracker import RouteNames, Tracker
+from looptop_agent.probes.schedule import next_report
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import now
 from looptop_agent.unpatched import _thread
 
-_REPORT_MS = 1000
 # While the app is importing modules, a server may be about to start, so new ones are looked for often.
 _IMPORTING_MS = 2000
 _LOOK_FOR_IMPORTS_MS = 20
@@ -42,12 +42,12 @@ class RoutesProbe:
         importing = at - self._imported_at < _IMPORTING_MS
         if importing or len(sys.modules) != self._modules or at >= self._report_due:
             self._patch()
-        due = at + _LOOK_FOR_IMPORTS_MS if at - self._imported_at < _IMPORTING_MS else at + _REPORT_MS
+        due = at + _LOOK_FOR_IMPORTS_MS if at - self._imported_at < _IMPORTING_MS else float("inf")
         for tracker in self._trackers.copy().values():
             due = min(due, tracker.report_delayed(self._outbox.put, at))
         if at >= self._report_due:
             self._sampling.adjust(self._report(at), at)
-            self._report_due = at + _REPORT_MS
+            self._report_due = next_report(at, dozing=all(heartbeat.dozed_since for heartbeat in heartbeats))
             self._forget_ended_loops(heartbeats)
         return min(due, self._report_due)
 

@@ -29,7 +29,7 @@ class Sampling:
 
     def adjust(self, requests: int, at: float) -> None:
         """Given how many requests there were since the last call."""
-        rate = requests * 1000 / max(at - self._adjusted_at, 1)
+        rate = requests * 1000 / max(at - self._adjusted_at, 1000)  # a short burst is no rate
         self._adjusted_at = at
         follow_all = self._follow_all or at < self._all_until or rate <= _FOLLOW_ALL_PER_S
         self._follow_one_in(1 if follow_all else round(rate / _SAMPLED_PER_S))

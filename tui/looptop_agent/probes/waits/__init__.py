@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterator
 
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.tasks import AsyncioTasks
+from looptop_agent.probes.tasks import tasks_of
+from looptop_agent.probes.schedule import next_report
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
 from looptop_agent.probes.waits.origins import Origins
@@ -21,9 +22,8 @@ _REST_MS = 1  # between slices, without the GIL
 # The share of a core that a census may take grows with the tasks, from the first to the second of these.
 _LEAST_SHARE, _MOST_SHARE = 0.0035, 0.013
 _LEAST_SHARE_TASKS = 1000
-_FIRST_PAUSES, _FIRST_PAUSE_MS = 2, 10_000  # the first passes describe every task, which later ones need not
+_FIRST_PASSES, _FIRST_SHARE = 2, 0.1  # the first passes describe every task, which later ones need not
 _BLOCKED_MS = 1500  # without a beat. Tasks then wait for the loop, whatever they seem to wait for.
-_NO_GIL = "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
 
 
 class WaitsProbe:
@@ -59,10 +59,11 @@ class WaitsProbe:
             return now() + _REST_MS
         self._passes += 1
         share = min(_LEAST_SHARE * max(self._tasks / _LEAST_SHARE_TASKS, 1), _MOST_SHARE)
-        period = max(self._cost_ms / share, _PERIOD_MS)
-        if self._passes <= _FIRST_PAUSES:
-            period = min(period, max(self._cost_ms * 10, _PERIOD_MS), _FIRST_PAUSE_MS)
-        self._due = self._began + period
+        if self._passes <= _FIRST_PASSES:
+            share = _FIRST_SHARE
+        has_locks = any(register.locks for register in self._registers.values())
+        dozing = not has_locks and all(heartbeat.dozed_since for heartbeat in heartbeats)
+        self._due = max(self._began + self._cost_ms / share, next_report(self._began, dozing))
         return self._due
 
     def on_stall(self, heartbeat: Heartbeat, since: float, at: float) -> None:
@@ -81,11 +82,11 @@ class WaitsProbe:
         for heartbeat in heartbeats:
             at = now()
             about = {"loop": heartbeat.id}
-            register = self._registers[heartbeat] = known.get(heartbeat) or Register(AsyncioTasks(heartbeat.loop), at)
-            if not getattr(sys, "_is_gil_enabled", lambda: True)():
+            register = self._registers[heartbeat] = known.get(heartbeat) or Register(tasks_of(heartbeat), at)
+            if reason := _why_unavailable(heartbeat):
                 if heartbeat not in known:
-                    self._outbox.put(about | {"type": "unavailable", "feature": "waits", "reason": _NO_GIL})
-            elif at - heartbeat.clocks.at < _BLOCKED_MS:
+                    self._outbox.put(about | {"type": "unavailable", "feature": "waits", "reason": reason})
+            elif heartbeat.asleep or at - heartbeat.clocks.at < _BLOCKED_MS:
                 census = Census(register, at)
                 facts = yield from census.take(self._origins)
                 self._outbox.put_bulk(about | {"type": "waits", "at": round(at, 2)} | facts)
@@ -95,6 +96,14 @@ class WaitsProbe:
         self._origins.want(frozenset(growing), frozenset(id(heartbeat.base) for heartbeat in heartbeats))
         if self._stopped:  # by another thread, meanwhile
             self.stop()
+
+
+def _why_unavailable(heartbeat: Heartbeat) -> str | None:
+    if heartbeat.runtime == "gevent":
+        return "gevent keeps no list of its greenlets. Call gevent.util.print_run_info() in the app to see them."
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
+    return None
 
 
 def create(outbox: Outbox) -> WaitsProbe:

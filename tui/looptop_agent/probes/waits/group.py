@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from looptop_agent.frameworks.request import Request, current
-from looptop_agent.probes.stacks import Frame
+from looptop_agent.probes.stacks import Frame, task_name
 from looptop_agent.probes.tasks import Tasks
 from looptop_agent.probes.waits.chain import Link, class_names, objects_in, stack_of
 from looptop_agent.probes.waits.locks import Lock
@@ -63,7 +63,7 @@ class Group:
 
 def _describe_task(tasks: Tasks, wait: Wait) -> Message:
     task = wait.task()
-    facts: Message = {"task": tasks.name(task)[:MAX_TEXT]}
+    facts: Message = {"task": task_name(task)}
     if (waiter := wait()) is not None and waiter is tasks.waiter(task):  # otherwise it has moved on
         links, parent = full_chain(tasks, task)[0], tasks.parent(task)
         facts["stack"] = stack_of(links)
@@ -89,7 +89,7 @@ def ends_in_s(tasks: Tasks, task: Any, links: list[Link]) -> float | None:
             names = class_names(each)
         if not names.isdisjoint(_TIMERS) and not each.cancelled():
             times.append(each.when() - monotonic())
-    soonest = min(time for time in times if time > -1)  # a variable may still have a timer that has fired
+    soonest = min((time for time in times if time > -1), default=0)  # a variable may still have a timer that has fired
     return max(soonest, 0) if soonest < _NEVER_S else None
 
 

@@ -1,6 +1,5 @@
 """Names what a task waits on, from the library frames at the end of its await chain."""
 
-import asyncio
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -130,7 +129,7 @@ def lock_in(links: list[Link], kind: Kind) -> Any:
 
 
 def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
-    if issubclass(type(waiter), asyncio.Task):
+    if not class_names(waiter).isdisjoint(("_asyncio.Task", "asyncio.Task")):
         return Kind("Task", on_tasks=True)
     if type(waiter).__name__ == "_GatheringFuture":
         return Kind("gather", on_tasks=True)

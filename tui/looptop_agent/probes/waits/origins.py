@@ -7,6 +7,7 @@ from itertools import takewhile
 from types import CoroutineType
 from typing import Any
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.classes import loop_classes
 from looptop_agent.patches import Patches
 from looptop_agent.probes.stacks import Frame, describe_stack, outwards
@@ -62,5 +63,5 @@ class Origins:
                 self._taken += 1
                 frames = takewhile(lambda frame: id(frame) not in self._bases, outwards(sys._getframe(2)))
                 self._stacks[weakref.ref(task)] = describe_stack(list(frames)[:_DEPTH])
-        except Exception:
-            pass
+        except Exception as error:
+            raise_if_from_app(error)
