@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 from looptop_agent.probes import waits
-from looptop_agent.transport.protocol import Clocks, now
+from looptop_agent.transport.protocol import now
 from tests.benchmarks._measure import cpu_seconds, show
 from tests.benchmarks._servers import follow
 

@@ -13,7 +13,6 @@ pytest_plugins = ["tests.support.python_web"]
 
 CASES = [
     pytest.param("fastapi", "uvicorn", "/shop/orders/{id}", marks=pytest.mark.quick),
-    ("fastapi", "httptools", "/shop/orders/{id}"),
     ("fastapi", "granian", "/shop/orders/{id}"),
     ("starlette", "hypercorn", "/{shop}/orders/{id}"),
     ("django", "daphne", "/shop/orders/<str:id>"),
@@ -28,7 +27,8 @@ CASES = [
     ("flask", "gunicorn", "/shop/orders/<id>"),
     ("django_wsgi", "gunicorn", "/shop/orders/<id>"),
 ]
-TRACED = [CASES[1], *(case for case in CASES[2:] if case[0] in ("django", "aiohttp", "tornado"))]
+TRACED = [case for case in CASES[1:] if case[0] in ("django", "aiohttp", "tornado")]
+TRACED += [("fastapi", "httptools", "/shop/orders/{id}")]
 PATHS = [f"/ping?key={SECRET}", f"/missing/{SECRET}", "/fail"]
 
 

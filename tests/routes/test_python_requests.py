@@ -99,12 +99,13 @@ def test_with_no_router_only_a_short_word_is_kept_and_routes_are_bounded(serve):
 # It calls uvicorn's request cycle itself, so that the rate does not depend on a client.
 DIRECT = """
     import looptop_agent
-    from starlette.routing import Route, Router
+    from starlette.applications import Starlette
+    from starlette.routing import Route
     from starlette.responses import Response
     from uvicorn.protocols.http.h11_impl import RequestResponseCycle as Cycle
     async def nothing(*_): pass
     async def ping(request): return Response()
-    app = Router([Route("/a", ping), Route("/b", ping)])
+    app = Starlette(routes=[Route("/a", ping), Route("/b", ping)])
     async def request(path):
         cycle = Cycle.__new__(Cycle)
         cycle.scope = {"type": "http", "method": "GET", "path": path, "headers": []}

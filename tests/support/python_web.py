@@ -21,13 +21,13 @@ from tests.support.services import get
 WEB = ROOT / "tests/programs/web"
 SECRET = "hunter2"
 _SERVERS = {
-    "uvicorn": "-m uvicorn on_{app}:app --port {port} --http h11 --loop asyncio",
-    "httptools": "-m uvicorn on_{app}:app --port {port} --http httptools --loop uvloop",
-    "hypercorn": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0",
-    "hypercorn-trio": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0 --worker-class trio",
+    "uvicorn": "-m uvicorn on_{app}:app --port {port} --http h11 --loop asyncio --timeout-keep-alive 60",
+    "httptools": "-m uvicorn on_{app}:app --port {port} --http httptools --loop uvloop --timeout-keep-alive 60",
+    "hypercorn": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0 --keep-alive 60",
+    "hypercorn-trio": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0 --keep-alive 60 -k trio",
     "daphne": "-m daphne --port {port} on_{app}:app",
     "granian": "-m granian on_{app}:app --interface asgi --port {port}",
-    "gunicorn": "-m gunicorn on_{app}:app --bind 127.0.0.1:{port} --worker-class gevent",
+    "gunicorn": "-m gunicorn on_{app}:app --bind 127.0.0.1:{port} --worker-class gevent --keep-alive 60",
     "own": "on_{app}.py {port}",
 }
 

@@ -62,7 +62,7 @@ class Frameworks:
         self._patched: dict[str, Patches] = {}
 
     def patch_imported(self) -> None:
-        for name, module in _imported():
+        for name, module in reversed(list(_imported())):  # routers first, since requests may be coming in
             patches = Patches()
             if self._patched.setdefault(name, patches) is patches:  # in one step, since any thread may call
                 try:

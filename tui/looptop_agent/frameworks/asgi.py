@@ -23,7 +23,8 @@ class AsgiRequest(Request):
 
     def template(self) -> str | None:
         """Starlette and Litestar put themselves in the scope, ahead of their middleware and their routers."""
-        return NO_ROUTE if "app" in self.source else None
+        scope = self.source
+        return NO_ROUTE if "app" in scope and "endpoint" not in scope and "route_handler" not in scope else None
 
     def was_answered(self, result: Any) -> bool:
         return False  # or the last message would have ended it

@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.request import NO_ROUTE, Request, before
+from looptop_agent.frameworks.request import NO_ROUTE, before
 from looptop_agent.patches import Patches
 
 

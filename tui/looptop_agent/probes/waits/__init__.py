@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator
 
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.tasks import tasks_of
 from looptop_agent.probes.schedule import next_report
+from looptop_agent.probes.tasks import tasks_of
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
 from looptop_agent.probes.waits.origins import Origins
