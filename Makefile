@@ -4,10 +4,14 @@ READY := .venv/ready
 # Without Node.js, its tests skip and the rest still run.
 NODE_READY := $(if $(shell command -v npm),node_modules/.ready)
 
+INSTALL_HELP := Installing failed. If pip was building a package, it needs tools: a C compiler and Python's headers for \
+hdrhistogram (Linux on ARM, Intel Macs), and also g++ and cargo for plotext and py-spy (Alpine). See docs/install.md.
+
 .PHONY: demo test test-slow lint bench screenshots clean
 
+# By PYTHONPATH, since iCloud hides an editable install's .pth file, and Python then skips it.
 demo: $(READY)
-	@$(BIN)/looptop demo $(ARGS)
+	@PYTHONPATH="$$PWD/tui$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)/python -P -m looptop demo $(ARGS)
 
 test: $(READY)-dev $(NODE_READY)
 	$(BIN)/pytest -n 2 -m 'quick or not slow' $(ARGS)
@@ -33,8 +37,9 @@ clean:
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("looptop needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	@echo "Installing looptop into .venv. This happens once, and takes up to a minute."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	@$(BIN)/pip install --disable-pip-version-check --editable . || { echo "$(INSTALL_HELP)" >&2; exit 1; }
 	@$(BIN)/python -m compileall -q tui
 	@touch $@
 

@@ -24,6 +24,12 @@ EXAMPLES = sorted(
         if line.startswith("looptop ")
     }
 )
+# The files that an example may read, and the options that make each.
+INPUTS = {
+    "night.rec": "--record",
+    "flight": "--keep 2h --record",
+    **dict.fromkeys(["before.json", "after.json", "baseline.json"], "--report"),
+}
 SERVICE = "import looptop_agent\nlooptop_agent.start()\nrun(asyncio.sleep(float(sys.argv[1])))"
 
 
@@ -44,8 +50,9 @@ def test_a_command_runs(example, tmp_path, spawn, socket_folder):
         process = spawn([*service, "60"], env=with_agent_importable())
         with RawReader(socket_folder / f"{process.pid}.sock"):
             words = [process.pid if word in ("4242", "PID") else word for word in words]
-    elif "night.rec" in words:
-        looptop("run", "--record", "night.rec", "--", *service, 0.2, cwd=tmp_path)
+    elif words[0] in ("replay", "report", "diff"):
+        for name in set(words) & INPUTS.keys():
+            looptop("run", *INPUTS[name].split(), name, "--", *service, 0.2, cwd=tmp_path)
     if words[0] in ("attach", "demo"):
         words += ["--duration", 1]
     if "--tour" in words:

@@ -50,3 +50,13 @@ groups:
         annotations:
           summary: "The lag of pid {{ $labels.pid }} has been growing for an hour."
           action: "Look for a backlog, a leak, or a collection that keeps growing."
+
+      # Lag and utilization are near zero then, so no other alert sees it.
+      - alert: LoopWaitsStuck
+        expr: looptop_stuck_waits > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} tasks or requests of pid {{ $labels.pid }} are stuck."
+          action: "Attach with looptop: the Waits tab names the line, and who holds what they wait for."

@@ -101,3 +101,18 @@ tests:
               action: "Look for a backlog, a leak, or a collection that keeps growing."
       - {eval_time: 90m, alertname: LoopLagStep, exp_alerts: []}
       - {eval_time: 90m, alertname: LoopLagSpike, exp_alerts: []}
+
+  - name: waits that stay stuck raise an alert, and a brief spell does not
+    interval: 30s
+    input_series:
+      - series: 'looptop_stuck_waits{pid="42"}'
+        values: "0 0 2 0 0 5x10"
+    alert_rule_test:
+      - {eval_time: 2m, alertname: LoopWaitsStuck, exp_alerts: []}
+      - eval_time: 5m
+        alertname: LoopWaitsStuck
+        exp_alerts:
+          - exp_labels: {pid: "42", severity: critical}
+            exp_annotations:
+              summary: "5 tasks or requests of pid 42 are stuck."
+              action: "Attach with looptop: the Waits tab names the line, and who holds what they wait for."

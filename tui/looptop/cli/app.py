@@ -10,6 +10,7 @@ from looptop.cli.attach import attach
 from looptop.cli.compare import compare
 from looptop.cli.console import say
 from looptop.cli.demo import demo
+from looptop.cli.diff import diff
 from looptop.cli.options import has_terminal
 from looptop.cli.pick import pick
 from looptop.cli.ps import ps
@@ -22,7 +23,7 @@ from looptop.errors import LooptopError
 
 
 @click.group(
-    commands=[demo, run, attach, ps, scenarios, compare, replay, report, agent],
+    commands=[demo, run, attach, ps, scenarios, compare, replay, report, diff, agent],
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -27,7 +27,7 @@ from looptop.target import Target
 
 _GRACE_S = 30
 _GRACE_AFTER_DURATION_S = 2
-_POLL_S = 0.05
+_POLL_S = 0.1
 _PATIENCE_S = 10
 
 
@@ -84,7 +84,7 @@ class Session:
         for remark in filter(None, [log_failure, *self._reports.remarks]):
             say(remark)
         status = self._checks.exit_status(report.snapshot)
-        return target.exit_status() or status or int(self._reports.has_failed)
+        return target.exit_status() or status or int(self._reports.has_failed or bool(report.snapshot.failure))
 
     def _open_recording(self) -> Destination | None:
         path, keep = self._options.record, self._options.keep

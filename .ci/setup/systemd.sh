@@ -1,0 +1,2 @@
+# A test checks the example unit with systemd's own verifier.
+need systemd-analyze systemd
