@@ -110,7 +110,4 @@ def test_no_color_and_resizing():
         terminal.expect("♥")
         terminal.resize(160, 45)
         terminal.expect("Max lag")
-        # The last read may end inside a colour, so only closed ones count.
-        colours = set(re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)(?=[;m])", terminal.raw))
-        assert colours
-        assert not [colour for colour in colours if len(set(colour)) > 1]
+        assert not re.findall(rb"[34]8;[25];", terminal.raw)

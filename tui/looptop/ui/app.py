@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 from textual.types import CSSPathType
@@ -22,6 +22,7 @@ from looptop.ui.dialogs.help import HelpScreen
 from looptop.ui.headline import headline
 from looptop.ui.key_repeat import KeyRepeat
 from looptop.ui.keys import Controls, bind, live_controls
+from looptop.ui.no_color import NoColorApp
 from looptop.ui.palette import DARK, LIGHT
 from looptop.ui.snapshots import SnapshotCache
 from looptop.ui.tabs.live import LiveTab
@@ -44,7 +45,7 @@ _CALM_FRAME_S = 0.25
 _SPANS_S = (60, 30, 15)
 
 
-class Dashboard(App[None]):
+class Dashboard(NoColorApp[None]):
     TITLE = "looptop"
     CSS_PATH: ClassVar[CSSPathType] = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False

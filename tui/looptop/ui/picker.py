@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import ClassVar, Literal
 
 from rich.text import Text
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import DataTable, Input, Static
 
@@ -12,6 +12,7 @@ from looptop.formatting import printable
 from looptop.outputs.process_list import HEADINGS, cells
 from looptop.processes.candidate import Access, Candidate
 from looptop.ui.dialogs.confirm import ConfirmScreen
+from looptop.ui.no_color import NoColorApp
 from looptop.ui.palette import DARK
 from looptop.ui.rows import fit
 
@@ -21,7 +22,7 @@ _STATUS_WIDTH = 22
 _KEYS = (("Enter", "Watch"), ("↑↓", "Move"), ("/", "Filter"), ("d", "Demo"), ("q", "Quit"))
 
 
-class Picker(App[Candidate | Literal["demo"]]):
+class Picker(NoColorApp[Candidate | Literal["demo"]]):
     TITLE = "looptop"
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
