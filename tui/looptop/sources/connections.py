@@ -1,6 +1,7 @@
 """Counts TCP connections for all watched processes at once, since each count reads a whole table of sockets."""
 
 import threading
+import time
 
 from looptop.processes.system import system
 from looptop.sources.clock import now
@@ -26,8 +27,9 @@ class ConnectionCounter:
             self._has_changed |= self._descriptors.get(pid) != descriptors
             self._descriptors[pid] = descriptors
             share = _COST_SHARE if self._has_changed else _UNCHANGED_COST_SHARE
-            if (began := now()) >= self._counted_at + max(_EVERY_MS, self._cost_ms / share):
+            if now() >= self._counted_at + max(_EVERY_MS, self._cost_ms / share):
+                began_s = time.thread_time()
                 self._counts = dict(system.connection_counts(list(self._descriptors)))
                 self._descriptors = {each: self._descriptors[each] for each in {*self._counts, pid}}
-                self._counted_at, self._cost_ms, self._has_changed = began, now() - began, False
+                self._counted_at, self._cost_ms, self._has_changed = now(), (time.thread_time() - began_s) * 1000, False
             return self._counts.get(pid)
