@@ -129,3 +129,17 @@ def test_a_handler_under_the_agents_wrapper_is_still_blamed():
     story = Story()
     stall = story.stall(300, (HANDLER, frame(f"{AGENT}/frameworks/asgi.py"), SERVER))
     assert [each.file for each in stall.stack] == [HANDLER.file, SERVER.file]
+
+
+def test_a_librarys_import_is_blamed_on_its_line_that_began_it():
+    story, inner = Story(), frame(f"{PACKAGES}/IPython/core.py", 53, "<module>")
+    story.steady(1)
+    assert story.stall(300, (IMPORTING, inner, IMPORTING, SERVER)).site.file == SERVER.file
+
+
+def test_one_long_stall_is_no_overload():
+    story = Story()
+    story.steady(1.2)
+    story.stall(5000)
+    story.steady(1)
+    assert {each.rule for each in story.loop.findings} == {"blocking-site", "lag-spike"}

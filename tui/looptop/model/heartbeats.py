@@ -158,7 +158,8 @@ class HeartbeatTracker:
             self._uncounted.append(LateBeat(beat, since + self.meter.interval, idle, samples, self._is_early(since)))
         elif beat:
             self._add_on_time(beat)
-        self._idle_ms += min(at - since, self.meter.interval) if idle is None else idle
+        # More than an interval in the poll is time without a CPU, and no sign that start-up is over.
+        self._idle_ms += min(at - since if idle is None else idle, self.meter.interval)
 
     def _add_on_time(self, beat: Beat) -> None:
         if self._uncounted:

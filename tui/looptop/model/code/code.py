@@ -41,11 +41,10 @@ class Code:
         return self.language.callback(self.frames(stack))
 
     def site(self, stack: Stack) -> Frame | None:
-        """The line to blame. In an import, that is the user's outermost line that began one."""
-        for depth in reversed(range(len(stack))):
-            if self._imports(stack[depth]) and (began := own_frame(stack[depth:])):
-                return began
-        return choose_site(stack)
+        """The line to blame. In an import, that is the outermost line that began one: the user's, or a library's."""
+        callers = [choose_site(stack[depth:]) for depth in reversed(range(len(stack))) if self._imports(stack[depth])]
+        own = next((each for each in callers if each and each.origin is Origin.APP), None) or own_frame(stack)
+        return own or next((each for each in callers if each and each.origin is Origin.LIBRARY), choose_site(stack))
 
     def is_import(self, stack: Stack) -> bool:
         return any(map(self._imports, stack))

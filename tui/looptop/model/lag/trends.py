@@ -15,6 +15,7 @@ _POINT_MS = 1000
 _POINTS = 120
 _NOTICEABLE_MS = 5
 _TURNING_BEATS = 4  # with fewer in a second, the loop is stuck rather than overloaded
+_STUCK_MS = 1000  # and so it is with one beat this late
 
 
 class TrendTracker:
@@ -40,7 +41,8 @@ class TrendTracker:
 
     def _note_load(self) -> None:
         busy = sum([beat.busy or 0 for beat in self._second])
-        if busy / self._second_ms > SLOW_ELU and sum(beat.seen for beat in self._second) >= _TURNING_BEATS:
+        is_turning = max(beat.lag for beat in self._second) < _STUCK_MS
+        if busy / self._second_ms > SLOW_ELU and is_turning and sum(b.seen for b in self._second) >= _TURNING_BEATS:
             self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
             latest = Overload(self._busy_ms / self._busy_span, self._busy_span, self._second[-1].at)
             longest = max(self.view.overload or latest, latest, key=lambda overload: overload.span)

@@ -15,7 +15,7 @@ _IN_ANY_LANGUAGE = {
 }
 
 
-START_UP = "The loop was still starting, so no request waited. --warmup leaves this out of the figures too."
+START_UP = "The loop was still starting, so this is no fault. --warmup leaves this out of the figures too."
 IN_WORKER = "Nothing to fix: blocking is a worker thread's job."
 _MANY_RUNS = "Many callbacks in a row each ran this line: make it cheaper, move it off the loop, or run fewer at once."
 
