@@ -17,6 +17,7 @@ from looptop.model.events import Connected, Disconnected, Finished, Heard, Sourc
 from looptop.recording.format import Member, encode_lines, whole_member
 from looptop.recording.recorder import MEMBER_BYTES, WRITE_EVERY_S
 from looptop.wire.messages import Beats, Loop
+from tests.benchmarks._servers import serving
 from tests.support.processes import LOOPTOP, looptop, write_program
 from tests.support.recordings import read_events
 
@@ -79,6 +80,25 @@ def measure(*arguments):
     return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
+def record_saturated(language, app, path):
+    with serving(language, app, WATCHED) as server:
+        wrk = ["wrk", "-t1", "-c16", "-d60s", f"http://127.0.0.1:{server.port}/"]
+        with subprocess.Popen(wrk, stdout=subprocess.DEVNULL) as load:
+            try:
+                time.sleep(4)
+                looptop("attach", server.pid, "--duration", 20, "--record", path).check_returncode()
+            finally:
+                load.kill()
+
+
+def show_long_run(name, real, hours):
+    repeat(real, long := real.with_name("long.rec"), hours)
+    print(f"{name}, {hours} h: {long.stat().st_size / 1e6:.1f} MB")
+    for command in (["replay", long], ["report", long, "-o", long.with_suffix(".html")]):
+        seconds, megabytes = measure(*command)
+        print(f"  {command[0]}: {seconds:.1f} s, {megabytes:.0f} MB of memory", flush=True)
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         python, node = write_program(folder, SERVICE), Path(folder, "service.js")
@@ -92,8 +112,7 @@ def main():
             real = Path(folder, f"{number}.rec")
             looptop("run", "--record", real, "--", *program).check_returncode()
             for hours in lengths:
-                repeat(real, long := Path(folder, "long.rec"), hours)
-                print(f"{name}, {hours} h: {long.stat().st_size / 1e6:.1f} MB")
-                for command in (["replay", long], ["report", long, "-o", long.with_suffix(".html")]):
-                    seconds, megabytes = measure(*command)
-                    print(f"  {command[0]}: {seconds:.1f} s, {megabytes:.0f} MB of memory", flush=True)
+                show_long_run(name, real, hours)
+        for language, app in (("python", "fastapi"), ("node", "express")):
+            record_saturated(language, app, real := Path(folder, f"{app}.rec"))
+            show_long_run(f"{app}, saturated and profiled", real, 1)
