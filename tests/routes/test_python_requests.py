@@ -120,6 +120,10 @@ DIRECT = """
             if order == "patched\\n":
                 print(patched(), flush=True)
                 continue
+            if order == "wrap\\n":  # as a tracing tool would
+                Cycle.run_asgi = (lambda inner: lambda *arguments: inner(*arguments))(Cycle.run_asgi)
+                print(flush=True)
+                continue
             end, sent = time.monotonic() + float(order), 0
             while time.monotonic() < end:
                 await asyncio.gather(*(request(path) for path in ["/a", "/b"] * 10))
@@ -171,6 +175,19 @@ def test_nothing_is_patched_until_detail_is_asked_for_or_after_the_reader_has_le
         reader.send(type="detail", level="auto")
         wait_until(lambda: order("patched") == "[True, True]")
     wait_until(lambda: order("patched") == "[False, False]")
+
+
+def test_a_wrapper_that_another_tool_has_wrapped_stays_and_counts_nothing_twice(direct):
+    process, order, reader = direct()
+    with reader:
+        for level, state in [("full", "[True, True]"), ("off", "[False, False]"), ("full", "[True, True]")]:
+            reader.send(type="detail", level=level)
+            wait_until(lambda state=state: order("patched") == state)
+            order("wrap")
+        sent = int(order(0.01))
+        process.stdin.close()
+        list(reader)
+    assert counts(reader).total() == sent
 
 
 def test_a_router_whose_insides_have_changed_gives_the_plain_form(direct):

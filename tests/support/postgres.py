@@ -1,4 +1,7 @@
-"""A real PostgreSQL server. A test module imports the `postgres` fixture, which gives the server's URL."""
+"""A real PostgreSQL server. The `postgres` fixture gives its URL.
+
+PYTEST_DONT_REWRITE: a test module may import it before another names it in `pytest_plugins`.
+"""
 
 import os
 import shutil

@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from looptop.wire.messages import Waits
-from tests.support.processes import RawReader, with_agent_importable, write_program
+from tests.support.processes import RawReader, wait_until, with_agent_importable, write_program
 
 _START = """
 kept = []
@@ -65,7 +65,9 @@ def censuses(spawn, tmp_path, socket_folder):
         """The agent comes once the source's `main` has started its tasks."""
         program = write_program(tmp_path, textwrap.dedent(source) + ending, runtime)
         process = spawn([python, program, *arguments], env=with_agent_importable(), stderr=None)
-        reader = stack.enter_context(RawReader(socket_folder / f"{process.pid}.sock"))
+        path = socket_folder / f"{process.pid}.sock"
+        wait_until(path.exists, timeout=60)
+        reader = stack.enter_context(RawReader(path))
         reader.send(type="detail", level="auto")
         return Censuses(reader, program, process)
 

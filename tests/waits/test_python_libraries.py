@@ -1,14 +1,9 @@
 """Real pools that run out, and anyio's locks."""
 
-import socket
-from contextlib import ExitStack, suppress
-
 import pytest
 
-from tests.support.processes import free_port, wait_until
-
 pytestmark = pytest.mark.slow
-pytest_plugins = ["tests.support.python_waits", "tests.support.postgres"]
+pytest_plugins = ["tests.support.python_waits"]
 
 POOLS = """
     import aiohttp, anyio, httpx
@@ -70,37 +65,3 @@ def test_pools_and_locks_are_named_with_their_holders(censuses, tmp_path):
     assert "holders" not in groups["times out"]
     assert groups["group"]["on"] == "TaskGroup"
     assert census.mark(groups["member"]["awaited_by"]) == "group"
-
-
-ASYNCPG = """
-    import asyncpg, fastapi, uvicorn
-    app = fastapi.FastAPI()
-    @app.get("/orders/{id}")
-    async def order(id: int):
-        async with app.state.pool.acquire() as connection:  # first
-            await connection.fetchval("select pg_sleep(0.2)")
-            await app.state.pool.fetchval("select 1")  # second
-    async def main():
-        app.state.pool = await asyncpg.create_pool(sys.argv[1], min_size=2, max_size=2)
-        start(uvicorn.Server(uvicorn.Config(app, port=int(sys.argv[2]), log_level="error")).serve())
-"""
-
-
-def test_an_exhausted_postgresql_pool_has_its_route_its_line_and_its_cycle(censuses, postgres):
-    port = free_port()
-    census = censuses(ASYNCPG, postgres, port)
-    census.next()
-    with ExitStack() as stack:
-        for _ in range(5):
-            client = stack.enter_context(wait_until(lambda: connect(port)))
-            client.sendall(b"GET /orders/7 HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        groups = census.until(lambda groups: groups["second"]["cycle"] is not None)
-    assert (groups["first"]["count"], groups["second"]["count"]) == (3, 2)
-    assert (groups["second"]["on"], groups["second"]["routes"]) == ("asyncpg pool", [["GET /orders/{id}", 2]])
-    assert census.holders(groups["first"]) == ["second", "second"]
-    assert groups["first"]["holders"][0]["route"] == "GET /orders/{id}"
-
-
-def connect(port):
-    with suppress(ConnectionError):
-        return socket.create_connection(("127.0.0.1", port))

@@ -73,8 +73,11 @@ class Request:
         return self.is_connected()
 
     def is_connected(self) -> bool:
-        socket = self.socket
-        return self.source is not None and (socket is None or socket.fileno() != -1)
+        try:
+            return self.source is not None and (self.socket is None or self.socket.fileno() != -1)
+        except Exception as error:
+            raise_if_from_app(error)
+            return False
 
     def route_by(self, read: Callable[[Any], str | None], subject: Any) -> None:
         """The first router counts: a handler may call another app, or its own, within the process."""
@@ -110,6 +113,9 @@ class Request:
 
     def begin(self) -> None:
         try:
+            outer = current.get()
+            if outer is not None and outer.source is self.source:  # by a wrapper that could not be removed
+                return
             current.set(self)
             self.inspect()
             if following.tracker and not self.is_websocket:

@@ -1,5 +1,6 @@
 """Tornado's handlers. A route's template is its regular expression."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -42,8 +43,18 @@ def _finished(request: Request, handler: Any) -> None:
         request.end(answered=request.is_connected() or handler.request.connection._disconnect_on_finish)
 
 
+def _follow_requests(execute: Callable[..., Any]) -> Callable[..., Any]:
+    handle = followed(execute, _Request, 0)
+
+    # Tracing tools ask whether this is a coroutine function, since in old versions it was not.
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await handle(*args, **kwargs)
+
+    return wrapper
+
+
 def patch(patches: Patches, module: ModuleType) -> None:
-    patches.wrap(module.RequestHandler, "_execute", lambda original: followed(original, _Request, 0))
+    patches.wrap(module.RequestHandler, "_execute", _follow_requests)
     before(patches, module.RequestHandler, "_log", _finished)
 
 

@@ -157,7 +157,9 @@ class Census:
 
     def _oldest_lock(self, group: Group) -> Lock | None:
         locks = map(self._locks.__getitem__, group.locks)
-        return min(locks, key=lambda lock: (lock.cycle is None, lock.unchanged_since), default=None)
+        return min(
+            locks, key=lambda lock: (group.oldest.place not in lock.cycle_places, lock.unchanged_since), default=None
+        )
 
     def _importance(self, group: Group) -> tuple[bool, int, float]:
         return bool(group.locks) or group.unanswered_since is not None, group.count, -group.oldest.came

@@ -55,7 +55,10 @@ class Group:
         if self.unanswered_since is not None:
             facts["unanswered"] = round(at - self.unanswered_since, 2)
         if lock:
-            facts |= {"unchanged": round(at - lock.unchanged_since, 2), "cycle": lock.cycle}
+            facts |= {
+                "unchanged": round(at - lock.unchanged_since, 2),
+                "cycle": lock.cycle if oldest.place in lock.cycle_places else None,
+            }
             if lock.holders is not None:
                 facts["holders"] = _describe_holders(tasks, lock)
         return facts

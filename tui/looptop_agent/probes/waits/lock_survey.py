@@ -32,11 +32,11 @@ def survey_locks(
     yield
     holders = {task for lock in surveyed.values() for task in lock.holders or ()}
     if holders:
-        awaited: dict[weakref.ref[Any], int] = {}
+        awaited: dict[weakref.ref[Any], Wait] = {}
         for shard in register.shards:
             for wait in shard.values():
                 if wait.lock in surveyed and wait.since < at:
-                    awaited.update((task, wait.lock) for task in _held_up_by(register, wait) if task in holders)
+                    awaited.update((task, wait) for task in _held_up_by(register, wait) if task in holders)
                     yield
         mark_cycles(surveyed, awaited)
 

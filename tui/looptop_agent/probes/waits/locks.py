@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from looptop_agent.probes.waits.wait import Wait
+from looptop_agent.probes.waits.wait import Place, Wait
 
 # Objects that a pool makes anew for each loan.
 _LOANS: dict[str, Callable[[Any], list[Any]]] = {
@@ -28,6 +28,7 @@ class Lock:
     holders: "list[weakref.ref[Any]] | None" = None  # tasks. None: unknown.
     holders_stayed: bool = True  # each is at the wait where the census before saw it
     cycle: int | None = None
+    cycle_places: set[Place] = field(default_factory=set)  # its other waiters are only queued behind the cycle
 
     def note_loans(self, pool: Any) -> None:
         with suppress(Exception):
@@ -42,17 +43,20 @@ class Lock:
             self.unchanged_since = before.unchanged_since
 
 
-def mark_cycles(locks: dict[int, Lock], awaited: "dict[weakref.ref[Any], int]") -> None:
-    """`awaited` gives the lock that a task waits for. A lock is in a deadlock only if all its holders are."""
-    needs = {key: {awaited.get(task) for task in lock.holders} for key, lock in locks.items() if lock.holders}
+def mark_cycles(locks: dict[int, Lock], awaited: "dict[weakref.ref[Any], Wait]") -> None:
+    """`awaited` gives the wait that holds a task up. A lock is in a deadlock only if all its holders are."""
+    waits = {key: [awaited.get(task) for task in lock.holders] for key, lock in locks.items() if lock.holders}
+    needs = {key: {None if wait is None else wait.lock for wait in each} for key, each in waits.items()}
     while free := [key for key, others in needs.items() if not others <= needs.keys()]:
         for key in free:
             del needs[key]
     for number, start in enumerate(needs):
         if locks[start].cycle is None and start in (reached := _reach(needs, start)):
-            for key in reached:
-                if start in _reach(needs, key):
-                    locks[key].cycle = number
+            cycle = {key for key in reached if start in _reach(needs, key)}
+            for wait in (wait for key in cycle for wait in waits[key]):
+                if wait is not None and wait.lock in cycle:
+                    locks[wait.lock].cycle = number
+                    locks[wait.lock].cycle_places.add(wait.place)
 
 
 def _reach(needs: dict[int, set[Any]], start: int) -> set[int]:
