@@ -186,8 +186,10 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         'serve(require("express")().use((_, __, next) => next(check())).post("/orders/:id", (_, res) => res.end()));',
         """const app = require("fastify")().addHook("onRequest", async () => check()).post("/orders/:id", () => "");
         app.ready(() => serve(app.server));""",
+        """const router = new (require("@koa/router").Router)().post("/orders/:id", () => {});
+        serve(new (require("koa"))().use((_, next) => next(check())).use(router.routes()).callback());""",
     ],
-    ids=["express", "fastify"],
+    ids=["express", "fastify", "koa"],
 )
 def test_a_stall_in_middleware_has_the_route_that_the_request_is_on_its_way_to(service, app):
     server = service("function check() {\n  spin(300); // blame\n}\n" + app)
@@ -195,6 +197,21 @@ def test_a_stall_in_middleware_has_the_route_that_the_request_is_on_its_way_to(s
     server.get("/orders/7", "POST")
     server.finish()
     assert server.routes_at("blame") == {"POST /orders/:id"}
+
+
+def test_before_a_router_has_a_request_its_first_segment_is_not_taken_for_its_route(service):
+    server = service("""
+        const app = require("express")().get("/orders/:id", (_, response) => response.end());
+        serve((request, response) => {
+          if (request.method === "HEAD") spin(300); // blame
+          app(request, response);
+        });
+    """)
+    server.until("waits")
+    server.get("/orders/7")
+    server.get("/orders/7", "HEAD")
+    server.finish()
+    assert server.routes_at("blame") == {None}
 
 
 def test_a_router_whose_insides_have_changed_gives_the_first_segment(service):

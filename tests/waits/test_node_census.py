@@ -187,7 +187,7 @@ def test_what_keeps_a_process_alive_has_its_line(service):
 def test_leaks_are_counted_whole_at_their_line_although_few_have_a_stack(service):
     server = service("""
         const net = require("node:net");
-        const sink = net.createServer((socket) => socket.unref()).listen(0, "127.0.0.1");
+        const sink = net.createServer().listen(0, "127.0.0.1");
         setInterval(() => {
           for (let i = 0; i < 20; i++) clearTimeout(setTimeout(function guard() {}, 600_000));
           setInterval(() => {}, 60_000); // Interval

@@ -2,6 +2,7 @@
 "use strict";
 
 const { mountTemplates } = require("./express_mounts");
+const { segments, taken } = require("./matching");
 
 const UNKNOWN_PREFIX = "/*";
 const MAX_DEPTH = 8;
@@ -16,9 +17,6 @@ const layersOf = (app) => (app._router ?? app.router).stack;
 
 /** @param {any} layer */
 const layersIn = (layer) => (layer.handle.set ? layersOf(layer.handle) : layer.handle.stack);
-
-/** @param {string} path */
-const segments = (path) => path.split("/").filter(Boolean);
 
 /** @type {(prefix: string, path: unknown) => string} */
 const join = (prefix, path) =>
@@ -47,21 +45,6 @@ function search(layers, route, path, depth = 0) {
     const mounts = mountTemplates(layer, path) ?? [UNKNOWN_PREFIX];
     return mounts.flatMap((mount) => inner.map((prefix) => join(mount, prefix))).slice(0, MAX_PREFIXES);
   });
-}
-
-/**
- * How many of the path's segments the template takes: -1 if it does not match, and NaN if that cannot be told.
- * @param {unknown} template
- * @param {string[]} path
- */
-function taken(template, path) {
-  if (typeof template !== "string") return Number.NaN;
-  const parts = segments(template);
-  for (const [index, part] of parts.entries()) {
-    if ([..."*?+({\\"].some((mark) => part.includes(mark)) || part.lastIndexOf(":") > 0) return Number.NaN;
-    if (index >= path.length || (part[0] !== ":" && part.toLowerCase() !== path[index].toLowerCase())) return -1;
-  }
-  return parts.length;
 }
 
 /**

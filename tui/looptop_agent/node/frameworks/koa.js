@@ -2,6 +2,22 @@
 "use strict";
 
 const { observeCalls } = require("../probes/observe_calls");
+const { segments, taken } = require("./matching");
+
+/**
+ * The route that a request is on its way to, while middleware such as a body parser has it.
+ * @param {import("../probes/routes/request").Request} request
+ */
+function predict(request) {
+  const layers = request.koaContext.app.middleware.flatMap((/** @type {any} */ each) => each.router?.stack ?? []);
+  const path = segments(request.path());
+  for (const layer of layers) {
+    const count = layer.methods.includes(request.method) ? taken(layer.path, path) : -1;
+    if (count === path.length) return layer.path;
+    if (Number.isNaN(count)) break;
+  }
+  return layers.length ? null : undefined;
+}
 
 /** @type {import("./index").Framework} */
 module.exports = {
@@ -13,8 +29,10 @@ module.exports = {
       if (request && request.incoming === incoming) request.koaContext = context;
     }),
 
-  template({ koaContext: context, method }) {
-    if (!Array.isArray(context?.matched)) return undefined;
+  template(request) {
+    const { koaContext: context, method } = request;
+    if (!context) return undefined;
+    if (!Array.isArray(context.matched)) return predict(request);
     // While a router's own middleware runs, _matchedRoute is that middleware's pattern.
     const layers = context.matched.filter((/** @type {any} */ layer) => layer.methods.includes(method));
     const layer = layers.find((/** @type {any} */ { path }) => path === context._matchedRoute) ?? layers[0];

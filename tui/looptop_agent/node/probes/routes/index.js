@@ -50,7 +50,7 @@ class RoutesProbe {
     );
     currentRoute.find = () => {
       try {
-        return this.#requests.current()?.route();
+        return this.#requests.current()?.certainRoute();
       } catch {
         return undefined; // the interrupt came as Node was changing contexts
       }

@@ -13,6 +13,10 @@ const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIO
 /** @type {Map<string, Map<string, string>>} by template, then by method */
 const names = new Map();
 let routeCount = 0;
+/** @type {Set<string>} the names under which requests have ended */
+const finalNames = new Set();
+/** @type {WeakSet<object>} */
+const serversWithRouter = new WeakSet();
 
 /**
  * @param {string} verb
@@ -31,6 +35,7 @@ function routeName(verb, template) {
 
 function forgetRoutes() {
   names.clear();
+  finalNames.clear();
   routeCount = 0;
 }
 
@@ -66,6 +71,7 @@ class Request {
   #incoming;
   #response;
   #socket;
+  #server;
   #finalRoute = "";
 
   /**
@@ -79,6 +85,7 @@ class Request {
     this.#incoming = incoming;
     this.#response = response;
     this.#socket = socket;
+    this.#server = socket.server ?? socket;
     /** @type {string} routers cut their prefix off `url` */
     this.#url = followed ? incoming.url : (incoming.originalUrl ?? incoming.url);
     /** @type {string} */
@@ -112,10 +119,20 @@ class Request {
   route() {
     if (this.endedAt !== null) return this.#finalRoute;
     const template = templateOf(this);
+    if (template !== undefined) serversWithRouter.add(this.#server);
     if (typeof template === "string") return routeName(this.method, template);
     // Middleware may serve what no route matches.
     const unmatched = template === null && this.#response.statusCode === NOT_FOUND;
     return routeName(this.method, unmatched ? "(no route)" : firstSegment(this.path()));
+  }
+
+  /** Nothing while a router may yet name it: its first segment would be a route that no request ends under. */
+  certainRoute() {
+    const route = this.route();
+    if (finalNames.has(route) || typeof templateOf(this) === "string") return route;
+    const server = this.#server;
+    const isExpress = typeof server._events.request?.handle === "function";
+    return isExpress || serversWithRouter.has(server) ? undefined : route;
   }
 
   /**
@@ -124,9 +141,10 @@ class Request {
    */
   end(at) {
     this.#finalRoute = this.route();
+    finalNames.add(this.#finalRoute);
     this.endedAt = at;
     this.#url = "";
-    this.#incoming = this.#response = this.#socket = this.koaContext = this.expressRoute = undefined;
+    this.#incoming = this.#response = this.#socket = this.#server = this.koaContext = this.expressRoute = undefined;
   }
 }
 

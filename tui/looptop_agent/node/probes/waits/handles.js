@@ -44,6 +44,44 @@ const keepsAlive = (handle) =>
   handle.writableLength > 0 ||
   Boolean(/** @type {any} */ (handle)._handle?.reading);
 
+/** Counts the clients that are still connected, other than this process itself. */
+class Clients {
+  #accepted = 0;
+  #ownPorts = new Set();
+  /** @type {number[]} */
+  #dialledPorts = [];
+
+  /**
+   * @param {string} kind
+   * @param {any} handle
+   */
+  add(kind, handle) {
+    if (kind === CLIENT) {
+      if (!handle.readableEnded) this.#accepted++;
+    } else if (kind === "Server") {
+      this.#ownPorts.add(addressOf(handle, "getsockname").port);
+    } else if (handle instanceof net.Socket) {
+      const { address, port } = addressOf(handle, "getpeername");
+      if (port && (address === "127.0.0.1" || address === "::1")) this.#dialledPorts.push(port);
+    }
+  }
+
+  count() {
+    return Math.max(this.#accepted - this.#dialledPorts.filter((port) => this.#ownPorts.has(port)).length, 0);
+  }
+}
+
+/**
+ * @param {any} handle
+ * @param {string} call
+ * @returns {{address?: string, port?: number}}
+ */
+function addressOf(handle, call) {
+  const found = {};
+  handle._handle?.[call]?.(found);
+  return found;
+}
+
 /**
  * @param {import("./origins").Origins} origins
  * @param {import("./ages").Ages} ages
@@ -52,14 +90,14 @@ const keepsAlive = (handle) =>
 function* handleCensus(origins, ages, visit) {
   /** @type {Map<string, Groups>} */
   const kinds = new Map();
-  let connections = 0;
+  const clients = new Clients();
   const handles = activeHandles();
   yield;
   yield* each(handles, (handle) => {
     const kind = kindOf(handle);
     if (!kind) return;
     visit(handle);
-    if (kind === CLIENT) connections++;
+    clients.add(kind, handle);
     if (!kinds.has(kind)) kinds.set(kind, new Groups());
     const id = asyncIdOf(handle);
     const origin = origins.of(handle);
@@ -72,6 +110,7 @@ function* handleCensus(origins, ages, visit) {
     group.keepsAlive ||= keepsAlive(handle);
     if (origin?.route) group.addRoute(origin.route);
   });
+  const connections = clients.count();
   const groups = [...kinds].flatMap(([on, groups]) =>
     groups.merged().map((group) => ({
       kind: "handle",
