@@ -156,6 +156,8 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         const app = express().set("env", "test").use("/v1", shared).use("/v2/:team", shared).use("/admin/:org", admin);
         const deep = express.Router().use("/two/:b", express.Router().get("/<b>/:c", end));
         app.use("/one/:a", deep).use(/^\\/user\\w+/, express.Router().get("/home", end)).use("/graphql", end);
+        const restore = (request, _, next) => next(void (request.url = request.originalUrl));
+        app.use("/web", express.Router().use(restore).get("/web/:page", end));
         if ({int("before" in package)}) {{
           // As they are in those versions: with nothing but a function that matches.
           for (const layer of [...app.router.stack, ...deep.stack]) delete layer.rawPath;
@@ -171,6 +173,7 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         "/one/hunter2/two/two/<b>/hunter2": "GET /one/:a/two/:b/<b>/:c",
         "/userhunter2/home": "GET /*/home",
         "/graphql/hunter2": "GET /graphql/*",
+        "/web/hunter2": "GET /web/:page",
     }
     for path in expected:
         server.get(path)

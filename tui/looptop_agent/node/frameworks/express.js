@@ -81,11 +81,15 @@ function predict(layers, method, path, depth = 0) {
 function templatesOf(request, app, route) {
   const earlier = routes.get(route);
   if (earlier && !earlier.searchesLeft) return earlier.templates;
-  const within = search(layersOf(app), route, segments(request.path()));
+  const asked = segments(request.path());
+  const within = search(layersOf(app), route, asked);
   const prefixes = prefixesOfApp(app).flatMap((outer) => within.map((inner) => join(outer, inner)));
   // An app that is mounted in another is out of reach once it has passed an error on.
   if (!prefixes.length) prefixes.push(UNKNOWN_PREFIX);
   const templates = prefixes.flatMap((prefix) => [route.path].flat().map((path) => join(prefix, path)));
+  // Middleware may have put the prefix back into the URL.
+  const fits = (/** @type {unknown} */ template) => taken(template, asked) === asked.length;
+  if (!templates.some(fits)) templates.push(...[route.path].flat().filter(fits));
   const incomplete = prefixes.some((prefix) => prefix.includes(UNKNOWN_PREFIX));
   routes.set(route, { templates, searchesLeft: incomplete ? (earlier?.searchesLeft ?? MAX_SEARCHES) - 1 : 0 });
   return templates;
