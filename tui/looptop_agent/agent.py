@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import FrameType
 
 from looptop_agent.alarm import Alarm
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.fork_warning import ForkWarning
 from looptop_agent.loops import Kind
 from looptop_agent.loops.heartbeat import Heartbeat
@@ -93,7 +94,10 @@ class Agent:
 
     def announce(self, message: Message, wait_s: float = _LOCK_WAIT_S) -> None:
         self.outbox.put(message)
-        self._flush_from_app(wait_s)
+        try:
+            self._flush_from_app(wait_s)
+        except Exception as error:
+            raise_if_from_app(error)
 
     def set_alarm(self) -> None:
         """For the first beat that would be late, or off while all loops are asleep."""

@@ -62,7 +62,7 @@ class DozingHeartbeat(Heartbeat):
         return max(self._sleep_until - at, 0) / 1000
 
     def _report(self, clocks: Clocks) -> None:
-        since = self.dozed_since[-1] if self.dozed_since else clocks.at
+        since = next(iter(self.dozed_since), clocks.at)
         self.dozed_since, self._span_start = [clocks.at], clocks
         self._host.announce(self._describe_doze(since, clocks.at, _QUIET_MS))
 

@@ -1,0 +1,119 @@
+"""An idle loop goes without heartbeats while its readers allow that, and its stalls are still caught."""
+
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import RawReader, marked_line, wait_until
+
+pytestmark = pytest.mark.slow
+
+# Each stalls on a line of input. Like a server, it also wakes ten times a second for nothing.
+OBEY = """
+def obey():
+    if not os.read(0, 100): os._exit(0)
+    time.sleep(0.12)  # blame
+looptop_agent.start()
+"""
+ASYNCIO = """
+async def main():
+    asyncio.get_running_loop().add_reader(0, obey)
+    while True: await asyncio.sleep(0.1)
+run(main())
+"""
+TRIO = """
+import trio
+async def main():
+    while True:
+        with trio.move_on_after(0.1):
+            await trio.lowlevel.wait_readable(0)
+            obey()
+trio.run(main)
+"""
+GEVENT = """
+import gevent, gevent.select
+while True:
+    if gevent.select.select([0], [], [], 0.1)[0]: obey()
+"""
+PROGRAMS = {"asyncio": ASYNCIO, "uvloop": ASYNCIO, "trio": TRIO, "gevent": GEVENT}
+
+
+@pytest.fixture
+def python():
+    return sys.executable  # the others have neither trio nor gevent
+
+
+@pytest.fixture(params=PROGRAMS)
+def app(request, start_app):
+    return start_app(OBEY + PROGRAMS[request.param], request.param)
+
+
+def until_dozing(reader):
+    reader.send(type="detail", level="auto", doze=True)
+    reader.until("detail")
+    return reader.until("dozed", lambda message: message["quiet"] and message["at"] > message["since"])
+
+
+def test_a_stall_in_a_doze_has_its_line_and_no_time_is_lost_or_called_lag(app, tmp_path):
+    process, path = app
+    with RawReader(path) as reader:
+        until_dozing(reader)
+        print(file=process.stdin, flush=True)
+        sample = reader.until("sample", lambda message: message.get("stack"))
+        assert sample["stack"][0][1:] == [marked_line(tmp_path / "program.py"), "obey"]
+        stall = reader.until("beats", lambda message: message["since"] <= sample["since"] and message["beats"])
+        assert 119 < max(gap for gap, _ in stall["beats"]) < 1500
+    spans = [
+        (each["since"], each["at"] if "at" in each else each["since"] + sum(gap for gap, _ in each["beats"]))
+        for each in reader.seen
+        if each["type"] in ("beats", "dozed")
+    ]
+    assert [since for since, _ in spans[1:]] == pytest.approx([at for _, at in spans[:-1]], abs=1)
+
+
+def test_a_reader_that_does_not_allow_it_ends_the_doze(app):
+    _, path = app
+    with RawReader(path) as first:
+        until_dozing(first)
+        with RawReader(path) as second:
+            arrived = second.until("hello")["at"]
+            second.until("beats", lambda message: message["since"] > arrived + 2500)
+    dozes = [message for message in second.seen if message["type"] == "dozed"]
+    assert dozes[-1]["quiet"] == 0
+    assert dozes[-1]["at"] < arrived + 1000
+
+
+def test_with_no_reader_the_process_hardly_wakes(start_app, runtime):
+    process, path = start_app("looptop_agent.start(); run(asyncio.sleep(600))", runtime)
+    wait_until(path.exists)
+
+    def count_wakes():
+        statuses = (status.read_text() for status in Path(f"/proc/{process.pid}/task").glob("*/status"))
+        return sum(int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status)[1]) for status in statuses)
+
+    def wakes_in_a_second():
+        before = count_wakes()
+        time.sleep(1)
+        return count_wakes() - before
+
+    wait_until(lambda: wakes_in_a_second() < 10)  # with heartbeats there are 100
+
+
+def test_uvloop_leaves_the_apps_profile_hook_alone(start_app):
+    source = """
+        def mine(*_): pass
+        async def main():
+            await until_told()
+            print(sys.getprofile(), flush=True)
+            sys.setprofile(mine)
+            await asyncio.sleep(1)
+            print(sys.getprofile() is mine)
+        looptop_agent.start(); run(main())
+    """
+    process, path = start_app(source, "uvloop")
+    with RawReader(path) as reader:
+        until_dozing(reader)
+        assert process.communicate("\n") == ("None\nTrue\n", "")

@@ -1,0 +1,111 @@
+"""Samples the main thread while it is on the CPU, by a timer on its own CPU clock.
+
+The signal is SIGURG, which does nothing by default, so one that outlives the sampler is harmless.
+"""
+
+import _signal  # type: ignore[import-not-found]
+from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+
+from looptop_agent.app_errors import raise_if_from_app
+from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.probes.profile import linux
+from looptop_agent.probes.profile.samples import PERIOD_MS, Sample, period_ms, random_wait_ms, take_sample
+from looptop_agent.unpatched import time
+
+_SIGNAL = _signal.SIGURG
+# Each writes a byte to the loop's wake-up socket. That holds 278, and when it is full the app's own signals are lost.
+_MAX_SIGNALS_A_BEAT = 120
+_LOST_MS = 100  # of CPU, past the time for a signal
+
+
+class SignalSampler:
+    """Made on the loop's thread. It raises OSError or ValueError if the app could be affected."""
+
+    def __init__(self, heartbeat: Heartbeat, keep: Callable[[Sample], None]) -> None:
+        self._heartbeat, self._keep = heartbeat, keep
+        self.stopped = False
+        self.period = PERIOD_MS
+        self._signals = 0
+        self._due_ms = 0.0
+        self._clocks, self._signals_before = heartbeat.clocks, 0
+        self._set_handler = _signal.signal
+        if not linux.has_safe_cpu_timers() or linux.c_handler(_SIGNAL) or not self._is_unnoticed():
+            raise OSError("the signal is not free")
+        self._timer = linux.ThreadCpuTimer(_SIGNAL, heartbeat.id)
+        try:
+            self._set_handler(_SIGNAL, self._on_signal)
+        except ValueError:  # not the main thread
+            self._timer.delete()
+            raise
+        _signal.siginterrupt(_SIGNAL, False)
+        self._c_handler = linux.c_handler(_SIGNAL)
+        _signal.signal = self._set_apps_handler
+        self.set_timer()
+
+    def check(self) -> bool:
+        """On the loop's thread. It stops if the app has since taken an interest in the signal."""
+        if not self.stopped and (linux.c_handler(_SIGNAL) != self._c_handler or not self._is_unnoticed()):
+            self.stop()
+        if not self.stopped and time.thread_time() * 1000 > self._due_ms + _LOST_MS:
+            self.set_timer()
+        return not self.stopped
+
+    def run_delay_ms(self) -> float:
+        return linux.run_delay_ms(self._heartbeat.id)
+
+    def set_timer(self) -> None:
+        cpu_ms, clocks = time.thread_time() * 1000, self._heartbeat.clocks
+        if clocks is not self._clocks:
+            self._clocks, self._signals_before = clocks, self._signals
+        self.period = period_ms(cpu_ms - clocks.cpu_s * 1000)
+        wait_ms = random_wait_ms(self.period)
+        self._due_ms = cpu_ms + wait_ms
+        if self._signals - self._signals_before < _MAX_SIGNALS_A_BEAT:
+            self._timer.set_in(wait_ms)
+
+    def stop(self) -> None:
+        """On any thread. Only the main one can take the handler away."""
+        self.stopped = True
+        self._timer.delete()
+        try:
+            self._remove_handler()
+        except ValueError:
+            with suppress(Exception):  # the loop has closed
+                self._heartbeat.call_soon(self._remove_handler)
+
+    def _remove_handler(self) -> None:
+        if _signal.getsignal(_SIGNAL) == self._on_signal and linux.c_handler(_SIGNAL) == self._c_handler:
+            self._set_handler(_SIGNAL, _signal.SIG_DFL)
+        if _signal.signal == self._set_apps_handler:
+            _signal.signal = self._set_handler
+
+    def _set_apps_handler(self, number: int, handler: Any, /) -> Any:
+        """In place of the function behind signal.signal, so that the app's handler never gets a signal of ours."""
+        if number == _SIGNAL:
+            self.stop()
+        return self._set_handler(number, handler)
+
+    def _is_unnoticed(self) -> bool:
+        """Whether the signal is not blocked, and its byte would go to the loop, which ignores it, or to nobody."""
+        if _SIGNAL in _signal.pthread_sigmask(_signal.SIG_BLOCK, ()):
+            return False
+        if self._heartbeat.runtime in ("uvloop", "trio") or getattr(self._heartbeat.loop, "_signal_handlers", None):
+            return True
+        if (fd := _signal.set_wakeup_fd(-1)) != -1:  # there is no other way to ask
+            _signal.set_wakeup_fd(fd)
+        return bool(fd == -1)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        try:
+            late_ms = time.thread_time() * 1000 - self._due_ms
+            if not self.stopped and late_ms >= 0:  # otherwise somebody else sent it
+                self._signals += 1
+                self._keep(take_sample(self._heartbeat, frame, self.period, late_ms))
+                self.set_timer()
+        except RecursionError:  # the app is near its limit, and no further call can be made
+            pass
+        except Exception as error:
+            raise_if_from_app(error)

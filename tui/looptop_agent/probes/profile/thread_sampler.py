@@ -1,0 +1,120 @@
+"""Samples loops from a thread: their blocking calls, and all their time where there is no CPU timer.
+
+A thread needs the GIL to look, and a busy loop gives that up only to do I/O. Left at that, every sample would be
+of I/O. So a sample of a blocking call counts only if the GIL was free. For any other, the loop is made to hand over.
+"""
+
+import resource
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from looptop_agent.probes.profile.loop import LoopProfile
+from looptop_agent.probes.profile.samples import period_ms, random_wait_ms, take_sample
+from looptop_agent.probes.stacks import current_frames, has_gil
+from looptop_agent.probes.threads import thread_cpu_s
+from looptop_agent.transport.protocol import now
+from looptop_agent.unpatched import _thread, time
+
+_SHORT_SWITCH_S = 5e-6
+_ROUNDING_S = 5e-7  # Python rounds the interval down to microseconds
+_BESIDE_THREADS_REST_MS = 40  # between samples, with the app's own interval, while its other threads compute
+_SECOND_LOOK_S = 3e-5
+_ON_TIME_MS = 1
+_LATE_WEIGHT = 0.5  # on a busy machine this thread tends to get a core just as a call begins, however short the call
+
+
+class ThreadSampler:
+    def __init__(self, profiles: Callable[[], Iterable[LoopProfile]]) -> None:
+        self._profiles = profiles
+        self._started = self._stopped = False
+        self._resting = _thread.allocate_lock()
+        self._apps_interval: list[float] = []  # while it is shortened
+
+    def start(self) -> None:
+        """From the agent's thread, whose mask of blocked signals the new one inherits."""
+        if not self._started:
+            _thread.start_new_thread(self._run, ())
+            self._started = True
+        self.wake()
+
+    def wake(self) -> None:
+        with suppress(RuntimeError):  # it was not resting
+            self._resting.release()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._restore_interval()
+        self.wake()
+
+    def _run(self) -> None:
+        while not self._stopped:
+            try:
+                if not self._sample():
+                    self._resting.acquire()
+            except Exception:
+                time.sleep(_BESIDE_THREADS_REST_MS / 1000)
+
+    def _sample(self) -> bool:
+        at = now()
+        profiles = [profile for profile in self._profiles() if profile.needs_thread(at)]
+        if not profiles:
+            return False
+        period = period_ms(min(at - profile.heartbeat.clocks.at for profile in profiles))
+        if everything := [profile for profile in profiles if profile.signals is None]:
+            self._sample_anywhere(everything, period)
+        if blocking := [profile for profile in profiles if profile.signals is not None]:
+            self._sample_blocked(blocking, period)
+        return True
+
+    def _sample_blocked(self, profiles: list[LoopProfile], period: float) -> None:
+        wait_ms, switches = random_wait_ms(period), _count_own_waits()
+        due = now() + wait_ms
+        time.sleep(wait_ms / 1000)
+        if _count_own_waits() - switches > 1:  # the second was for the GIL
+            return
+        weight = period if now() - due < _ON_TIME_MS else period * _LATE_WEIGHT
+        # A loop in a short system call has let go of the GIL too. Given another moment, that one moves on.
+        before = [thread_cpu_s(profile.heartbeat.id) for profile in profiles]
+        time.sleep(_SECOND_LOOK_S)
+        for profile, cpu_s in zip(profiles, before, strict=True):
+            heartbeat = profile.heartbeat
+            if thread_cpu_s(heartbeat.id) == cpu_s and (window := profile.window):
+                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), weight, 0)
+                if not sample.may_be_idle:
+                    window.blocked.append(sample)
+
+    def _sample_anywhere(self, profiles: list[LoopProfile], period: float) -> None:
+        began, wait_ms = now(), random_wait_ms(period)
+        if any(profile.beside_threads for profile in profiles):
+            time.sleep(_BESIDE_THREADS_REST_MS / 1000)
+        rested_ms = now() - began
+        try:
+            self._shorten_interval()
+            cpu_s = time.process_time()
+            time.sleep(wait_ms / 1000)
+            frames = current_frames()
+        finally:
+            self._restore_interval()
+        # Lateness is the loop's only if the process was computing meanwhile.
+        late_ms = max(min(now() - began - rested_ms - wait_ms, (time.process_time() - cpu_s) * 1000), 0)
+        for profile in profiles:
+            heartbeat = profile.heartbeat
+            sample = take_sample(heartbeat, frames.get(heartbeat.ident), period + rested_ms, late_ms)
+            if not sample.may_be_idle and (window := profile.window):
+                window.anywhere.append(sample)
+
+    def _shorten_interval(self) -> None:
+        if has_gil() and not self._stopped:
+            self._apps_interval.append(sys.getswitchinterval())
+            sys.setswitchinterval(_SHORT_SWITCH_S + _ROUNDING_S)
+
+    def _restore_interval(self) -> None:
+        if abs(sys.getswitchinterval() - _SHORT_SWITCH_S) < _ROUNDING_S:  # or the app has set its own meanwhile
+            for seconds in self._apps_interval[-1:]:
+                sys.setswitchinterval(seconds + _ROUNDING_S)
+        del self._apps_interval[:-1]
+
+
+def _count_own_waits() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw

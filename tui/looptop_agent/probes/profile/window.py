@@ -1,0 +1,96 @@
+"""About a second of samples, and how its busy time is shared out among them."""
+
+from collections.abc import Iterator
+from types import CodeType
+
+from looptop_agent.probes.profile.samples import Sample
+from looptop_agent.probes.stacks import Frame, describe_line
+from looptop_agent.transport.protocol import Message, monotonic
+from looptop_agent.unpatched import time
+
+# A sample stands for at most this many times its own period. Those of blocking calls are often discarded.
+_MOST_STRETCH, _MOST_BLOCKED_STRETCH = 4, 12
+_MAX_TEXT_BYTES = 100_000  # of file and function names in one message
+_MAX_INDEXES = 40_000  # in all its stacks
+_LONGEST_HOLD_S = 0.0005  # of the GIL
+
+
+class Window:
+    """The clocks say how much time there was of each kind. The samples only say where it went."""
+
+    def __init__(self, loop: int, since: float) -> None:
+        self.loop = loop
+        self.since = self.at = since
+        self.on_cpu: list[Sample] = []
+        self.blocked: list[Sample] = []
+        self.anywhere: list[Sample] = []  # where there is no CPU timer, in place of both
+        self.busy_ms: float | None = 0.0
+        self.cpu_ms = self.blocked_ms = 0.0
+        self.turns: tuple[int, int] | None = None
+
+    def shares(self) -> Iterator[tuple[Sample, float]]:
+        if self.anywhere or self.busy_ms is None:
+            seen_ms = sum(sample.ms for sample in self.anywhere)
+            scale = 1 if self.busy_ms is None else min(self.busy_ms / seen_ms, 1)
+            yield from ((sample, sample.ms * scale) for sample in self.anywhere)
+            return
+        # Waiting for I/O takes some CPU too, which is not busy time.
+        waits_ms = sum(sample.ms for sample in self.on_cpu if sample.may_be_idle)
+        kept = max(1 - max(self.cpu_ms - self.busy_ms, 0) / waits_ms, 0) if waits_ms else 1
+        on_cpu = [each._replace(ms=each.ms * kept) if each.may_be_idle else each for each in self.on_cpu]
+        running_ms = self.busy_ms - self.blocked_ms  # with any time spent waiting for a core
+        yield from _spread(on_cpu, running_ms, _MOST_STRETCH * max(running_ms / max(self.cpu_ms, 1), 1))
+        yield from _spread(self.blocked, self.blocked_ms, _MOST_BLOCKED_STRETCH)
+
+
+def _spread(samples: list[Sample], total_ms: float, most_stretch: float) -> Iterator[tuple[Sample, float]]:
+    if seen_ms := sum(sample.ms for sample in samples):
+        scale = min(total_ms / seen_ms, most_stretch)
+        yield from ((sample, sample.ms * scale) for sample in samples)
+
+
+class _Frames:
+    """A message's list of frames. It takes no more stacks once the message would be too long."""
+
+    def __init__(self) -> None:
+        self.listed: list[Frame] = []
+        self._numbers: dict[tuple[int, int | None], int] = {}
+        self._text_bytes = self._indexes = 0
+
+    def number(self, lines: list[tuple[CodeType, int | None]]) -> tuple[int, ...]:
+        if self._text_bytes > _MAX_TEXT_BYTES or self._indexes > _MAX_INDEXES:
+            return ()
+        self._indexes += len(lines)
+        numbers = []
+        for code, line in lines:
+            if (number := self._numbers.get((id(code), line))) is None:
+                number = self._numbers[id(code), line] = len(self.listed)
+                self.listed.append(frame := describe_line(code, line, (caller for caller, _ in lines)))
+                self._text_bytes += len(frame[0]) + len(frame[2])
+            numbers.append(number)
+        return tuple(numbers)
+
+
+def describe_window(window: Window) -> Message:
+    frames, yield_at = _Frames(), monotonic() + _LONGEST_HOLD_S
+    stacks: dict[tuple[tuple[int, ...], str | None], float] = {}
+    for sample, ms in window.shares():
+        key = frames.number(sample.lines), sample.route
+        stacks[key] = stacks.get(key, 0) + ms
+        if monotonic() > yield_at:
+            time.sleep(_LONGEST_HOLD_S)
+            yield_at = monotonic() + _LONGEST_HOLD_S
+    if (rest_ms := (window.busy_ms or 0) - sum(stacks.values())) > 0:
+        stacks[(), None] = stacks.get(((), None), 0) + rest_ms
+    turns, events = window.turns or (None, None)
+    return {
+        "type": "profile",
+        "loop": window.loop,
+        "since": round(window.since, 2),
+        "at": round(window.at, 2),
+        "samples": len(window.on_cpu) + len(window.blocked) + len(window.anywhere),
+        "frames": frames.listed,
+        "stacks": [(numbers, round(ms, 2), route) for (numbers, route), ms in stacks.items() if round(ms, 2)],
+        "turns": turns,
+        "events": events,
+    }
