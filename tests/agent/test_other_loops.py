@@ -52,6 +52,9 @@ def test_stalls_have_their_lines_and_causes_and_elu_is_true(tmp_path, kind):
     assert blamed >= {("blocking-call", marked_line(path)), ("cpu", marked_line(path, "spin"))}
     assert float(watched.stdout) - 0.08 < watched.loop["elu"] < float(watched.stdout) + 0.25
     assert watched.loop["heartbeats"]["seen"] > 50
+    advice = next(stall["advice"] for stall in watched.loop["stalls"] if stall["cause"] == "blocking-call")
+    assert watched.loop["runtime"] in advice
+    assert "asyncio" not in advice
 
 
 @pytest.mark.parametrize("kind", ["trio", "gevent"])

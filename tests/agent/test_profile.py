@@ -12,6 +12,7 @@ from looptop_agent.probes.profile.window import Window, describe_window
 from looptop_agent.transport.protocol import encode
 from tests.support.processes import RawReader
 from tests.support.profiles import PROFILED, run_profiled, time_by_function, worst_error
+from tests.support.versions import every_python  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +30,18 @@ def test_shares_of_computing_c_calls_and_short_sleeps(runtime, place):
     assert sum(times[name] for name in truth) > times[None] / 2
     for profile in profiles:
         msgspec.convert(profile, Profile)
+
+
+@pytest.fixture
+def python():
+    return sys.executable
+
+
+@pytest.mark.parametrize("place", ["main", "thread"])
+def test_every_python_names_the_hot_function(every_python, place):  # noqa: F811
+    _, profiles = run_profiled([every_python, PROFILED, "asyncio", place, 2])
+    times = time_by_function(profiles)
+    assert times["compute"] > max(times[None] / 10, times["tiny"]), times
 
 
 def test_a_spin_has_many_turns_and_no_events(start_app, runtime):

@@ -1,6 +1,7 @@
 """While it is profiled, a program sees nothing that it would not otherwise."""
 
 import json
+import sys
 
 import pytest
 
@@ -24,10 +25,15 @@ looptop_agent.start(); run(main())
 
 
 @pytest.fixture
+def python():
+    return sys.executable  # the soak covers the other versions
+
+
+@pytest.fixture
 def profiled(start_app):
-    def run(source, runtime="asyncio"):
+    def run(source):
         lines = "\n".join(line.removeprefix(" " * 8) for line in source.split("\n"))
-        process, path = start_app(FRAME.format(lines), runtime)
+        process, path = start_app(FRAME.format(lines))
         with RawReader(path) as reader:
             reader.send(type="detail", level="full")
             reader.until("profile")
@@ -55,16 +61,16 @@ def test_no_c_call_is_interrupted(profiled):
     assert samples > 10
 
 
-def test_a_signal_after_a_long_stall_is_not_lost(profiled, runtime):
+def test_a_signal_after_a_long_stall_is_not_lost(profiled):
     source = """
         async def work():
             came = asyncio.Event()
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, came.set)
-            spin(4)
+            spin(3.5)
             os.kill(os.getpid(), signal.SIGTERM)
             await asyncio.wait_for(came.wait(), 20)
     """
-    assert 10 < profiled(source, runtime)[1] < 278
+    assert 10 < profiled(source)[1] < 278
 
 
 def test_an_app_that_takes_the_signal_gets_only_its_own_and_is_still_profiled(profiled):
@@ -91,7 +97,8 @@ def test_a_wake_up_descriptor_of_the_apps_own_is_kept_and_left_alone(profiled):
         async def work():
             await busy(1)
             signal.raise_signal(signal.SIGUSR1)
-            print(list(far.recv(100)) == [signal.SIGUSR1])
+            with near, far:
+                print(list(far.recv(100)) == [signal.SIGUSR1])
     """
     output, samples = profiled(source)
     assert output == "True\n"
@@ -153,9 +160,9 @@ def test_the_app_is_not_paused_for_long_even_with_deep_stacks(profiled):
 @pytest.mark.parametrize("place", ["main", "thread"])
 def test_it_stops_when_the_last_reader_leaves(start_app, place):
     source = f"""
-        import _signal, _thread, signal
+        import _signal, _thread, pathlib, signal
         def state():
-            timers = open("/proc/self/timers").read() if os.path.exists("/proc/self/timers") else ""
+            timers = pathlib.Path("/proc/self/timers").read_text() if os.path.exists("/proc/self/timers") else ""
             return signal.getsignal(signal.SIGURG), _signal.signal, sys.getswitchinterval(), timers, _thread._count()
         async def main():
             before = state()

@@ -12,7 +12,7 @@ from types import FrameType, TracebackType
 
 
 def is_from_app(error: BaseException) -> bool:
-    if not isinstance(error, Exception):
+    if isinstance(error, KeyboardInterrupt):
         return True
     frames: list[FrameType] = []
     traceback: TracebackType | None = error.__traceback__
@@ -64,16 +64,17 @@ def _call_on_each_step(function: Callable[[], None]) -> Generator[int, object, N
     while True:
         try:
             error, caught = caught, None
-            if error is None:
-                yield 0
-                function()
-            elif is_from_app(error):
+            if error is not None and is_from_app(error):
                 function()
                 from ctypes import py_object, pythonapi
 
                 _raiser.errors.append(error)
-                # Unpacked and not called, since Python runs what is pending after each call.
+                # Python runs what is pending after each call and each backward jump, so none comes before the yield.
                 (_,) = map(pythonapi["Py_AddPendingCall"], [pythonapi["PyObject_IsTrue"]], [py_object(_raiser)])
+            error = None
+            while True:
+                yield 0
+                function()
         except GeneratorExit:
             return
         except BaseException as raised:

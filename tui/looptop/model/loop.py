@@ -52,7 +52,7 @@ class LoopModel:
 
     def describe(self, description: wire.Loop) -> None:
         self.description = description
-        self.stalls.in_worker = description.role == "worker"
+        self.stalls.in_worker, self.stalls.runtime = description.role == "worker", description.runtime
 
     def reset(self, now: float) -> None:
         counts_from = max(now, self._warm_at)

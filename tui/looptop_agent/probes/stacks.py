@@ -16,6 +16,8 @@ Frame = tuple[str, int, str]
 _INNER_FRAMES = 96
 _OUTER_FRAMES = 32
 _ASYNCIO_TURN = {"_run", "_run_once", "_run_forever_setup"}
+_AGENT = os.path.dirname(os.path.dirname(__file__))
+_WRAPPERS = f"{_AGENT}/frameworks/", f"{_AGENT}/probes/waits/origins.py"  # these only pass the app's calls on
 _COMPREHENSIONS = frozenset(("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"))
 
 
@@ -84,7 +86,8 @@ def _enclosing_function(code: CodeType, callers: Iterable[CodeType]) -> str | No
 
 
 def shorten(frames: list[FrameType]) -> list[FrameType]:
-    """A very deep stack loses its repeats first, so that the caller of a recursion stays."""
+    """Without the agent's wrappers. A very deep stack loses its repeats first, so that a recursion's caller stays."""
+    frames = [frame for frame in frames if not frame.f_code.co_filename.startswith(_WRAPPERS)]
     if len(frames) <= _INNER_FRAMES + _OUTER_FRAMES:
         return frames
     inner = {(id(frame.f_code), frame.f_lasti): frame for frame in frames[:-_OUTER_FRAMES]}

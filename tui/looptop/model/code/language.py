@@ -41,6 +41,7 @@ class Language(NamedTuple):
     phase: Callable[[Stack], str | None] = lambda stack: None  # of the loop, where a stack shows it
     advice: Mapping[Cause, str] = {}
     blockers: tuple[Blocker, ...] = ()
+    reword: Callable[[str, Cause, str], str] = lambda advice, cause, runtime: advice  # for the loop's own library
     remedies: Remedies = Remedies()
 
 

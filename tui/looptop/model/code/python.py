@@ -123,6 +123,33 @@ _BLOCKERS = (
     ),
 )
 
+_TRIO_WORDS = {
+    "asyncio.to_thread": "trio.to_thread.run_sync",
+    "asyncio.create_subprocess_exec": "trio.run_process",
+    "asyncio.sleep": "trio.sleep",
+    "an asyncio.Semaphore": "a trio.CapacityLimiter",
+    "loop.getaddrinfo": "trio.socket.getaddrinfo",
+    "await asyncio.wrap_future(…), or use asyncio's own locks and queues": "use trio's own locks and channels",
+    " or aiohttp": "",
+    "use aiosqlite, or ": "",
+    "anyio or aiofiles": "trio.open_file",
+}
+_GEVENT_ADVICE = {
+    Cause.CPU: "Split the work into chunks with gevent.idle() between them, or move it to another process.",
+    Cause.BLOCKING_CALL: "This call does not yield to gevent: run monkey.patch_all() before all other imports, use a "
+    "driver that supports gevent, or call it through gevent.get_hub().threadpool.apply(…).",
+    Cause.SATURATION: "No one line is at fault: run more processes, or limit concurrency with a gevent.pool.Pool.",
+}
+
+
+def _reword(advice: str, cause: Cause, runtime: str) -> str:
+    if runtime == "gevent" and ("async" in advice or "await" in advice):
+        return _GEVENT_ADVICE.get(cause, advice)
+    for words, trios in _TRIO_WORDS.items() if runtime == "trio" else ():
+        advice = advice.replace(words, trios)
+    return advice
+
+
 PYTHON = Language(
     installed=("/site-packages/", "/dist-packages/"),
     built_in=("<frozen ",),
@@ -134,10 +161,11 @@ PYTHON = Language(
     callback=_callback,
     advice=_ADVICE,
     blockers=_BLOCKERS,
+    reword=_reword,
     remedies=Remedies(
         gc="keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold()",
         sync_io="use the async form, a thread, or do it once at start-up",
-        spin="await an asyncio.Event or a Queue instead of polling, or sleep for more than 0",
+        spin="wait on an Event or a Queue instead of polling, or sleep for more than 0",
         pools={
             "executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()",
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",

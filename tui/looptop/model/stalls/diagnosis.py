@@ -15,7 +15,7 @@ _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
-def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool) -> Stall:
+def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool, runtime: str) -> Stall:
     """`stall` has its times filled in. `is_early` says that its loop had hardly been idle yet."""
     if not code.language.has_gil:  # so no other thread can hold the loop up
         seen = replace(seen, others_cpu=0, agent_runnable=0)
@@ -37,7 +37,7 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool) -> Stall:
         route=blamed.route,
         holder=blamed.thread,
         evidence=evidence,
-        advice=advice,
+        advice=code.language.reword(advice, cause, runtime),
         excerpt=excerpt,
         call=blamed.call,
         phase=code.language.phase(blamed.stack),

@@ -34,6 +34,7 @@ class StallsState:
         self.seen = SampleLog(process.code)
         self.log = StallLog()
         self.in_worker = False
+        self.runtime = ""
         self.follows_requests = False
         self.delayed: deque[wire.Delayed] = deque(maxlen=_MAX_DELAYED)
         self._loop_id, self._process = loop_id, process
@@ -56,7 +57,7 @@ class StallsState:
         seen = gather(late.due, beat.at, late.samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
-        stall = diagnose(stall, seen, self._process.code, late.is_early)
+        stall = diagnose(stall, seen, self._process.code, late.is_early, self.runtime)
         delayed = self._delayed_by(late)
         return replace(stall, delayed=_without_culprit(delayed, stall.route)) if delayed else stall
 

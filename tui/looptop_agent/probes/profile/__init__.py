@@ -8,6 +8,7 @@ from looptop_agent.probes.profile.thread_sampler import ThreadSampler
 from looptop_agent.probes.profile.window import Window, describe_window
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
+from looptop_agent.unpatched import _thread
 
 _SHOWN_BY = {"profile", "routes"}  # the screens that need it
 _MAX_UNSENT = 64
@@ -19,6 +20,7 @@ class Profiler:
         self._always = self._stopped = False
         self._loops: dict[Heartbeat, LoopProfile] = {}
         self._ended: deque[Window] = deque(maxlen=_MAX_UNSENT)
+        self._sending = _thread.RLock()
         self._sampler = ThreadSampler(lambda: self._loops.copy().values())
 
     def configure(self, detail: Detail) -> None:
@@ -56,8 +58,9 @@ class Profiler:
         return LoopProfile(heartbeat, self._always, self._ended.append, self._sampler.wake, self._outbox.put_bulk)
 
     def _send(self) -> None:
-        while self._ended:
-            self._outbox.put_bulk(describe_window(self._ended.popleft()))
+        with self._sending:  # so that a flush at exit waits for what the agent's thread has begun
+            while self._ended:
+                self._outbox.put_bulk(describe_window(self._ended.popleft()))
 
 
 def create(outbox: Outbox) -> Profiler:

@@ -58,11 +58,21 @@ def c_handler(signal_number: int) -> int:
 
 def run_delay_ms(native_id: int) -> float:
     """How long the thread has waited for a core, if the kernel counts that."""
-    if (fd := _libc.open(b"/proc/self/task/%d/schedstat" % native_id, os.O_RDONLY | os.O_CLOEXEC)) < 0:
-        return 0
+    counts = _read(b"/proc/self/task/%d/schedstat" % native_id).split()
+    return int(counts[1]) / 1e6 if counts else 0
+
+
+def wants_a_core(native_id: int) -> bool:
+    return _read(b"/proc/self/task/%d/stat" % native_id).rpartition(b") ")[2].startswith(b"R")
+
+
+def _read(path: bytes) -> bytes:
+    """Only its beginning."""
+    if (fd := _libc.open(path, os.O_RDONLY | os.O_CLOEXEC)) < 0:
+        return b""
     text = ctypes.create_string_buffer(100)
     try:
         _libc.read(fd, text, ctypes.c_size_t(len(text) - 1))
     finally:
         _libc.close(fd)
-    return int(text.value.split()[1]) / 1e6 if text.value else 0
+    return text.value

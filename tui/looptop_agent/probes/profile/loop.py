@@ -132,7 +132,8 @@ class LoopProfile:
         blocked_ms = max((busy_ms or 0) - cpu_ms - max(self._run_delay_ms - run_delay_ms, 0), 0)
         window.at, window.cpu_ms, window.blocked_ms = clocks.at, window.cpu_ms + cpu_ms, window.blocked_ms + blocked_ms
         window.busy_ms = None if busy_ms is None else (window.busy_ms or 0) + busy_ms
-        if busy_ms is None or (blocked_ms if self.signals else busy_ms) >= span_ms * _WORTH_A_THREAD_SHARE:
+        unseen_ms = blocked_ms if self.signals else busy_ms  # by the CPU timer
+        if unseen_ms is None or unseen_ms >= span_ms * _WORTH_A_THREAD_SHARE or len(window.blocked) > 1:
             self._thread_until = clocks.at + _LINGER_MS
         others_ms = (clocks.process_cpu_s - before.process_cpu_s) * 1000 - cpu_ms
         self.beside_threads = others_ms >= span_ms * _OTHER_THREADS_SHARE

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from looptop_agent.probes.profile import linux
 from looptop_agent.probes.profile.loop import LoopProfile
 from looptop_agent.probes.profile.samples import period_ms, random_wait_ms, take_sample
 from looptop_agent.probes.stacks import current_frames, has_gil
@@ -20,8 +21,6 @@ _SHORT_SWITCH_S = 5e-6
 _ROUNDING_S = 5e-7  # Python rounds the interval down to microseconds
 _BESIDE_THREADS_REST_MS = 40  # between samples, with the app's own interval, while its other threads compute
 _SECOND_LOOK_S = 3e-5
-_ON_TIME_MS = 1
-_LATE_WEIGHT = 0.5  # on a busy machine this thread tends to get a core just as a call begins, however short the call
 
 
 class ThreadSampler:
@@ -73,16 +72,17 @@ class ThreadSampler:
         time.sleep(wait_ms / 1000)
         if _count_own_waits() - switches > 1:  # the second was for the GIL
             return
-        weight = period if now() - due < _ON_TIME_MS else period * _LATE_WEIGHT
+        late_ms = min(max(now() - due, 0), period)
         # A loop in a short system call has let go of the GIL too. Given another moment, that one moves on.
         before = [thread_cpu_s(profile.heartbeat.id) for profile in profiles]
         time.sleep(_SECOND_LOOK_S)
         for profile, cpu_s in zip(profiles, before, strict=True):
             heartbeat = profile.heartbeat
             if thread_cpu_s(heartbeat.id) == cpu_s and (window := profile.window):
-                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), weight, 0)
+                samples = window.runnable if linux.wants_a_core(heartbeat.id) else window.blocked
+                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), period + late_ms, 0)
                 if not sample.may_be_idle:
-                    window.blocked.append(sample)
+                    samples.append(sample)
 
     def _sample_anywhere(self, profiles: list[LoopProfile], period: float) -> None:
         began, wait_ms = now(), random_wait_ms(period)

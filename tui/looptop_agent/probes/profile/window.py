@@ -23,9 +23,10 @@ class Window:
         self.since = self.at = since
         self.on_cpu: list[Sample] = []
         self.blocked: list[Sample] = []
-        self.anywhere: list[Sample] = []  # where there is no CPU timer, in place of both
+        self.runnable: list[Sample] = []  # in a C call, and waiting for a core
+        self.anywhere: list[Sample] = []  # where there is no CPU timer, in place of all those
         self.busy_ms: float | None = 0.0
-        self.cpu_ms = self.blocked_ms = 0.0
+        self.cpu_ms = self.blocked_ms = 0.0  # the second is the least that it can have been
         self.turns: tuple[int, int] | None = None
 
     def shares(self) -> Iterator[tuple[Sample, float]]:
@@ -38,9 +39,13 @@ class Window:
         waits_ms = sum(sample.ms for sample in self.on_cpu if sample.may_be_idle)
         kept = max(1 - max(self.cpu_ms - self.busy_ms, 0) / waits_ms, 0) if waits_ms else 1
         on_cpu = [each._replace(ms=each.ms * kept) if each.may_be_idle else each for each in self.on_cpu]
-        running_ms = self.busy_ms - self.blocked_ms  # with any time spent waiting for a core
+        # The wait for a core after a blocking call belongs to that call, and any other to what was computing.
+        blocking_lines = {sample.lines[0] for sample in self.blocked}
+        blocked = self.blocked + [sample for sample in self.runnable if sample.lines[0] in blocking_lines]
+        blocked_ms = max(min(sum(sample.ms for sample in blocked), self.busy_ms - self.cpu_ms), self.blocked_ms)
+        running_ms = self.busy_ms - blocked_ms
         yield from _spread(on_cpu, running_ms, _MOST_STRETCH * max(running_ms / max(self.cpu_ms, 1), 1))
-        yield from _spread(self.blocked, self.blocked_ms, _MOST_BLOCKED_STRETCH)
+        yield from _spread(blocked, blocked_ms, _MOST_BLOCKED_STRETCH)
 
 
 def _spread(samples: list[Sample], total_ms: float, most_stretch: float) -> Iterator[tuple[Sample, float]]:
