@@ -17,7 +17,7 @@ from looptop.model.events import Connected, Disconnected, Finished, Heard, Sourc
 from looptop.recording.format import Member, encode_lines, whole_member
 from looptop.recording.recorder import MEMBER_BYTES, WRITE_EVERY_S
 from looptop.wire.messages import Beats, Loop
-from tests.benchmarks._servers import serving
+from tests.benchmarks._servers import WATCHED, serving
 from tests.support.processes import LOOPTOP, looptop, write_program
 from tests.support.recordings import read_events
 
