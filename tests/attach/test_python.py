@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.processes import assert_one_sentence, looptop, marked_line, wait_until, watch, write_program
 from tests.support.services import Load, get, service_command
+from tests.support.versions import MORE_PYTHONS
 
 pytestmark = pytest.mark.slow
 
@@ -244,3 +245,10 @@ def test_attaches_that_start_together_all_watch(ptrace, obedient, attach):
     for each in [attach(app.pid, "--inject") for _ in range(3)]:
         stall_once_watched(app, each)
         assert "Cannot" not in each.said
+
+
+@pytest.mark.parametrize("newer", MORE_PYTHONS or [sys.executable], ids=lambda path: path.split("/")[-3])
+def test_the_newest_and_the_free_threaded_pythons_are_injected(ptrace, obedient, attach, tmp_path, newer):
+    app = obedient(newer)
+    said = stall_once_watched(app, attach(app.pid, "--inject"))
+    assert f"program.py:{marked_line(tmp_path / 'program.py')} in obey" in said

@@ -15,7 +15,7 @@ from looptop.model.diff.verdict import compare_runs
 from tests.support.node import write_script
 from tests.support.processes import watch, write_program
 
-RUNS = 7
+RUNS = 6
 PYTHON = """
 import random
 def fetch(): time.sleep(float(sys.argv[1]) * random.uniform(0.8, 1.2))
@@ -40,7 +40,7 @@ every(600, fetch); every(700, () => sum(6e7)); every(20, () => sum(2e6));
 def record(folder, command, chance):
     hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(chance.randint(0, 2))]
     try:
-        return msgspec.convert(watch(folder, *command, flags=["--duration", chance.uniform(4, 7)]).report, Run)
+        return msgspec.convert(watch(folder, *command, flags=["--duration", chance.uniform(4, 6)]).report, Run)
     finally:
         for hog in hogs:
             hog.kill()

@@ -1,11 +1,15 @@
 import random
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from looptop.model.diff.run import Finding, Heartbeats, HotLine, Loop, Percentiles, Profile, Route, Run, Site, SiteTotal
 from looptop.model.diff.run import Stall as Listed
 from looptop.model.diff.verdict import compare_runs
 from looptop.outputs.diff import render_diff
+from looptop.outputs.json_report import render_report
+from tests.support.story import Story
 
 FETCH, SCORE = Site("/srv/app/rates.py", 31, "fetch"), Site("/srv/app/rank.py", 12, "score")
 
@@ -95,6 +99,21 @@ def test_files_of_one_name_in_one_checkout_are_told_apart():
 def test_a_comprehension_is_known_by_its_older_name():
     runs = (run(stalls(9, 300, Site("/srv/app.py", 3, name))) for name in ("<genexpr>", "total.<genexpr>"))
     assert compare_runs(*runs).verdict == "same"
+
+
+def test_a_stall_that_only_waited_for_a_core_is_the_same():
+    def told(lag, cpu_share):
+        story = Story()
+        for _ in range(9):
+            story.stall(lag, cpu_share=cpu_share)
+            story.steady(2 - lag / 1000)
+        return msgspec.json.decode(render_report(story.model.report(0)), type=Run)
+
+    calm, stretched, slower = told(200, 1), told(700, 1), told(700, 1)
+    assert calm.loops[0].stalls[0].cpu_ms == 200
+    shared = [replace(stall, evidence="210 ms of CPU in 700 ms") for stall in slower.loops[0].stalls]
+    stretched = replace(stretched, loops=(replace(stretched.loops[0], stalls=tuple(shared)),))
+    assert (compare_runs(calm, stretched).verdict, compare_runs(calm, slower).verdict) == ("same", "worse")
 
 
 def test_hot_lines():

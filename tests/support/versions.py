@@ -13,6 +13,9 @@ def _more(name):
     return list(filter(None, os.environ.get(name, "").split(os.pathsep)))
 
 
+MORE_PYTHONS = _more("LOOPTOP_TEST_MORE_PYTHONS")
+
+
 def _name(path):
     return Path(path).parents[1].name if path else "node"
 
@@ -24,6 +27,6 @@ def every_node(request):
     return request.param
 
 
-@pytest.fixture(params=[*PYTHONS, *_more("LOOPTOP_TEST_MORE_PYTHONS")], ids=_name)
+@pytest.fixture(params=[*PYTHONS, *MORE_PYTHONS], ids=_name)
 def every_python(request):
     return request.param

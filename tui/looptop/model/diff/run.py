@@ -1,5 +1,6 @@
 """What a comparison reads of a JSON report, of any release. What a release did not have is None."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -11,6 +12,7 @@ Count = Annotated[int, Meta(ge=0, le=10**13)]
 Share = Annotated[float, Meta(ge=0, le=2)]
 
 _SHORTEST_S = 0.01
+_CPU_USED = re.compile(r"(\d[\d,]{0,15}(?:\.\d)?) ms of CPU in ")
 _MACHINES_CAUSES = ("starved", "suspended", "unknown")
 
 
@@ -36,6 +38,13 @@ class Stall(Struct, frozen=True):
     site: Site | None = None
     cause: str = "unknown"
     stack: tuple[Site, ...] = ()
+    evidence: str = ""
+
+    @property
+    def cpu_ms(self) -> float | None:
+        """Of a stall that computed. Every release has it in the evidence, and only there."""
+        found = _CPU_USED.match(self.evidence)
+        return float(found[1].replace(",", "")) if found else None
 
 
 class SiteTotal(Struct, frozen=True):

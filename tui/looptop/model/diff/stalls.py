@@ -7,11 +7,12 @@ from statistics import pvariance
 
 from looptop.model.diff.identity import Key, Names
 from looptop.model.diff.pair import NOISE_FACTOR, Pair, agreed, direction
-from looptop.model.diff.run import Run, SiteTotal
+from looptop.model.diff.run import Run, SiteTotal, Stall
 from looptop.model.diff.view import Change, SiteChange, StallFigures
 
 _WAITING_FACTOR = 1.4  # a wait lasts as long on a slow machine
 _LONE_STALL_FACTOR = 1.25  # on top of that, where one or two stalls are all there is to go by
+_OWN_FACTOR = 1.4
 _FEW = 3
 _LEAST_DIFFERENCE_MS = 30
 _STANDARD_ERRORS = 3
@@ -20,6 +21,7 @@ _CHANCE_SIGMAS = 2.1  # about one in fifty
 _CLEAR_TOTAL = {"blocking-call": 1.7}
 _CLEAR_TOTAL_OTHERWISE = 3
 _CLEAR_MEAN = 1.4
+_CLEAR_OWN_MEAN = 0.8
 _MANY = 8
 _START_S = 5  # a run this short is a script, whose stalls do not grow with its length
 _LEAST_EXPECTED = 0.3  # stalls that the other run should have had, for their absence to mean anything
@@ -31,7 +33,7 @@ class _Group:
     """The stalls of one function, or those of one cause that have no line."""
 
     totals: list[SiteTotal] = field(default_factory=list)
-    durations: list[float] = field(default_factory=list)  # of those that the report lists
+    listed: list[Stall] = field(default_factory=list)  # those that the report has in full
 
     @property
     def count(self) -> int:
@@ -46,6 +48,18 @@ class _Group:
         return self.blocked / self.count
 
     @property
+    def own_mean(self) -> float:
+        """Of stalls that compute, their CPU time. A machine with no free core stretches the rest."""
+        computed = [stall for stall in self.listed if stall.cpu_ms is not None]
+        if self.costliest.cause != "cpu" or not (lasted := sum(stall.duration_ms for stall in computed)):
+            return self.mean
+        return self.mean * sum(stall.cpu_ms or 0 for stall in computed) / lasted
+
+    @property
+    def variance(self) -> float:
+        return pvariance([stall.duration_ms for stall in self.listed] or [0.0])
+
+    @property
     def costliest(self) -> SiteTotal:
         return max(self.totals, key=lambda total: total.blocked_ms)
 
@@ -54,7 +68,7 @@ class _Group:
 
     def is_clear(self, threshold: float) -> bool:
         """Whether a noisy machine alone would not have made it."""
-        if self.costliest.site is None and self.count < _FEW:
+        if (self.costliest.site is None and self.count < _FEW) or self.own_mean < _CLEAR_OWN_MEAN * threshold:
             return False
         least = _CLEAR_TOTAL.get(self.costliest.cause, _CLEAR_TOTAL_OTHERWISE) * threshold
         return self.count >= _MANY or (self.blocked >= least and self.mean >= _CLEAR_MEAN * threshold)
@@ -99,7 +113,7 @@ def _groups(run: Run, names: Names, threshold: float) -> dict[Key, _Group]:
             groups[names.key(total.site) if total.site else (_NO_LINE, total.cause)].totals.append(total)
     for stall in (stall for loop in run.judged for stall in loop.stalls):
         if stall.site and (key := names.key(stall.site)) in groups:
-            groups[key].durations.append(stall.duration_ms)
+            groups[key].listed.append(stall)
     return dict(groups)
 
 
@@ -152,15 +166,15 @@ def _length_change(before: _Group, after: _Group) -> Change:
     is_waiting = before.costliest.cause == after.costliest.cause == "blocking-call"
     factor = _WAITING_FACTOR if is_waiting else NOISE_FACTOR
     factor *= _LONE_STALL_FACTOR if min(before.count, after.count) < _FEW else 1
-    error = math.sqrt(sum(pvariance(each.durations or [0.0]) / each.count for each in (before, after)))
+    error = math.sqrt(sum(each.variance / each.count for each in (before, after)))
     if abs(after.mean - before.mean) < max(_LEAST_DIFFERENCE_MS, _STANDARD_ERRORS * error):
         return Change.SAME
-    return direction(before.mean, after.mean, factor)
+    return agreed(direction(before.mean, after.mean, factor), direction(before.own_mean, after.own_mean, _OWN_FACTOR))
 
 
 def _rate_change(before: _Group, after: _Group, pair: Pair) -> Change:
     # Near the threshold, how many stalls are counted depends on the machine's speed.
-    is_marginal = max(before.mean, after.mean) < NOISE_FACTOR * pair.threshold
+    is_marginal = min(before.mean, after.mean) < NOISE_FACTOR * pair.threshold
     if is_marginal and "blocking-call" not in (before.costliest.cause, after.costliest.cause):
         return Change.SAME
     if pair.before.threshold_ms != pair.after.threshold_ms:
