@@ -10,7 +10,9 @@ const { mapStack } = require("./source_maps");
 
 const REPORT_MS = 1000;
 const ASKED_PERIOD_MS = 10;
-const AUTO_PERIOD_MS = 20;
+// A sample costs over half a millisecond. Unasked, a busy spell gets enough for a first answer, and then fewer and fewer.
+const AUTO_PERIOD_MS = { first: 22, last: 125 };
+const FIRST_ANSWER_MS = 10_000;
 const BUSY_MEMORY_MS = 1000;
 // Shares of recent time that the loop was busy.
 const AUTO_STARTS = 0.25;
@@ -32,6 +34,7 @@ class Profile {
   #onTime;
   #usualHeldMs = 0.2;
   #recentlyBusy = 0;
+  #startedAt = 0;
   #since = 0;
   #countedUntil = 0;
   #busyMs = 0;
@@ -81,8 +84,12 @@ class Profile {
     const autoFrom = this.periodMs ? AUTO_STOPS : AUTO_STARTS;
     const isOn = level !== "off" && this.#recentlyBusy >= (isAsked ? askedFrom : autoFrom);
     if (!isOn) return this.stop();
-    if (!this.periodMs) this.#beginSpan();
-    this.periodMs = isAsked ? ASKED_PERIOD_MS : AUTO_PERIOD_MS;
+    if (!this.periodMs) {
+      this.#startedAt = this.#countedUntil;
+      this.#beginSpan();
+    }
+    const slowed = AUTO_PERIOD_MS.first * Math.max((this.#countedUntil - this.#startedAt) / FIRST_ANSWER_MS, 1);
+    this.periodMs = isAsked ? ASKED_PERIOD_MS : Math.min(slowed, AUTO_PERIOD_MS.last);
   }
 
   stop() {
