@@ -96,6 +96,26 @@ def test_a_collection_is_joined_to_a_stall_by_time(story, earlier_by, cause):
     assert story.loop.stalls.kept[-1].cause is cause
 
 
+@pytest.mark.parametrize(
+    ("stack", "call", "gc_ms", "cause"),
+    [
+        ((APP,), "JSON.stringify", 180, Cause.CPU),
+        ((EXPRESS,), None, 180, Cause.CPU),
+        ((APP,), "JSON.stringify", 280, Cause.GC),
+        ((APP,), None, 180, Cause.GC),
+    ],
+)
+def test_a_call_that_makes_garbage_is_blamed_unless_collecting_was_nearly_all(story, stack, call, gc_ms, cause):
+    began = story.last_beat
+    for lag in range(25, 300, 10):
+        story.sample(lag, stack, cpu_share=1, call=call)
+    story.beat((310, 0))
+    story.say(wire.Collected(story.tid, began + 20, began + 300, gc_ms))
+    story.steady(0.1)
+    stall = story.loop.stalls.kept[-1]
+    assert (stall.cause, stall.site is None) == (cause, cause is Cause.GC)
+
+
 def test_busy_threads_are_never_a_gil(story):
     for lag in (100, 200, 290):
         story.sample(lag, (APP,), others_share=1, callback=lag // 200, late=30)

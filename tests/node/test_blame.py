@@ -64,11 +64,10 @@ def test_a_read_that_never_returns_is_blamed_while_it_lasts(node, tmp_path):
     assert (stall["cause"], stall["ended"]) == ("blocking-call", False)
 
 
-def test_native_code_that_is_not_wrapped_gives_at_most_a_guess(node, tmp_path):
+def test_native_code_that_is_not_wrapped_gives_no_line(node, tmp_path):
     source = "const big = new Float64Array(6e6).map(Math.random); later(() => { big.sort(); spin(1); });"
     stall = watch(tmp_path, node, write_script(tmp_path, source)).longest
-    assert stall["cause"] == "cpu"
-    assert stall["certainty"] != "live"
+    assert (stall["cause"], stall["site"]) == ("cpu", None)
 
 
 STORAGE = 'new (require("async_hooks").AsyncLocalStorage)().enterWith(1);'
@@ -140,6 +139,7 @@ def test_tsx_is_blamed_in_typescript_and_only_the_app_is_listed(node, tmp_path, 
     watched = watch(tmp_path, MODULES / ".bin/tsx", source, env=with_node(node))
     assert_blames(watched.longest, source)
     assert [loop["thread"] for loop in watched.report["loops"]] == ["main"]
+    assert not [stall for stall in watched.loop["stalls"] if "/tsx/" in str(stall["site"])]
 
 
 SERVERS = {

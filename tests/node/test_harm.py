@@ -53,6 +53,24 @@ PROGRAMS = {
           }
         });
     """,
+    "workers and children": """
+        const { ChildProcess, spawn } = require("child_process");
+        process.on("worker", () => console.log("a worker"));
+        later(() => {
+          console.log(require("util").types.isProxy(ChildProcess.prototype.spawn));
+          console.log(Object.hasOwn(spawn("true"), "spawn"));
+        });
+    """,
+    "more wrapped functions": """
+        const crypto = require("crypto"), os = require("os"), vm = require("vm"), tls = require("tls");
+        later(() => {
+          const { privateKey, publicKey } = crypto.generateKeyPairSync("ed25519"), data = Buffer.from("a");
+          console.log(crypto.verify(null, data, publicKey, crypto.sign(null, data, privateKey)), os.userInfo().uid);
+          console.log(crypto.createHmac("sha1", "k").update(data).digest("hex"), tls.createSecureContext().context);
+          console.log(vm.runInNewContext("a + 1", { a: 1 }, { timeout: 9000 }), vm.runInThisContext("2", "name.js"));
+          try { process.dlopen({ exports: {} }, "/none.node"); } catch (error) { console.log(error.code); }
+        });
+    """,
     "active resources": "later(() => console.log(process.getActiveResourcesInfo()));",
     "exit with a full pool": """
         setTimeout(() => {

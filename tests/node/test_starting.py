@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.node import with_node, write_script
+from tests.support.node import NODES, with_node, write_script
 from tests.support.processes import NOISE, assert_one_sentence, looptop, marked_line, watch
 
 pytestmark = pytest.mark.slow
@@ -124,6 +124,18 @@ def test_start_in_code_does_nothing_under_the_permission_model(node, tmp_path, s
     )
     process = spawn([node, permission_flag(node), "--allow-fs-read=*", script])
     assert (process.communicate()[0], process.returncode) == ("true\n", 0)
+
+
+@pytest.mark.parametrize("flags", ["{permission} --allow-worker --allow-fs-read=*", "--permission-audit"])
+def test_a_permission_flag_inside_a_script_does_not_abort_the_app(tmp_path, flags):
+    node = NODES[-1] or pytest.skip("Node.js is not installed")
+    flags = flags.format(permission=permission_flag(node))
+    if subprocess.run([node, *flags.split(), "-e", "0"], capture_output=True, check=False).returncode:
+        pytest.skip(f"this Node.js has no {flags}")
+    script = write_script(tmp_path, "later(() => { spin(200); console.log('ran'); });")
+    (tmp_path / "start.sh").write_text(f"set -f; exec {node} {flags} {script}")
+    watched = watch(tmp_path, "sh", tmp_path / "start.sh")
+    assert (watched.status, watched.stdout) == (0, "ran\n")
 
 
 def test_on_an_old_node_the_app_runs_and_looptop_says_why(tmp_path):

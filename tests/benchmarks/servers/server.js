@@ -23,6 +23,14 @@ const apps = {
 const peers = {
   timer: () => setInterval(() => {}, 10),
   monitorEventLoopDelay: () => require("node:perf_hooks").monitorEventLoopDelay({ resolution: 10 }).enable(),
+  // What that flag starts, at the same interval.
+  "node --cpu-prof": () => {
+    const session = new (require("node:inspector").Session)();
+    session.connect();
+    session.post("Profiler.enable");
+    session.post("Profiler.start");
+    return session;
+  },
   "blocked-at": () => require("blocked-at")(() => {}, { threshold: 50 }),
 };
 

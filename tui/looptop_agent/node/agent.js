@@ -20,7 +20,7 @@ const { shieldTimedScripts } = require("./probes/termination");
 const { Wrappers } = require("./probes/wrappers");
 const { joinWatcher, startWatcher } = require("./transport/watcher_link");
 
-/** @typedef {{stop: () => void, sample?: () => void, follow?: (wanted: boolean) => void}} Handle for the watcher */
+/** @typedef {{stop: () => void, sample?: () => boolean, follow?: (wanted: boolean) => void}} Handle for the watcher */
 
 const KEY = Symbol.for(AGENT_KEY);
 

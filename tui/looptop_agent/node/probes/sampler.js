@@ -66,14 +66,13 @@ class Sampler {
     this.#awaits.reset();
   }
 
+  /** True in a Worker that runs on, although it was terminated. */
   onInterrupt() {
-    if (!isMainThread && isTerminated()) {
-      Atomics.store(this.#cells, Cell.TERMINATED, 1);
-      return;
-    }
+    if (!isMainThread && isTerminated()) return true;
     this.answer();
     Atomics.store(this.#cells, Cell.INTERRUPTING, 0);
     this.answer(); // a request that was made meanwhile has no interrupt of its own
+    return false;
   }
 
   answer() {

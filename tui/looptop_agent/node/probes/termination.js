@@ -1,8 +1,8 @@
 // V8 ends a script for `vm`'s timeout, for breakOnSigint and for worker.terminate() by throwing what nothing can catch.
 // If that lands in an interrupt, the inspector does catch it, and the script runs on.
 //
-// So no interrupt is sent while a script runs with either option. A Worker can be terminated at any time: it tells the
-// watcher if it is running although it was, and the watcher ends it again.
+// So no interrupt is sent while a script runs with either option. A Worker can be terminated at any time, so the
+// watcher repeats an interrupt that did not run to its end. If that fails too, it ends the Worker again.
 "use strict";
 
 const vm = require("node:vm");
@@ -18,7 +18,7 @@ const { runInThisContext } = vm.Script.prototype;
 /** @type {vm.Script | undefined} */
 let probe;
 
-/** Node runs no script in a thread that it has told to stop. */
+/** Node runs no script in a thread that it has told to stop. Trying one may itself end the interrupt. */
 function isTerminated() {
   probe ??= new vm.Script("true");
   return runInThisContext.call(probe) !== true;

@@ -23,8 +23,7 @@ const Cell = Object.freeze({
   STALL_GAP_MS: 12, // beats this far apart are a stall for some reader
   INTERRUPTING: 13, // an interrupt was sent, and has not run to its end
   SHIELDED: 14, // the loop must not be interrupted
-  TERMINATED: 15, // the Worker runs on, although it was terminated
-  MAY_DOZE: 16,
+  MAY_DOZE: 15,
 });
 
 const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });

@@ -7,9 +7,13 @@
 
 /** @typedef {{method: string, params?: object}} Request */
 /** @typedef {() => Request | null} Prepare called at the last moment; null if nothing is to be sent after all */
+/** @typedef {import("node:inspector").Session} Session */
 
-/** @type {import("node:inspector").Session | null} open while Workers are being looked up */
-let relay = null;
+const REPLY_MS = 60;
+const TERMINATE = { method: "Runtime.terminateExecution" };
+
+/** @type {Set<Session>} those that are open, each on its way to Workers */
+const relays = new Set();
 /** @type {Map<number, Prepare>} */
 const forWorkers = new Map();
 
@@ -19,24 +23,56 @@ const forWorkers = new Map();
  */
 function send(threadId, prepare) {
   if (!process.features.inspector) return;
-  if (threadId !== 0) {
-    forWorkers.set(threadId, prepare);
-    relay ??= relayToWorkers();
+  if (threadId === 0) {
+    const session = connect();
+    const request = prepare();
+    if (request) session.post(request.method, request.params);
+    session.disconnect();
     return;
   }
-  const session = connect();
-  const request = prepare();
-  if (request) session.post(request.method, request.params);
-  session.disconnect();
+  const isFirst = !forWorkers.size;
+  forWorkers.set(threadId, prepare);
+  if (!isFirst) return;
+  relay((session, forward) => {
+    for (const [id, each] of forWorkers) forward(id, each);
+    forWorkers.clear();
+    close(session);
+  });
+}
+
+/**
+ * Waits a moment for the reply. If that says that the Worker has been terminated, and yet it runs, this ends it.
+ * @param {number} threadId
+ * @param {Prepare} prepare
+ */
+function sendOrTerminate(threadId, prepare) {
+  relay((session, forward) => {
+    session.once("NodeWorker.receivedMessageFromWorker", ({ params }) => {
+      const { error, result } = JSON.parse(params.message);
+      setImmediate(() => {
+        if (error || result.result?.value === true) forward(threadId, () => TERMINATE);
+        close(session);
+      });
+    });
+    forward(threadId, prepare);
+    setTimeout(close, REPLY_MS, session);
+  });
 }
 
 /** While it is, this thread's event loop must turn. */
-const isRelaying = () => relay !== null;
+const isRelaying = () => relays.size > 0;
 
 function hangUp() {
-  const session = relay;
-  relay = null;
-  session?.disconnect();
+  for (const session of relays) close(session);
+  forWorkers.clear();
+}
+
+/**
+ * Not from inside the session's own callback, where that is unsafe.
+ * @param {Session} session
+ */
+function close(session) {
+  if (relays.delete(session)) session.disconnect();
 }
 
 function connect() {
@@ -45,29 +81,28 @@ function connect() {
   return session;
 }
 
-/** A Worker can be reached only through the main thread. */
-function relayToWorkers() {
+/**
+ * A Worker can be reached only through the main thread.
+ * @param {(session: Session, forward: (threadId: number, prepare: Prepare) => void) => void} onReady
+ */
+function relay(onReady) {
   const session = connect();
+  relays.add(session);
   /** @type {Map<number, string>} */
   const sessionIds = new Map();
   session.on("NodeWorker.attachedToWorker", ({ params }) => {
     // workerId is the inspector's own count. The title has the threadId.
     sessionIds.set(Number(/\d+/.exec(params.workerInfo.title)?.[0]), params.sessionId);
   });
-  // Not from inside the session's own callback, where closing it is unsafe.
-  const forward = () => {
-    if (relay !== session) return;
-    for (const [threadId, prepare] of forWorkers) {
-      const sessionId = sessionIds.get(threadId);
-      const request = sessionId && prepare();
-      if (!sessionId || !request) continue;
-      session.post("NodeWorker.sendMessageToWorker", { sessionId, message: JSON.stringify({ id: 1, ...request }) });
-    }
-    forWorkers.clear();
-    hangUp();
+  /** @type {(threadId: number, prepare: Prepare) => void} */
+  const forward = (threadId, prepare) => {
+    const sessionId = sessionIds.get(threadId);
+    const request = sessionId && relays.has(session) && prepare();
+    if (!sessionId || !request) return;
+    session.post("NodeWorker.sendMessageToWorker", { sessionId, message: JSON.stringify({ id: 1, ...request }) });
   };
-  session.post("NodeWorker.enable", { waitForDebuggerOnStart: false }, () => setImmediate(forward));
-  return session;
+  const ready = () => relays.has(session) && onReady(session, forward);
+  session.post("NodeWorker.enable", { waitForDebuggerOnStart: false }, () => setImmediate(ready));
 }
 
-module.exports = { hangUp, isRelaying, send };
+module.exports = { hangUp, isRelaying, send, sendOrTerminate };

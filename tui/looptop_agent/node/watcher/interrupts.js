@@ -3,12 +3,13 @@
 
 const { Cell } = require("../transport/mailbox");
 const { AGENT_KEY, now } = require("../transport/protocol");
-const { send } = require("./inspector");
+const { send, sendOrTerminate } = require("./inspector");
 
 /** @typedef {import("../probes/thread_clock").Times} Times */
 /** @typedef {{at: number, times: Times | null}} Moment */
 
-const FIRST_REPEAT_MS = 50; // it doubles, since interrupts pile up while the thread is in native code
+// The wait doubles, since interrupts pile up while the thread is in native code.
+const REPEAT_MS = { first: 30, last: 30_000 };
 const SHIELDED_RETRY_MS = 10;
 
 /** @param {string} call */
@@ -17,7 +18,6 @@ const callAgent = (call) => ({
   params: { expression: `process[Symbol.for("${AGENT_KEY}")]?.${call}` },
 });
 const SAMPLE = callAgent("sample?.()");
-const TERMINATE = { method: "Runtime.terminateExecution" };
 
 class Interrupts {
   /** @type {import("../probes/thread_clock").ThreadClock | null} */
@@ -26,6 +26,7 @@ class Interrupts {
   #cells;
   /** @type {Moment} when the oldest request that may still be open was made */
   #asked = { at: 0, times: null };
+  #sentAt = 0;
   #repeatMs = 0;
   /** @type {NodeJS.Timeout | undefined} */
   #following;
@@ -49,7 +50,8 @@ class Interrupts {
     if (!isOpen) this.#asked = this.#moment();
     Atomics.or(this.#cells, Cell.WANTED, wanted);
     if (this.isOnItsWay) return;
-    this.#repeatMs = FIRST_REPEAT_MS;
+    this.#sentAt = now();
+    this.#repeatMs = REPEAT_MS.first;
     send(this.#threadId, () => {
       if (!isOpen && Atomics.load(this.#cells, Cell.WANTED)) this.#asked = this.#moment();
       return this.#unlessShielded();
@@ -61,13 +63,10 @@ class Interrupts {
    * @param {number} at
    */
   repair(at) {
-    if (!this.isOnItsWay) return;
-    if (Atomics.exchange(this.#cells, Cell.TERMINATED, 0)) {
-      send(this.#threadId, () => TERMINATE);
-    } else if (at - this.#asked.at >= this.#repeatMs) {
-      this.#repeatMs = 2 * Math.max(at - this.#asked.at, FIRST_REPEAT_MS);
-      send(this.#threadId, () => this.#unlessShielded());
-    }
+    if (!this.isOnItsWay || at - this.#sentAt < this.#repeatMs) return;
+    this.#sentAt = now();
+    this.#repeatMs = Math.min(2 * this.#repeatMs, REPEAT_MS.last);
+    (this.#threadId === 0 ? send : sendOrTerminate)(this.#threadId, () => this.#unlessShielded());
   }
 
   /**

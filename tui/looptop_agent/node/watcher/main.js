@@ -15,7 +15,7 @@ const { WatchedLoop } = require("./watched_loop");
 
 const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
 const RESTING_FLUSH_MS = 300; // while every loop rests; a new reader waits this long at most
-const LAST_INTERRUPT_MS = 50;
+const LAST_INTERRUPT_MS = 150;
 
 class Watcher {
   #outbox = new Outbox();

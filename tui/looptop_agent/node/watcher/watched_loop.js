@@ -110,7 +110,7 @@ class WatchedLoop {
    */
   quietUntil(at, thresholdMs) {
     if (this.#cells[Cell.NOTED] && this.profile.periodMs) this.read(thresholdMs);
-    if (this.#series?.due !== null || this.#cells[Cell.NOTED] || this.#cells[Cell.TERMINATED]) return 0;
+    if (this.#series?.due !== null || this.#cells[Cell.NOTED]) return 0;
     const isIdle = this.#doze ? this.#isStillDozing(at) : this.#parkedAt !== 0;
     return isIdle || !this.#doze ? (isIdle ? at : this.#mailbox.latestBeat()) + firstSampleMs(thresholdMs) : 0;
   }

@@ -1,0 +1,80 @@
+"""An idle loop with no reader takes almost no heartbeats, and still has its stalls caught."""
+
+import time
+
+import psutil
+import pytest
+
+from tests.support.node import write_script
+from tests.support.processes import RawReader, marked_line
+
+pytestmark = pytest.mark.slow
+
+# Input wakes the loop in its poll phase, so the stall comes before anything of the agent's can run.
+SOURCE = """
+    require(AGENT).start();
+    const big = new Float64Array(8e6).map(Math.random);
+    const work = {
+      js: () => { for (const end = Date.now() + 300; Date.now() < end; ); }, // js
+      wrapped: () => require("child_process").execSync("sleep 0.3"), // wrapped
+      native: () => big.sort(),
+    };
+    process.stdin.on("data", (name) => {
+      const began = performance.now();
+      work[String(name).trim()]();
+      console.log(performance.now() - began);
+    });
+"""
+
+
+def dozing(reader):
+    """Skips the history, and waits for a doze to begin."""
+    now = time.monotonic() * 1000
+    return reader.until("dozed", lambda message: message["quiet"] and message["at"] > now)
+
+
+def test_stalls_that_end_a_doze_have_their_length_and_line(node, tmp_path, spawn, socket_folder):
+    script = write_script(tmp_path, SOURCE)
+    process = spawn([node, script])
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="off", doze=True)
+        for name in ("js", "wrapped", "native"):
+            dozing(reader)
+            reader.seen.clear()
+            print(name, file=process.stdin, flush=True)
+            took = float(process.stdout.readline())
+            final = reader.until("sample", lambda sample, took=took: sample.get("final") and length(sample) > took / 2)
+            assert took - 40 < length(final) < took + 150
+            woke = [message for message in reader.seen if message["type"] == "dozed"][-1]
+            assert (woke["quiet"], woke["at"] <= final["since"]) == (0, True)
+            during = [message for message in reader.seen if message.get("at", 0) < final["since"] + took]
+            lines = {each[0][1] for message in during if (each := own_frames(message, script))}
+            assert not lines if name == "native" else marked_line(script, name) in lines
+
+
+def length(sample):
+    return sample["at"] - sample["since"]
+
+
+def own_frames(message, script):
+    return [frame for frame in message.get("stack", []) if frame[0] == str(script)]
+
+
+def test_it_dozes_only_while_no_reader_wants_beats_and_no_time_is_lost(node, tmp_path, spawn, socket_folder):
+    process = spawn([node, write_script(tmp_path, "require(AGENT).start(); process.stdin.resume();")])
+
+    def wakes_a_second():
+        before, began = psutil.Process(process.pid).num_ctx_switches().voluntary, time.monotonic()
+        time.sleep(1.5)
+        return (psutil.Process(process.pid).num_ctx_switches().voluntary - before) / (time.monotonic() - began)
+
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="off", doze=True)
+        dozing(reader)
+        while_dozing = wakes_a_second()
+        reader.send(type="detail", level="off")
+        reader.until("beats", lambda message: len(message["beats"]) > 5)
+        assert while_dozing < wakes_a_second() / 2
+    spans = [message for message in reader.seen if message["type"] in ("beats", "dozed")]
+    ends = [span.get("at") or span["since"] + sum(gap for gap, _ in span["beats"]) for span in spans]
+    assert [span["since"] for span in spans[1:]] == pytest.approx(ends[:-1], abs=0.1)

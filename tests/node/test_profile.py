@@ -1,0 +1,141 @@
+"""Where a busy loop's time goes, and that finding out does no harm."""
+
+import json
+import time
+
+import pytest
+
+from tests.support.node import write_script
+from tests.support.processes import ROOT, RawReader, marked_line, watch
+
+pytestmark = pytest.mark.slow
+
+FULL = ["--detail", "full"]
+MIX = ROOT / "tests/benchmarks/servers/mix.js"
+BUSY = "const busy = async (ms) => { for (const end = Date.now() + ms; Date.now() < end; await sleep(0)) spin(4); };"
+
+
+def shares(profile):
+    found = {}
+    for line in profile["lines"]:
+        found[line["site"]["function"]] = found.get(line["site"]["function"], 0) + line["share"]
+    return found
+
+
+def test_computing_native_calls_and_short_sleeps_get_their_shares(node, tmp_path):
+    watched = watch(tmp_path, node, MIX, 6, flags=FULL)
+    found, truth = shares(watched.loop["profile"]), json.loads(watched.stdout)
+    assert {name: found[name] for name in truth} == pytest.approx(truth, abs=0.12)
+
+
+def test_unknown_native_code_is_not_given_to_the_next_function(node, tmp_path):
+    source = """
+        const big = new Float64Array(1e5).map(Math.random);
+        const innocent = () => {};
+        later(async () => { for (let i = 0; i < 200; i++, await sleep(0)) innocent(big.slice().sort()); });
+    """
+    assert watch(tmp_path, node, write_script(tmp_path, source), flags=FULL).loop["profile"]["unattributed"] > 0.7
+
+
+def test_auto_profiles_a_busy_worker_and_not_the_idle_main_thread(node, tmp_path):
+    source = 'const { Worker, isMainThread } = require("worker_threads");'
+    source += "isMainThread ? new Worker(__filename) : busy(3000);"
+    main, worker = watch(tmp_path, node, write_script(tmp_path, BUSY + source)).report["loops"]
+    assert worker["profile"]["lines"][0]["site"]["function"] == "spin"
+    assert (main["profile"] or {"samples": 0})["samples"] < worker["profile"]["samples"] / 3
+
+
+def test_an_immediate_that_queues_itself_is_a_spin(node, tmp_path):
+    script = write_script(tmp_path, "\nconst poll = () => setImmediate(poll); // blame\npoll();")
+    findings = watch(tmp_path, node, script, flags=["--duration", 7]).loop["findings"]
+    assert [finding["site"]["line"] for finding in findings if finding["rule"] == "spin"] == [marked_line(script)]
+
+
+def test_sampling_ends_with_the_reader_and_covers_an_endless_stall(node, tmp_path, spawn, socket_folder):
+    source = """
+        require(AGENT).start();
+        const handle = process[Symbol.for("looptop.agent")], { sample } = handle;
+        let samples = 0;
+        handle.sample = () => { samples++; sample(); };
+        process.stdin.on("data", (text) => (text.includes("stall") ? spin(1e6) : console.log(samples)));
+        setInterval(() => spin(2), 4);
+    """
+    process = spawn([node, write_script(tmp_path, source)])
+
+    def samples_in_a_second():
+        counts = []
+        for _ in range(2):
+            time.sleep(len(counts))
+            print(file=process.stdin, flush=True)
+            counts.append(int(process.stdout.readline()))
+        return counts[1] - counts[0]
+
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="auto", wanted=["profile"])
+        assert "profile" in reader.until("hello")["features"]
+        reader.until("profile")
+        while_read = samples_in_a_second()
+    time.sleep(0.3)
+    assert samples_in_a_second() < while_read / 2
+
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="auto")
+        print("stall", file=process.stdin, flush=True)
+        reader.until("profile", lambda each: is_all_busy(each) and "spin" in [name for *_, name in each["frames"]])
+
+
+def is_all_busy(profile):
+    return sum(ms for _, ms, _ in profile["stacks"]) > profile["at"] - profile["since"] - 1
+
+
+HARMLESS = {
+    "calls run to their end": """
+        const began = performance.now(), results = Array.from({ length: 100 }, () => pause(10));
+        const child = require("child_process").spawnSync("sh", ["-c", "sleep 0.3; echo slept"]);
+        console.log(results.every((each) => each === "timed-out") && performance.now() - began >= 1300
+          && String(child.stdout) === "slept\\n");
+    """,
+    "no signal is lost or taken": """
+        const names = ["SIGUSR1", "SIGUSR2", "SIGPROF", "SIGURG", "SIGALRM"], caught = [];
+        for (const name of names) process.on(name, () => caught.push(name));
+        for (const name of names) { process.kill(process.pid, name); await busy(200); }
+        console.log(String(caught) === String(names));
+    """,
+    "children start": """
+        const exits = [1, 2, 3].map((code) => require("child_process").spawn("sh", ["-c", `sleep 0.2; exit ${code}`]))
+          .map((child) => require("events").once(child, "exit"));
+        await busy(500);
+        console.log(String(await Promise.all(exits)) === "1,,2,,3,");
+    """,
+    "its own ELU stays low": """
+        await busy(500);
+        const before = performance.eventLoopUtilization();
+        await sleep(1000);
+        console.log(performance.eventLoopUtilization(before).utilization < 0.25);
+    """,
+    "its own profiler works": """
+        const session = new (require("inspector/promises").Session)();
+        session.connect();
+        await session.post("Profiler.enable");
+        await session.post("Profiler.start");
+        await busy(800);
+        const { nodes } = (await session.post("Profiler.stop")).profile;
+        const own = nodes.filter(({ callFrame }) => callFrame.url).sort((a, b) => b.hitCount - a.hitCount);
+        console.log(own[0].callFrame.functionName === "spin");
+    """,
+    # A noisy host can hold up any one of them, so this takes the pause that nine in ten stay under.
+    "pauses are short": """
+        const handle = process[Symbol.for("looptop.agent")], { sample } = handle, pauses = [];
+        handle.sample = () => { const began = performance.now(); sample(); pauses.push(performance.now() - began); };
+        while (pauses.length < 100) await busy(100);
+        console.log(pauses.sort((a, b) => a - b)[Math.floor(pauses.length * 0.9)] < 5);
+    """,
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_while_it_samples(node, tmp_path, name):
+    script = write_script(tmp_path, f"{BUSY} later(async () => {{ {HARMLESS[name]} }});")
+    watched = watch(tmp_path, node, script, flags=FULL)
+    assert (watched.status, watched.stdout) == (0, "true\n"), watched.stderr
+    assert watched.loop["profile"]["samples"] > 10
