@@ -1,39 +1,94 @@
-"""The demo's HTTP server: python _server.py RUNTIME FD, where FD is a socket that already listens.
+"""The demo's HTTP server, on uvicorn: python _server.py RUNTIME FD, where FD is a socket that already listens.
 
-It knows nothing of scenarios. The agent runs them on its loop, as it would in any other service.
+The agent runs scenarios on its loop, as in any other service. Here they are also served as real requests, which the
+server sends to itself, so that they have routes.
 """
 
 import asyncio
 import ctypes
 import os
+import secrets
 import signal
 import socket
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import uvicorn
+
+from looptop_agent.lab import Handler, Lab
 
 PR_SET_PDEATHSIG = 1
+KEEP_ALIVE_S = 3600  # the load's idle connections must not be closed under it
+HEAD = {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/plain")]}
 
 
-async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
-        keep_alive = True
-        while keep_alive:
-            request = (await reader.readuntil(b"\r\n\r\n")).lower()
-            keep_alive = b" http/1.1\r\n" in request and b"connection: close" not in request
-            body = f"The loop of process {os.getpid()} answered at {time.strftime('%X')}.\n"
-            head = f"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n\r\n"
-            writer.write((head if request.startswith(b"head ") else head + body).encode())
-            await writer.drain()
-    writer.close()
+class Job(NamedTuple):
+    handler: Handler
+    streams: bool  # its answer begins before the handler does
+    outcome: asyncio.Future[Any]
 
 
-async def serve(listener: socket.socket) -> None:
-    server = await asyncio.start_server(answer, sock=listener)
-    host, port = listener.getsockname()
-    print(f"Serving on http://{host}:{port}/", flush=True)
-    await server.serve_forever()
+jobs: dict[bytes, Job] = {}  # by the query of the request that is on its way
+connecting: set[asyncio.Task[Any]] = set()
+
+
+async def app(scope: Any, _receive: Any, send: Any) -> None:
+    job = jobs.pop(scope["query_string"], None)
+    if job and job.streams:
+        await send(HEAD)
+    if job and not job.outcome.done():
+        await do(job)
+    body = f"The loop of process {os.getpid()} answered at {time.strftime('%X')}.\n".encode()
+    if not (job and job.streams):
+        await send(HEAD | {"headers": [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(body))]})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def do(job: Job) -> None:
+    task, outcome = asyncio.current_task(), job.outcome
+    assert task
+    outcome.add_done_callback(cancel := lambda _: task.cancel())
+    try:
+        result, error = await job.handler(), None
+    except (Exception, asyncio.CancelledError) as raised:
+        result, error = None, raised
+    outcome.remove_done_callback(cancel)
+    if not outcome.done():
+        outcome.set_exception(error) if error else outcome.set_result(result)
+
+
+class Client(asyncio.Protocol):
+    def __init__(self, request: str) -> None:
+        self.request = request
+
+    def connection_made(self, transport: Any) -> None:
+        transport.write(self.request.encode())
+
+
+def request_self(path: str, handler: Handler, streams: bool) -> asyncio.Future[Any]:
+    loop, token = asyncio.get_running_loop(), secrets.token_hex(8)
+    job = jobs[token.encode()] = Job(handler, streams, loop.create_future())
+    request = f"GET {quote(path)}?{token} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+
+    def connected(task: asyncio.Task[Any]) -> None:
+        connecting.discard(task)
+        if (error := task.exception()) and jobs.pop(token.encode(), None) and not job.outcome.done():
+            job.outcome.set_exception(error)
+
+    connecting.add(task := loop.create_task(loop.create_connection(lambda: Client(request), *own.getsockname())))
+    task.add_done_callback(connected)
+    return job.outcome
+
+
+class Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # SIGTERM must end it even while a scenario holds the loop
 
 
 def end_with_looptop() -> None:
@@ -51,7 +106,15 @@ def end_with_looptop() -> None:
 if __name__ == "__main__":
     end_with_looptop()
     runtime, fd = sys.argv[1:]
-    main = serve(socket.socket(fileno=int(fd)))
+    shared = socket.socket(fileno=int(fd))
+    own = socket.create_server(("127.0.0.1", 0))  # another worker might accept a connection to the shared one
+    Lab.demo_server = request_self
+    config = uvicorn.Config(
+        app, http="h11", ws="none", lifespan="off", log_level="warning", workers=1, timeout_keep_alive=KEEP_ALIVE_S
+    )
+    config.load()
+    print("Serving on http://{}:{}/".format(*shared.getsockname()), flush=True)
+    main = Server(config).serve([shared, own])
     if runtime == "uvloop":
         import uvloop
 

@@ -9,21 +9,30 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, ClassVar
 
 from looptop_agent.scenarios.worker import Worker
 from looptop_agent.transport.protocol import MAX_TEXT, now
 
 _MAX_LINES = 100
 _TRIALS = 9
+_SPEED_CHECK_MS = 80
+_SPEED_CHECK_STEPS = 10_000
+_RUN_PATH = "/reports"
+
+Handler = Callable[[], Awaitable[Any]]
 
 
 class Lab:
     pool: Executor
     """One worker process, already started."""
+
+    demo_server: ClassVar[Callable[[str, Handler, bool], "asyncio.Future[Any]"] | None] = None
+    """Set by the demo's server: serves a handler as a request for a path. With True, its answer begins at once."""
 
     def __init__(self, folders: tuple[str, ...]) -> None:
         self._folders = folders
@@ -33,6 +42,7 @@ class Lab:
         self._output: list[str] = []
         self._folder: Path | None = None
         self._own_pools: list[Executor] = []
+        self._requests: set[asyncio.Future[Any]] = set()
 
     def steps(self, ms: float) -> int:
         """How many turns of a loop over math.isqrt take this long here. The machine is measured once."""
@@ -59,6 +69,14 @@ class Lab:
         """Another worker process, which starts cold. It is ended after the run, if not before."""
         self._own_pools.append(Worker(self._folders))
         return self._own_pools[-1]
+
+    def request(self, path: str, handler: Handler) -> "asyncio.Future[Any]":
+        """Start an async function: in the demo, as a real request for this path. It is cancelled after the run."""
+        serve = Lab.demo_server
+        outcome = serve("/" + path.lstrip("/"), handler, False) if serve else asyncio.ensure_future(handler())
+        self._requests.add(outcome)
+        outcome.add_done_callback(self._requests.discard)
+        return outcome
 
     def emit(self, line: object) -> None:
         """Add a line of text to the run's output."""
@@ -87,6 +105,14 @@ class Lab:
             self._measuring = None
             await self._load_in_worker(module)
 
+    async def speed_now(self) -> float:
+        """Steps a millisecond. By the clock, so that a machine which is busy with other work is a slow one."""
+        return await asyncio.wrap_future(self.pool.submit(_speed_now))
+
+    def serve_run(self, run: Handler) -> Awaitable[Any]:
+        """Its answer begins at once, so that a long run is not a stuck request."""
+        return Lab.demo_server(_RUN_PATH, run, True) if Lab.demo_server else run()
+
     def set_time_cap(self, seconds: float) -> None:
         self._deadline = now() + seconds * 1000
 
@@ -95,6 +121,8 @@ class Lab:
         if failed and self._measuring:  # its job may be the runaway
             self._own_pools.append(self.pool)
             self._measuring = None
+        while self._requests:
+            self._requests.pop().cancel()
         while self._own_pools:
             self._own_pools.pop().shutdown()
         if self._folder:
@@ -116,6 +144,14 @@ def _import(module: str) -> None:
 
 def _measure_speeds() -> tuple[float, float]:
     return _per_ms(_add_roots, 100_000), _per_ms(lambda rounds: hashlib.pbkdf2_hmac("sha256", b"", b"", rounds), 10_000)
+
+
+def _speed_now() -> float:
+    began, steps = now(), 0
+    while (spent := now() - began) < _SPEED_CHECK_MS:
+        _add_roots(_SPEED_CHECK_STEPS)
+        steps += _SPEED_CHECK_STEPS
+    return steps / spent
 
 
 def _add_roots(steps: int) -> None:

@@ -7,11 +7,15 @@ from looptop.cli.lab_options import load_option, runtime_option, scenarios_optio
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
 from looptop.cli.session import Session
 from looptop.errors import UsageError
-from looptop.lab.demo import Demo
+from looptop.lab.demo import STUCK_S, Demo
 from looptop.lab.runtimes import RUNTIMES
 
 
-@click.command(short_help="Watch a demo server, and block its loop with a key.")
+@click.command(
+    short_help="Watch a demo server, and block its loop with a key.",
+    epilog=f"In the demo, --stuck is {STUCK_S} s by default.",
+    context_settings={"default_map": {"stuck": f"{STUCK_S}s"}},
+)
 @runtime_option
 @click.option("--tour", is_flag=True, help="Walk through how an event loop behaves, a step at a time.")
 @workers_option

@@ -15,6 +15,11 @@ _OWN_TOPIC = "Your own"
 _MAX_FILES = 200
 _TOPICS = {
     "Heavy computing": "blocking chunked worker thread",
+    "A hot path": "hot-path cached",
+    "Polling": "spin event-wait",
+    "Deadlock": "deadlock lock-order",
+    "Connection pool": "exhausted-pool pool-timeout",
+    "A leak": "leak clean-up",
     "Chunk size": "coarse-chunks tiny-chunks",
     "A false yield": "fake-yield",
     "Queue starvation": "next-tick set-immediate",

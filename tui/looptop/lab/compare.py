@@ -14,6 +14,11 @@ _POLL_S = 0.05
 _JUDGED_AFTER_MS = 150  # a run's last stall, and its last requests
 
 
+def interleaved(count: int, rounds: int) -> list[int]:
+    """Places in a list of scenarios. Each round starts one further on, so that none always has the same turn."""
+    return [(start + step) % count for start in range(rounds) for step in range(count)]
+
+
 def run_in_turn(
     monitor: Monitor, demo: Demo, asks: Sequence[Ask], interrupted: Callable[[], bool] = lambda: False, load: int = 0
 ) -> Iterator[Run]:

@@ -22,6 +22,8 @@ from looptop.monitor import Monitor
 from looptop.scenario import NO_SCENARIOS
 from looptop.target import Target
 
+STUCK_S = 3  # an audience cannot wait for the usual time
+
 _GRACE_S = 1  # it has nothing to save, and may be stuck
 
 

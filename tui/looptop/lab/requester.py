@@ -14,12 +14,14 @@ import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle
 
 # Kept alive and used in turn, as by a proxy. More are opened while all are busy.
 _FEWEST_CONNECTIONS, _MOST_CONNECTIONS = 16, 64
 _REPORT_EVERY_MS = 100
 _TIMEOUT_MS = 10_000
-_REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
+_PATHS = b"/products/42", b"/carts/7", b"/products/9", b"/users/3", b"/products/18", b"/carts/5"  # in turn
+_REQUESTS = cycle(b"GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n" % path for path in _PATHS)
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
@@ -79,7 +81,7 @@ class Requester:
                 if not reuse:
                     connection.settimeout(1)
                     connection.connect(("127.0.0.1", self._port))
-                connection.sendall(_REQUEST)
+                connection.sendall(next(_REQUESTS))
             except OSError:
                 self._drop(connection)
                 return

@@ -23,7 +23,7 @@ _JS_CONSTANT = re.compile(
 )
 _JS_PIECE = re.compile(rf"({_JS_STRING})|//.*|/\*[\s\S]*?\*/|\+|([A-Za-z_]\w*)(?=\s*:)")
 _JS_EXPORTS_RUN = re.compile(r"\bexports(\.run\b|\s*=\s*\{[^}]*\brun\b)")
-_JS_BOILERPLATE = re.compile(r"/\*\* @type .*\*/|module\.exports = \{ run \};")
+_JS_BOILERPLATE = re.compile(r" */\*\* @type .*\*/|module\.exports = \{ run \};")
 
 
 class BrokenFileError(Exception):

@@ -3,13 +3,13 @@
 import json
 from datetime import UTC, datetime
 
-from looptop.model.lab.comparison import stalls_during
+from looptop.model.lab.comparison import Rounds, stalls_during
 from looptop.model.lab.view import Run
 from looptop.model.report import Report
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.outputs.topics import TOPICS
 from looptop.outputs.topics.lag import figures_json
-from looptop.outputs.topics.parts import Json
+from looptop.outputs.topics.parts import Json, frame_json
 from looptop.outputs.topics.stalls import stall_json
 
 FORMAT = 1
@@ -32,8 +32,8 @@ def render_report(made: Report) -> str:
     return json.dumps(report, indent=2) + "\n"
 
 
-def render_runs(runtime: str, runs: list[Run], snapshot: Snapshot) -> str:
-    listed = [_run(run, snapshot) for run in runs]
+def render_runs(runtime: str, results: list[Rounds], snapshot: Snapshot) -> str:
+    listed = [_run(each.typical, snapshot) | {"rounds": _rounds(each)} for each in results]
     return json.dumps({"format": FORMAT, "runtime": runtime, "runs": listed}, indent=2) + "\n"
 
 
@@ -46,6 +46,13 @@ def _loop(loop: LoopSnapshot, report: Report) -> Json:
     return fields
 
 
+def _rounds(rounds: Rounds) -> Json:
+    spreads = {"total_ms": rounds.total, "max_lag_ms": rounds.max_lag, "request_p99_ms": rounds.request_p99}
+    return {"count": len(rounds.runs)} | {
+        name: spread and {key: round(ms, 2) for key, ms in spread._asdict().items()} for name, spread in spreads.items()
+    }
+
+
 def _run(run: Run, snapshot: Snapshot) -> Json:
     requests = run.requests
     return {
@@ -56,6 +63,11 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "result": run.result,
         "error": run.error,
         "output": run.output,
+        "machine_speed": run.speed,
+        "findings": [
+            {"rule": each.rule, "text": each.text, "site": frame_json(each.site), "route": each.route}
+            for each in run.findings
+        ],
         "stalls": [stall_json(stall, run.start) for stall in stalls_during(run, snapshot)[:_STALLS_A_RUN]],
         "requests": requests
         and {

@@ -30,6 +30,7 @@ class View:
     before: Snapshot | None = None  # that the user marked
     catalogue: Catalogue = NO_SCENARIOS
     starting: str | None = None  # a scenario that has been asked for
+    queued: tuple[str, ...] = ()  # those that wait for it to end
 
     @property
     def loops(self) -> tuple[LoopSnapshot, ...]:

@@ -155,6 +155,7 @@ class RunStarted(_Message, frozen=True, tag="run_started"):
     at: Ms
     scenario: Words
     parameters: Annotated[dict[Words, int | float], Meta(max_length=32)] = {}
+    speed: Count | None = None  # of the machine just before the run, in steps of a fixed computation a millisecond
 
 
 class RunEnded(_Message, frozen=True, tag="run_ended"):

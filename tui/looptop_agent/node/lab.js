@@ -1,6 +1,7 @@
 // What a scenario is given to work with.
 "use strict";
 
+const { setMaxListeners } = require("node:events");
 const { mkdtempSync, rm } = require("node:fs");
 const { tmpdir } = require("node:os");
 const path = require("node:path");
@@ -8,6 +9,16 @@ const { Worker } = require("node:worker_threads");
 const { clip, now } = require("./transport/protocol");
 
 const MAX_LINES = 100;
+const SPEED_CHECK_MS = 80;
+const RUN_PATH = "/reports";
+
+/**
+ * Serves a handler as a request for a path. If it streams, its answer begins at once. The signal hangs up.
+ * @typedef {(path: string, handler: () => unknown, streams: boolean, signal?: AbortSignal) => Promise<any>} DemoServer
+ */
+
+/** @returns {DemoServer} anywhere but in the demo, it only calls the handler */
+const demoServer = () => Reflect.get(globalThis, Symbol.for("looptop.demoServer")) ?? (async (_, handler) => handler());
 
 class Lab {
   /** One worker thread, already started. */
@@ -22,6 +33,8 @@ class Lab {
   #folder = null;
   /** @type {Pool[]} */
   #ownPools = [];
+  /** @type {AbortController | null} */
+  #run = null;
 
   /**
    * How many turns of a loop over Math.sqrt take this long here. The machine is measured once.
@@ -57,6 +70,22 @@ class Lab {
     return pool;
   }
 
+  /** Aborted after the run. */
+  get signal() {
+    this.#run ??= new AbortController();
+    setMaxListeners(0, this.#run.signal);
+    return this.#run.signal;
+  }
+
+  /**
+   * Call an async function: in the demo, as a real request for this path. Its client hangs up after the run.
+   * @param {string} target
+   * @param {() => unknown} handler
+   */
+  request(target, handler) {
+    return demoServer()(target.replace(/^\/*/, "/"), handler, false, this.signal);
+  }
+
   /**
    * Add a line of text to the run's output.
    * @param {unknown} line
@@ -81,6 +110,19 @@ class Lab {
     await this.pool.run(() => {}); // starts another worker, if the last scenario ended this one
   }
 
+  /** Steps a millisecond. By the clock, so that a machine which is busy with other work is a slow one. */
+  speedNow() {
+    return this.pool.run(speedNow, SPEED_CHECK_MS);
+  }
+
+  /**
+   * Its answer begins at once, so that a long run is not a stuck request.
+   * @param {() => unknown} run
+   */
+  serveRun(run) {
+    return demoServer()(RUN_PATH, run, true);
+  }
+
   /** @param {number} seconds */
   setTimeCap(seconds) {
     this.#deadline = now() + seconds * 1000;
@@ -96,6 +138,8 @@ class Lab {
       this.pool = new Pool();
     }
     for (const pool of this.#ownPools.splice(0)) pool.close();
+    this.#run?.abort();
+    this.#run = null;
     if (this.#folder) rm(this.#folder, { recursive: true, force: true }, () => {});
     this.#folder = null;
     this.#deadline = 0;
@@ -178,6 +222,23 @@ function measureSpeeds() {
   };
   const { pbkdf2Sync } = require("node:crypto");
   return [perMs(200_000, addRoots), perMs(1000, (rounds) => pbkdf2Sync("", "", rounds, 8, "sha256"))];
+}
+
+/** @param {number} ms */
+function speedNow(ms) {
+  const addRoots = (/** @type {number} */ steps) => {
+    let total = 2 ** 32;
+    for (let n = 0; n < steps; n++) total += Math.floor(Math.sqrt(n));
+    return total;
+  };
+  const perMs = (/** @type {number} */ span) => {
+    const began = performance.now();
+    let steps = 0;
+    while (performance.now() - began < span && addRoots(50_000)) steps += 50_000;
+    return steps / (performance.now() - began);
+  };
+  perMs(ms / 4); // until it is compiled
+  return perMs(ms);
 }
 
 module.exports = { Lab };

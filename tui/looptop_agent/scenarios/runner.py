@@ -29,18 +29,23 @@ class Runner:
         about: Message = {"loop": loop_id, "scenario": name}
         lab, since = self.lab, now()
         outcome: Message
+
+        async def measured() -> Message:
+            nonlocal since
+            since = now()
+            self._announce({"type": "run_started", "at": round(since, 2), "parameters": values, "speed": speed} | about)
+            cap_s = getattr(module, "TIME_CAP_S", TIME_CAP_S)
+            return await self._capped(partial(module.run, lab, **values), name, cap_s)
+
         try:
             module = await _import_in_thread(f"{PACKAGE}.{stem}")
             values = _within_bounds(getattr(module, "PARAMETERS", {}), asked)
             await lab.ready(module.__name__)
-            outcome = {}
+            speed, outcome = round(await lab.speed_now()), {}
             if hasattr(module, "prepare"):
                 outcome = await self._capped(partial(module.prepare, lab, **values), name, TIME_CAP_S)
             if "error" not in outcome:
-                since = now()
-                self._announce({"type": "run_started", "at": round(since, 2), "parameters": values} | about)
-                cap_s = getattr(module, "TIME_CAP_S", TIME_CAP_S)
-                outcome = await self._capped(partial(module.run, lab, **values), name, cap_s)
+                outcome = await lab.serve_run(measured)
         except Exception as error:
             outcome = {"error": self._describe(error)}
         output = lab.end_run(failed="error" in outcome)

@@ -3,15 +3,20 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from looptop.model.lab.view import Run
+from msgspec.structs import replace
+
+from looptop.model.findings.finding import Finding
+from looptop.model.lab.view import RULES_OF_RUNS, Run
 from looptop.model.lag.beats import Beat
 from looptop.model.lag.stats import BeatStats
 from looptop.wire import messages as wire
 
 _MAX_RUNS = 100
+_MAX_FINDINGS = 5
+_LINGERS_MS = 4000  # a finding stays open for a while after its trouble has ended
 
 
 class Span(NamedTuple):
@@ -35,7 +40,10 @@ class _OpenRun:
     start: float
     parameters: dict[str, float]
     stats: BeatStats
+    speed: float | None
     outcome: _Outcome | None = None
+    inherited: set[str] = field(default_factory=set)  # the rules that were open as it began
+    findings: tuple[Finding, ...] = ()
 
 
 class RunLog:
@@ -52,12 +60,25 @@ class RunLog:
     def is_open(self) -> bool:
         return self._open is not None
 
-    def start(self, scenario: str, at: float, parameters: dict[str, float]) -> _OpenRun:
+    def start(self, scenario: str, at: float, parameters: dict[str, float], speed: float | None = None) -> _OpenRun:
         if self._open and self._open.outcome:
             self._finish(self._open, self._open.outcome)
         self._count += 1
-        self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms))
+        self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms), speed)
         return self._open
+
+    def inherit(self, findings: Sequence[Finding]) -> None:
+        """Those that are open as a run begins are not its doing, unless they last."""
+        if self._open:
+            self._open.inherited = {each.rule for each in findings if each.is_open}
+
+    def note(self, findings: Sequence[Finding], at: float) -> None:
+        """The run keeps the last word of each rule that fired during it."""
+        if (run := self._open) and not run.outcome:
+            rules = set(RULES_OF_RUNS) - (run.inherited if at < run.start + _LINGERS_MS else set())
+            found = [each for each in findings if each.is_open and each.rule in rules]
+            found += [old for old in run.findings if all(old.rule != new.rule for new in found)]
+            run.findings = tuple(sorted(found, key=lambda each: RULES_OF_RUNS.index(each.rule))[:_MAX_FINDINGS])
 
     def end(self, ended: wire.RunEnded) -> None:
         run = self._open or self.start(ended.scenario, ended.since, {})  # it may have failed before it began
@@ -90,10 +111,12 @@ class RunLog:
         end = run.outcome.at if run.outcome else now
         figures = run.stats.figures(beat for beat in uncounted if beat.at > run.start and beat.at - beat.gap < end)
         about = run.number, self._loop_id, run.scenario, run.start, max(end - run.start, 0)
-        return (*self._finished, Run(*about, figures, ended=False, parameters=run.parameters))
+        going = Run(*about, figures, False, parameters=run.parameters, speed=run.speed, findings=run.findings)
+        return (*self._finished, going)
 
     def _finish(self, run: _OpenRun, outcome: _Outcome) -> None:
         about = run.number, self._loop_id, run.scenario, run.start, max(outcome.at - run.start, 0)
         results = outcome.result, outcome.error, outcome.output, run.parameters, outcome.abandoned
-        self._finished.append(Run(*about, run.stats.figures(), True, *results))
+        ended = Run(*about, run.stats.figures(), True, *results)
+        self._finished.append(replace(ended, speed=run.speed, findings=run.findings))
         self._open = None

@@ -2,7 +2,10 @@
 
 from msgspec import Struct
 
+from looptop.model.findings.finding import Finding
 from looptop.model.lag.view import Figures
+
+RULES_OF_RUNS = ("deadlock", "stuck", "leak", "spin", "overloaded")  # what a run's stalls cannot show
 
 
 class RequestFigures(Struct, frozen=True):
@@ -38,3 +41,5 @@ class Run(Struct, frozen=True):
     parameters: dict[str, float] = {}
     abandoned: bool = False
     requests: RequestFigures | None = None
+    speed: float | None = None  # of the machine, just before it. Only ratios mean anything.
+    findings: tuple[Finding, ...] = ()  # of RULES_OF_RUNS

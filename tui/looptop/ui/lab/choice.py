@@ -4,7 +4,7 @@ from looptop.ui.view import View
 
 
 class Choice:
-    """What the user has chosen in the Scenarios tab, for all its panels to draw from."""
+    """What the user has chosen in the Lab tab, for all its panels to draw from."""
 
     def __init__(self) -> None:
         self.name: str | None = None

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from looptop.formatting import count, printable
 from looptop.model.snapshot import LoopState
 from looptop.monitor import Feed
-from looptop.scenario import SCENARIO_KEYS, Parameter, Scenario
+from looptop.scenario import SCENARIO_KEYS, Ask, Parameter, Scenario
 from looptop.target import Lab, Target
 from looptop.ui.app import Dashboard
 from looptop.ui.dialogs.confirm import ConfirmScreen
@@ -24,6 +24,8 @@ from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
 
 _RATE = Parameter("requests a second", 10, 200, 2000)
+_MAX_QUEUED = 3
+_BETWEEN_RUNS_S = 0.3  # so that one run's waiting requests are not put down to the next
 _LAB_HELP = (
     ("s  Ctrl+P", "Open the scenarios. Find one by name, and run it."),
     ("Enter  a  o", "In the Lab: run one, run problem and fix, show only the results."),
@@ -53,6 +55,8 @@ class LabDashboard(Dashboard):
         self._choice = Choice()
         self._scenarios = ScenariosTab(self._choice)
         self._rate = (self._lab.load and self._lab.load.rate) or int(_RATE.default)
+        self._queue: list[list[Ask]] = []
+        self._busy_at = 0.0
         self._told_of_broken = False
         super().__init__(monitor, target, time_to_leave)
 
@@ -94,6 +98,7 @@ class LabDashboard(Dashboard):
         if not self._lab.is_demo:
             self._tell("looptop restarts only the demo's server, never yours.")
         elif not self._key_repeat.is_held_down("restart", time.monotonic()):
+            self._queue.clear()
             self._lab.restart()
             self._frozen, self._loop_was_chosen = None, False
             self._tell("Restarting the server.")
@@ -106,13 +111,35 @@ class LabDashboard(Dashboard):
     def _ask_for(self, scenarios: Sequence[Scenario]) -> None:
         if self._key_repeat.is_held_down(" ".join(each.name for each in scenarios), time.monotonic()):
             return
-        if refusal := self._refusal():
+        asks = [self._choice.ask(scenario) for scenario in scenarios]
+        if self._lab.is_demo and (self._queue or self._lab.busy_with(self._monitor.snapshot())):
+            self._add_to_queue(asks)
+        elif refusal := self._refusal():
             self._tell(refusal)
         elif self._lab.is_demo:
-            self._start(scenarios)
+            self._start(asks)
         elif loop := self.view.loop:
             question = _question(scenarios, loop.pid)
-            self.push_screen(ConfirmScreen(question), lambda yes: self._start(scenarios, loop.id) if yes else None)
+            self.push_screen(ConfirmScreen(question), lambda yes: self._start(asks, loop.id) if yes else None)
+
+    def _add_to_queue(self, asks: list[Ask]) -> None:
+        names = " and ".join(ask.scenario.name for ask in asks)
+        if asks in self._queue:
+            self._tell(f"Already queued: {names}.")
+        elif len(self._queue) >= _MAX_QUEUED:
+            self._tell(f"The queue is full. Ask for {names} again when a run has ended.")
+        else:
+            self._queue.append(asks)
+            self._busy_at = time.monotonic()
+            self._tell(f"Queued: {names}.")
+            self._show()
+
+    def _next_frame(self) -> None:
+        if self._queue and self._refusal():
+            self._busy_at = time.monotonic()
+        elif self._queue and time.monotonic() >= self._busy_at + _BETWEEN_RUNS_S:
+            self._start(self._queue.pop(0))
+        super()._next_frame()
 
     def _refusal(self) -> str | None:
         snapshot = self._monitor.snapshot()
@@ -127,13 +154,13 @@ class LabDashboard(Dashboard):
             return "This loop cannot run a scenario. Press n for another."
         return None
 
-    def _start(self, scenarios: Sequence[Scenario], loop_id: str | None = None) -> None:
-        self._lab.start(loop_id or self._loop_id, [self._choice.ask(scenario) for scenario in scenarios])
+    def _start(self, asks: Sequence[Ask], loop_id: str | None = None) -> None:
+        self._lab.start(loop_id or self._loop_id, asks)
         self._frozen = None
         self._live.go_back()
         if self._tab == "Lab":
-            if all(scenario.name != self._choice.name for scenario in scenarios):
-                self._scenarios.choose(scenarios[0].name)
+            if all(ask.scenario.name != self._choice.name for ask in asks):
+                self._scenarios.choose(asks[0].scenario.name)
             self._scenarios.make_room_for_results()
         self._show()
 
@@ -158,7 +185,9 @@ class LabDashboard(Dashboard):
         usual = view.controls
         ordered = (*last, *keys, *usual.keys) if view.ending else (*keys, *usual.keys[:1], *last, *usual.keys[1:])
         controls = Controls(ordered, (*help_lines, *usual.help))
-        return replace(view, catalogue=catalogue, starting=self._lab.starting(view.snapshot), controls=controls)
+        starting = self._lab.starting(view.snapshot)
+        queued = tuple(ask.scenario.name for asks in self._queue for ask in asks)
+        return replace(view, catalogue=catalogue, starting=starting, queued=queued, controls=controls)
 
 
 def _question(scenarios: Sequence[Scenario], pid: int) -> str:

@@ -22,13 +22,16 @@ class Description(Panel):
         scenario, palette = self._choice.scenario(view), view.palette
         if scenario is None:
             broken = next((each for each in view.catalogue.broken if each.name == self._choice.name), None)
-            return paragraph(printable(broken.sentence), palette.warn, width) if broken else []
+            problem = broken and f"Broken file, line {broken.line}: {broken.problem}. It is {broken.file}"
+            return paragraph(printable(problem), palette.warn, width) if problem else []
         parameters = [self._parameter(each, view) for each in scenario.parameters]
         chosen = self._choice.parameter(view)
         first = scenario.parameters.index(chosen) if chosen else 0
         if len(join(parameters, width, 4)) == len(join(parameters, 10 * width, 4)):
             first = 0
-        watch = paragraph(printable(scenario.watch), palette.strong, width)[: height - bool(parameters)]
+        room = height - bool(parameters)
+        titled = paragraph(printable(f"{scenario.title}. {scenario.watch}"), palette.strong, width)
+        watch = titled if len(titled) <= room else paragraph(printable(scenario.watch), palette.strong, width)[:room]
         return [*watch, join(parameters[first:], width, 4)]
 
     def _parameter(self, parameter: Parameter, view: View) -> Row:

@@ -28,7 +28,8 @@ class Result(Panel):
         name, run = printable(pair[self._side].name), runs[self._side]
         if run is None or view.starting == pair[self._side].name:
             self.caption(name)
-            state = "Getting ready…" if view.starting == pair[self._side].name else "Not run yet."
+            state = "Queued." if pair[self._side].name in view.queued else "Not run yet."
+            state = "Getting ready…" if view.starting == pair[self._side].name else state
             return middle([[Segment(state, palette.muted)]], width, height)
         values = " ".join(f"{printable(key)}={value:g}" for key, value in run.parameters.items())
         self.caption(f"{name} · {'measured' if run.ended else 'running…'}", values)
@@ -64,10 +65,13 @@ def _head(run: Run, view: View, width: int) -> list[Row]:
         ]
         parts += [("errors", f"{requests.errors:,}", palette.bad)] if requests.errors else []
     said = [[Segment(f"{name} ", palette.muted), Segment(text, style + palette.strong)] for name, text, style in parts]
-    diagnosis = [Segment("● no stall" if run.ended and not run.error else "", palette.good)]
+    diagnosis = [Segment("● no stall, no finding" if run.ended and not run.error else "", palette.good)]
     for stall in stalls_during(run, view.snapshot)[:1]:
         where = Segment(stall.where, palette.accent) if stall.site else Segment("no line to blame", palette.muted)
         diagnosis = [Segment(f"■ {stall.cause}  ", palette.bad + palette.strong), where]
+    for finding in run.findings[:1]:
+        where = Segment(finding.site.short if finding.site else "", palette.accent)
+        diagnosis = [Segment(f"■ {finding.rule}  ", palette.bad + palette.strong), where]
     return [*flow(said[:4], width), *flow(said[4:], width), clip(diagnosis, width)]
 
 

@@ -10,8 +10,7 @@ from looptop.ui.view import View
 from looptop.ui.widgets.row_list import RowList
 
 _TOPIC = 18
-_NAME = 17
-_TITLES_FROM = 56
+_TOPICS_FROM = 35
 
 
 def role_mark(scenario: Scenario, palette: Palette) -> Segment:
@@ -38,17 +37,13 @@ class ScenarioList(RowList[Scenario | Broken]):
         return "The scenarios are listed once an event loop is seen."
 
     def header(self, view: View, width: int) -> str:
-        return f"{'topic':<{_TOPIC}}✗ problem  ✓ fix"
+        return f"{'topic':<{_TOPIC}}" * (width >= _TOPICS_FROM) + "✗ problem  ✓ fix"
 
     def row(self, item: Scenario | Broken, view: View, width: int) -> Row:
-        palette, name = view.palette, fit(printable(item.name), _NAME)
+        palette, name, has_topics = view.palette, printable(item.name), width >= _TOPICS_FROM
         if isinstance(item, Broken):
-            problem = f"line {item.line}: {printable(item.problem)}"
-            return clip([Segment(f"{'Broken file':<{_TOPIC}}! {name}{problem}", palette.warn)], width)
+            return clip([Segment(f"{'Broken file':<{_TOPIC}}" * has_topics + f"! {name}", palette.warn)], width)
         at = self._items.index(item)
         repeats = at > self._top and getattr(self._items[at - 1], "topic", None) == item.topic
-        topic = Segment(fit("" if repeats else printable(item.topic), _TOPIC), palette.strong)
-        title = [Segment(printable(item.title))] if width >= _TITLES_FROM else []
-        return clip(
-            [topic, role_mark(item, palette), Segment(name if title else name.rstrip(), palette.accent), *title], width
-        )
+        lead = fit("" if repeats else printable(item.topic), _TOPIC) if has_topics else "  " * (item.role == "fix")
+        return clip([Segment(lead, palette.strong), role_mark(item, palette), Segment(name, palette.accent)], width)

@@ -14,7 +14,7 @@ from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
 
 _GUTTER = 4
-_NUMBERS_FROM = 50
+_NUMBERS_FROM = 54
 _PREAMBLE = "import ", "from ", "const ", "prepare "
 
 _Cells = list[tuple[str, Style | None]]
@@ -34,8 +34,8 @@ class Source(Panel):
         if self._side >= len(pair):
             return []
         scenario, run = pair[self._side], self._choice.runs(view)[self._side]
-        sites = [stall.site for stall in stalls_during(run, view.snapshot)[:1] if stall.site] if run else []
-        blamed = next((site.line for site in sites if site.file == scenario.file), None)
+        sites = [each.site for each in (*run.findings, *stalls_during(run, view.snapshot)[:1])] if run else []
+        blamed = next((site.line for site in sites if site and site.file == scenario.file), None)
         rows, start = _laid_out(scenario, palette, width, blamed)
         # Where it does not all fit, the imports are the first to go.
         spare = max(len(rows) - height, 0)

@@ -1,4 +1,4 @@
-"""The tour's story. Captions say where to look; every figure is on the screen, measured."""
+"""The tour's story: four questions, each with its fix. Captions say where to look; every figure is measured."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ class Step(NamedTuple):
     scenarios: tuple[str, ...] = ()
     tab: str = "Live"
     load: bool = False
+    starts_afresh: bool = False  # the figures are reset, so that its tab shows this step alone
 
 
 STEPS = (
@@ -18,64 +19,89 @@ STEPS = (
         "Lag is how late that fires: now, hardly at all.",
     ),
     Step(
-        "Blocking",
+        "Blocked: one long callback",
         "One callback computes and never yields. The heartbeats stop, lag climbs to the length of the whole job, "
         "and the banner names the line.",
         ("blocking",),
     ),
     Step(
-        "Everybody waits",
-        "The same call, now with requests arriving. They did nothing wrong, yet each waits until the loop is free: "
-        "look at their p99.",
-        ("blocking",),
-        load=True,
-    ),
-    Step(
-        "Chunks",
-        "The same work, with a pause after every 10 ms of it. The loop is about as busy (ELU), but timers and "
-        "requests get their turn.",
-        ("chunked",),
-        load=True,
-    ),
-    Step(
-        "A worker",
-        "The same work again, handed to a worker. The loop only awaits the answer, so ELU drops and requests "
-        "hardly notice.",
-        ("worker",),
-        load=True,
-    ),
-    Step(
-        "The false yield",
-        "Both have an await in their loop. But awaiting something that is already done gives the event loop "
-        "no turn, so the first blocks all the same.",
-        ("fake-yield", "chunked"),
-        "Lab",
-    ),
-    Step(
-        "Waiting is not computing",
-        "A synchronous wait uses next to no CPU, so top shows nothing, yet the loop is blocked. Awaited, the same "
-        "wait costs nobody anything.",
-        ("sync-sleep", "awaited-io"),
-        "Lab",
-    ),
-    Step(
-        "The starved pool",
-        "Lag is not everything. Slow jobs fill the thread pool, and a tiny file read queues behind them while "
-        "lag stays low.",
-        ("pool-starvation", "pool-limited"),
-        "Lab",
-    ),
-    Step(
-        "Finding the line",
-        "Your own service does not say what blocks it. looptop does: here are this tour's stalls by line, each "
-        "with its cause, its source and a fix.",
-        ("redos",),
+        "Blocked: which line, and why?",
+        "Now a synchronous wait, which uses no CPU and blocks all the same. Stalls ranks the lines, each with its "
+        "cause, its source and a remedy.",
+        ("sync-sleep",),
         "Stalls",
     ),
     Step(
+        "Blocked: the fix",
+        "The same sum, twice. In chunks the loop is as busy (ELU), but timers get their turn. In a worker, "
+        "the loop only awaits the answer.",
+        ("chunked", "worker"),
+    ),
+    Step(
+        "Who pays?",
+        "The same block, with requests arriving. Only /reports does wrong, yet every route has a slow p99. "
+        "Routes tells who blocked from who was delayed.",
+        ("blocking",),
+        "Routes",
+        load=True,
+        starts_afresh=True,
+    ),
+    Step(
+        "Who pays: the fix",
+        "The report now runs in a worker. It takes about as long as before, and the other routes no longer "
+        "wait for it.",
+        ("worker",),
+        "Routes",
+        load=True,
+        starts_afresh=True,
+    ),
+    Step(
+        "Busy: where does the time go?",
+        "No callback is long, yet the loop has no time left. Top shows which line takes it, and for which route. "
+        "Press f for the flame graph.",
+        ("hot-path",),
+        "Top",
+        starts_afresh=True,
+    ),
+    Step(
+        "Busy: the fix",
+        "Every request worked out the same sum. Worked out once, the answers are the same, and ELU falls. "
+        "More processes would only have hidden it.",
+        ("cached",),
+        "Lab",
+    ),
+    Step(
+        "Waiting: what hangs?",
+        "The loop is idle and lag is flat, yet requests hang. Three calls that never return have taken the whole "
+        "pool. Waits shows the line where the rest stand.",
+        ("exhausted-pool",),
+        "Waits",
+        starts_afresh=True,
+    ),
+    Step(
+        "Waiting: the fix",
+        "With a timeout, a call that hangs gives its connection back. Every request is answered.",
+        ("pool-timeout",),
+        "Lab",
+    ),
+    Step(
+        "Waiting: what grows?",
+        "Every request is answered, and leaves something behind that waits for ever. Watch its count climb, "
+        "until looptop calls it a leak.",
+        ("leak",),
+        "Waits",
+        starts_afresh=True,
+    ),
+    Step(
+        "The leak: the fix",
+        "What a request starts, it ends, in a finally. The same requests leave nothing behind.",
+        ("clean-up",),
+        "Lab",
+    ),
+    Step(
         "Your turn",
-        "Choose any scenario, and press a to run it beside its partner. Then try your own service: "
-        "looptop run -- COMMAND, or looptop attach PID.",
+        "Choose any scenario, such as spin or deadlock, and press a to run it beside its fix. Then try your own "
+        "service: looptop run -- COMMAND, or looptop attach PID.",
         tab="Lab",
     ),
 )

@@ -16,11 +16,12 @@ from looptop.ui.widgets.lag_timeline import LagTimeline
 from looptop.ui.widgets.load_strip import LoadStrip
 
 _ROOM_FOR_BOTH = 28
+_ROOM_FOR_TOPICS = 150  # columns
 _SCROLL_STEP = 3
 
 
 class ScenariosTab(Tab):
-    """The catalogue and a lag strip, then the pair's source, then what was measured."""
+    """The catalogue, beside a lag strip, the pair's source, and what was measured."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("enter", "app.run_chosen(False)"),
@@ -45,7 +46,7 @@ class ScenariosTab(Tab):
 
     def compose(self) -> ComposeResult:
         choice = self._choice
-        yield Horizontal(self._list, LagTimeline(classes="box"), id="overview")
+        yield from (self._list, Horizontal(LagTimeline(classes="box"), id="overview"))
         yield from (LoadStrip(), Description(choice))
         yield Horizontal(Source(choice, 0), Source(choice, 1).add_class("partner"), id="sources")
         yield Horizontal(Result(choice, 0), Result(choice, 1).add_class("partner"), id="results")
@@ -83,6 +84,7 @@ class ScenariosTab(Tab):
         return was_results_only
 
     def on_resize(self) -> None:
+        self.set_class(self.size.width >= _ROOM_FOR_TOPICS, "-roomy")
         self._redraw()
 
     def action_step(self, direction: int) -> None:

@@ -25,13 +25,14 @@ _HELP = ("→ ←  .", "In the tour: go on or back, as PageDown and PageUp do. R
 
 
 class Caption(Panel):
-    EVERY_MS = EVERY_STALLED_MS = 1000
+    EVERY_MS = EVERY_STALLED_MS = 500
     place = 0
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         step = STEPS[min(self.place, len(STEPS) - 1)]
         dots = " ".join("●" if at <= self.place else "○" for at in range(len(STEPS)))
-        self.caption(f"{self.place + 1}/{len(STEPS)}  {step.title}", dots)
+        waiting = "starts when the last run has ended" if view.queued else ""
+        self.caption(f"{self.place + 1}/{len(STEPS)}  {step.title}", waiting or dots)
         rows = paragraph(step.caption, view.palette.strong, min(width, 130))
         return [*([[Segment("")]] * ((height - len(rows)) // 2)), *rows]
 
@@ -71,13 +72,15 @@ class TourDashboard(LabDashboard):
         self.set_class(not self._is_over, "-touring")
         self.set_class(self._caption.place == 0, "-first-step")
         self._run_due, self._frozen = None, None
+        self._queue.clear()
         if not self._is_over:
             step = STEPS[self._caption.place]
             self._set_load(step.load)
             if step.scenarios:
                 self._run_due = time.monotonic() + _LOOK_FIRST_S
             if step.tab == "Lab":
-                self._scenarios.choose(step.scenarios[0] if step.scenarios else "json-parse")
+                self._scenarios.choose(step.scenarios[0] if step.scenarios else "spin")
+            self._whole_run = step.starts_afresh  # so that the evidence stays while the speaker talks
             self.set_class(bool(step.scenarios), "-guided")
             await self.action_open_tab(step.tab)
         self._show()
@@ -86,8 +89,11 @@ class TourDashboard(LabDashboard):
         """A step that is reached during a run waits for it. One that is passed over never runs."""
         if self._run_due and time.monotonic() >= self._run_due and not self._refusal():
             self._run_due = None
-            if scenarios := [*filter(None, map(self.view.catalogue.named, STEPS[self._caption.place].scenarios))]:
-                self._start(scenarios)
+            step = STEPS[self._caption.place]
+            if step.starts_afresh:
+                self._monitor.reset()
+            if scenarios := [*filter(None, map(self.view.catalogue.named, step.scenarios))]:
+                self._start([self._choice.ask(scenario) for scenario in scenarios])
         super()._next_frame()
 
     def _make_view(self) -> View:
@@ -96,7 +102,9 @@ class TourDashboard(LabDashboard):
             return view
         onwards = Key("→", "End the tour" if self._caption.place == len(STEPS) - 1 else "Next", "turn(1)")
         first = onwards, Key("←", "Back", "turn(-1)"), Key(".", "Again", "turn(0)")
-        return replace(view, controls=Controls(view.controls.keys, (_HELP, *view.controls.help), first))
+        is_held_up = self._run_due and self._lab.busy_with(view.snapshot)
+        queued = STEPS[self._caption.place].scenarios if is_held_up else view.queued
+        return replace(view, queued=queued, controls=Controls(view.controls.keys, (_HELP, *view.controls.help), first))
 
     def _show(self, at_once: bool = True) -> None:
         super()._show(at_once)

@@ -16,6 +16,7 @@ from looptop.ui.widgets.lag_histogram import LagHistogram
 from looptop.ui.widgets.lag_timeline import LagTimeline
 from looptop.ui.widgets.load_strip import LoadStrip
 from looptop.ui.widgets.process_figures import ProcessFigures
+from looptop.ui.widgets.run_findings import RunFindings
 from looptop.ui.widgets.runs import Runs
 
 
@@ -36,7 +37,7 @@ class LiveTab(Tab, can_focus=True):
         yield Horizontal(LagTimeline(classes="box"), LagHistogram(classes="box"), id="charts")
         gauges = (kind(classes="box") for kind in (LagGauge, EluGauge, Heartbeats, ProcessFigures))
         yield Horizontal(*gauges, id="gauges")
-        yield from (LoadStrip(), self._runs, self._findings)
+        yield from (LoadStrip(), RunFindings(classes="box -away"), self._runs, self._findings)
 
     def show(self, view: View, at_once: bool) -> None:
         self._show_runs(self._is_demo or bool(view.snapshot.runs))

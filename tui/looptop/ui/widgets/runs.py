@@ -1,8 +1,10 @@
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from rich.segment import Segment
 
 from looptop.formatting import UNKNOWN, millis, percent, printable
+from looptop.model.lab.comparison import speed_change
 from looptop.model.lab.view import Run
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, fit, gap
@@ -15,6 +17,8 @@ _FIGURES = 38
 _HISTOGRAM = 30
 _REQUESTS = 13
 _MORE_REQUESTS = 25
+_SPEED_MARK = "*"
+_COMPARED = 6
 
 
 class Runs(RowList[Run]):
@@ -30,7 +34,9 @@ class Runs(RowList[Run]):
         return super().is_due(view) or latest[0] != latest[1]
 
     def items(self, view: View) -> Sequence[Run]:
-        self.caption(f"Runs · starting {view.starting}" if view.starting else "Runs", view.target.url or "")
+        starting = f" · starting {view.starting}" if view.starting else ""
+        queued = f" · queued: {', '.join(view.queued)}" if view.queued else ""
+        self.caption(printable(f"Runs{starting}{queued}"), _speed_note(view.snapshot.runs) or view.target.url or "")
         return view.snapshot.runs
 
     def key(self, item: Run) -> Hashable:
@@ -52,22 +58,35 @@ class Runs(RowList[Run]):
     def row(self, item: Run, view: View, width: int) -> Row:
         palette, figures, threshold = view.palette, item.figures, view.snapshot.threshold
         name = Segment(fit(printable(item.scenario) + ("" if item.ended else " …"), _NAME), palette.accent)
-        start = [name, Segment(f"{millis(item.total):>10}")]
+        at = self._items.index(item)
+        mark = _SPEED_MARK if at and speed_change(self._items[at - 1], item) else " "
+        start = [name, Segment(f"{millis(item.total):>10}"), Segment(mark, palette.warn)]
         if item.error:
-            return [*start, Segment(f"  ✗ {printable(item.error)}", palette.bad)]
+            return [*start, Segment(f" ✗ {printable(item.error)}", palette.bad)]
         if figures.lag is None:
             return start
         bar_width, requests, histogram = _widths(width, view)
         longest = max(threshold, *(run.figures.lag.max for run in view.snapshot.runs if run.figures.lag))
         style = palette.for_lag(figures.lag.max, threshold)
+        lag_bar = Segment(bar(figures.lag.max / longest, bar_width), style)
+        if item.findings:  # which its lag does not show
+            lag_bar = Segment(fit(f"■ {item.findings[0].rule}", bar_width), palette.bad + palette.strong)
         return [
             *start,
-            Segment(f"{millis(figures.lag.max):>10} ", style + palette.strong),
-            Segment(bar(figures.lag.max / longest, bar_width), style),
+            Segment(f"{millis(figures.lag.max):>9} ", style + palette.strong),
+            lag_bar,
             Segment(f"{f'{figures.seen}/{figures.expected}':>11}{percent(figures.elu):>6}"),
             *(_requests(item, requests, view) if requests else []),
             *([gap(3), *histogram_rows(figures.lag, histogram, 1, palette, threshold)[0]] if histogram else []),
         ]
+
+
+def _speed_note(runs: Sequence[Run]) -> str | None:
+    """Of the latest change, among the runs that are likely to be compared."""
+    for before, after in reversed(list(pairwise(runs[-_COMPARED:]))):
+        if change := speed_change(before, after):
+            return printable(f"{_SPEED_MARK} the machine was {change} for {after.scenario} than for {before.scenario}")
+    return None
 
 
 def _requests(run: Run, width: int, view: View) -> Row:

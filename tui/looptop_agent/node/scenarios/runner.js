@@ -71,12 +71,14 @@ class Scenarios {
       const { prepare, run, capS } = program;
       const parameters = withinBounds(program.parameters, asked);
       await lab.ready();
+      const speed = Math.round(await lab.speedNow());
       if (prepare) await capped(lab, TIME_CAP_S, () => prepare(lab, parameters));
-      const result = await capped(lab, capS, () => {
+      const measured = () => {
         since = now();
-        this.#mailbox.post({ type: "run_started", scenario: name, at: round(since), parameters });
+        this.#mailbox.post({ type: "run_started", scenario: name, at: round(since), parameters, speed });
         return run(lab, parameters);
-      });
+      };
+      const result = await lab.serveRun(() => capped(lab, capS, measured));
       outcome = { result: result === undefined ? null : clip(result) };
     } catch (error) {
       // A promise cannot be cancelled, so one that is over its time may still be going.

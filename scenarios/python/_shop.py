@@ -1,0 +1,38 @@
+"""The clients of a shop, and the supplier that it calls."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from looptop_agent.lab import Lab
+
+_LAST_ANSWERS_S = 0.5
+_ONE_AFTER_ANOTHER_S = 0.008
+_HANGS_EVERY = 3
+
+
+async def clients(lab: Lab, seconds: int, per_second: int, **routes: Callable[[int], Awaitable[Any]]) -> str:
+    """Requests for each route at a fixed rate. The lab cancels those that are never answered."""
+    began, sent = time.monotonic(), []
+    for n in range(seconds * per_second):
+        await asyncio.sleep(began + n / per_second - time.monotonic())
+        sent += [lab.request(name, partial(handler, n)) for name, handler in routes.items()]
+    answered, _ = await asyncio.wait(sent, timeout=_LAST_ANSWERS_S)
+    return f"{len([each.result() for each in answered])} of {len(sent)} answered"
+
+
+async def one_client(lab: Lab, requests: int, search: Callable[[], Awaitable[int]]) -> int:
+    """It waits for each answer, so a slow server is kept busy and never buried."""
+    total = 0
+    for _ in range(requests):
+        due = time.monotonic() + _ONE_AFTER_ANOTHER_S
+        total += await lab.request("/search", search)
+        await asyncio.sleep(due - time.monotonic())
+    return total
+
+
+def ask_supplier(n: int) -> Awaitable[None]:
+    """Some calls take an hour."""
+    return asyncio.sleep(0.02 if n % _HANGS_EVERY else 3600)

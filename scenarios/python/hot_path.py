@@ -1,0 +1,24 @@
+import math
+
+from looptop_agent.lab import Lab
+
+from ._shop import one_client
+
+TITLE = "The same sum for every request"
+WATCH = "No callback is long enough to be a stall, yet the loop is always busy. Top names the line."
+ROLE = "problem"
+PARTNER = "cached"
+PARAMETERS = {"requests": (100, 400, 1000)}
+
+
+async def run(lab: Lab, requests: int) -> int:
+    def rank(products: int) -> int:
+        total = 0
+        for n in range(products):
+            total += math.isqrt(n)
+        return total
+
+    async def search() -> int:
+        return rank(lab.steps(15))
+
+    return await one_client(lab, requests, search)

@@ -1,0 +1,37 @@
+from msgspec.structs import replace
+from rich.segment import Segment
+
+from looptop.model.findings.finding import Finding
+from looptop.model.lab.view import RULES_OF_RUNS
+from looptop.ui.rows import Row, paragraph
+from looptop.ui.view import View
+from looptop.ui.widgets.panel import Panel
+
+_RULE = 14
+
+
+class RunFindings(Panel):
+    """Where Runs has the place of the findings: those that a run's figures do not show. It is away if there is none."""
+
+    EVERY_MS = EVERY_STALLED_MS = 500
+
+    def show(self, view: View, at_once: bool) -> None:
+        self.set_class(not (view.snapshot.runs and _findings(view)), "-away")
+        super().show(view, at_once)
+
+    def draw(self, view: View, width: int, height: int) -> list[Row]:
+        self.caption("Findings")
+        palette, rows = view.palette, []
+        for finding in _findings(view):
+            style = palette.warn if finding.is_open else palette.muted
+            for line, row in enumerate(paragraph(finding.text, palette.plain, width - _RULE)):
+                rows.append([Segment(f"{'' if line else '! ' + finding.rule:<{_RULE}}", style), *row])
+        return rows
+
+
+def _findings(view: View) -> list[Finding]:
+    """Those that are open, or else those of the run that is chosen, or of the latest."""
+    wanted = (*RULES_OF_RUNS, "pool-starvation")
+    found = [each for each in (view.loop.findings if view.loop else ()) if each.is_open and each.rule in wanted]
+    run = view.chosen_run or next(reversed(view.snapshot.runs), None)
+    return found or [replace(each, is_open=False) for each in (run.findings if run else ())]
