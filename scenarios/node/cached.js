@@ -4,7 +4,7 @@ const TITLE = "The same sum, worked out once";
 const WATCH = "The answers are the same, and the loop is idle for most of the time.";
 const ROLE = "fix";
 const PARTNER = "hot-path";
-const PARAMETERS = { requests: [100, 400, 1000] };
+const PARAMETERS = { requests: [100, 500, 1000] };
 
 /** @type {(products: number) => number} */
 function rank(products) {
@@ -18,7 +18,7 @@ function rank(products) {
 /** @type {Scenario} */
 async function run(lab, { requests }) {
   let cached = 0;
-  const search = () => (cached ||= rank(lab.steps(15)));
+  const search = () => (cached ||= rank(lab.steps(12)));
   return oneClient(lab, requests, search);
 }
 

@@ -4,7 +4,7 @@ const TITLE = "The same sum for every request";
 const WATCH = "No callback is long enough to be a stall, yet the loop is always busy. Top names the line.";
 const ROLE = "problem";
 const PARTNER = "cached";
-const PARAMETERS = { requests: [100, 400, 1000] };
+const PARAMETERS = { requests: [100, 500, 1000] };
 
 /** @type {(products: number) => number} */
 function rank(products) {
@@ -17,7 +17,7 @@ function rank(products) {
 
 /** @type {Scenario} */
 async function run(lab, { requests }) {
-  const search = () => rank(lab.steps(15));
+  const search = () => rank(lab.steps(12));
   return oneClient(lab, requests, search);
 }
 

@@ -9,7 +9,7 @@ TITLE = "The same sum, worked out once"
 WATCH = "The answers are the same, and the loop is idle for most of the time."
 ROLE = "fix"
 PARTNER = "hot-path"
-PARAMETERS = {"requests": (100, 400, 1000)}
+PARAMETERS = {"requests": (100, 500, 1000)}
 
 
 async def run(lab: Lab, requests: int) -> int:
@@ -21,6 +21,6 @@ async def run(lab: Lab, requests: int) -> int:
         return total
 
     async def search() -> int:
-        return rank(lab.steps(15))
+        return rank(lab.steps(12))
 
     return await one_client(lab, requests, search)

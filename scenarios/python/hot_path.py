@@ -8,7 +8,7 @@ TITLE = "The same sum for every request"
 WATCH = "No callback is long enough to be a stall, yet the loop is always busy. Top names the line."
 ROLE = "problem"
 PARTNER = "cached"
-PARAMETERS = {"requests": (100, 400, 1000)}
+PARAMETERS = {"requests": (100, 500, 1000)}
 
 
 async def run(lab: Lab, requests: int) -> int:
@@ -19,6 +19,6 @@ async def run(lab: Lab, requests: int) -> int:
         return total
 
     async def search() -> int:
-        return rank(lab.steps(15))
+        return rank(lab.steps(12))
 
     return await one_client(lab, requests, search)

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_same_work_with_three_effects_on_the_loop(runtime):
-    report = json.loads(looptop("compare", "--json", "--runtime", runtime).stdout)
+    report = json.loads(looptop("compare", "--json", "--runtime", runtime, "--set", "work_ms=500").stdout)
     blocking, chunked, worker = report["runs"]
     assert (report["format"], report["runtime"]) == (1, runtime)
     assert [run["scenario"] for run in report["runs"]] == ["blocking", "chunked", "worker"]
@@ -17,10 +17,18 @@ def test_the_same_work_with_three_effects_on_the_loop(runtime):
     assert max(chunked["lag_ms"]["p90"], worker["lag_ms"]["p90"]) < blocking["lag_ms"]["max"] / 5
     assert blocking["heartbeats"]["seen"] <= 3 < chunked["heartbeats"]["seen"]
     assert worker["elu"] < 0.4 < chunked["elu"]
+    for run in report["runs"]:
+        total = run["rounds"]["total_ms"]
+        assert run["rounds"]["count"] == 3
+        assert total["min"] <= total["median"] == run["total_ms"] <= total["max"] > total["min"]
+        assert run["machine_speed"] > 0
 
 
 def test_the_table_has_bars():
-    header, blocking, worker = looptop("compare", "blocking", "worker").stdout.splitlines()[:3]
+    said = looptop("compare", "blocking", "worker", "--rounds", 2, "--set", "work_ms=700").stdout
+    header, blocking, spread, worker = said.splitlines()[:4]
+    assert spread.count("–") == 2
+    assert "Medians of 2 interleaved rounds" in said
     assert "max lag" in header
     assert blocking.count("█") > 4 * worker.count("█")
 

@@ -9,7 +9,7 @@ from tests.support.lab import NODE, write_scenario
 from tests.support.processes import assert_one_sentence, looptop
 
 
-@pytest.mark.parametrize(("runtime", "count"), [("asyncio", 32), ("node", 33)])
+@pytest.mark.parametrize(("runtime", "count"), [("asyncio", 42), ("node", 43)])
 def test_the_catalogue_is_whole(runtime, count):
     catalogue = read_catalogue(runtime)
     assert (len(catalogue.scenarios), catalogue.broken) == (count, ())
@@ -72,6 +72,7 @@ def test_javascript_constants_may_be_written_as_people_write_them(tmp_path):
         ("compare redos --set n=nan", 2, "from 20 to 27"),
         ("compare redos --set size=1", 2, "Try n."),
         ("compare redos --set n", 2, "NAME=NUMBER"),
+        ("compare --rounds 0", 2, "--rounds"),
         ("compare next-tick", 1, "--runtime node"),
         ("compare zzz", 1, "looptop scenarios"),
         ("demo --tour", 2, "needs the dashboard"),

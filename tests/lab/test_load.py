@@ -13,6 +13,7 @@ pytestmark = pytest.mark.slow
 def test_requests_wait_behind_a_stall_and_a_recording_has_them(runtime, tmp_path):
     with open_bench(runtime) as bench:
         blocked, free = (bench.once(name, load=200, wait_ms=800) for name in ("sync-sleep", "awaited-io"))
+        stall = bench.worst_stall(blocked)
         bench.demo.lab.load.set_rate(0)
         wait_until(lambda: bench.monitor.snapshot().load is None)
         bench.monitor.save(tmp_path / "load.rec")
@@ -22,6 +23,8 @@ def test_requests_wait_behind_a_stall_and_a_recording_has_them(runtime, tmp_path
     assert blocked.requests.p99 > 700
     assert blocked.requests.p50 > 300 > free.requests.p50
     assert blocked.requests.errors == free.requests.errors == 0
+    assert stall.route == "GET /reports/*"
+    assert {each.route for each in stall.delayed} == {"GET /products/*", "GET /carts/*", "GET /users/*"}
     assert all(map(is_gone, family))
     looptop("report", tmp_path / "load.rec", "-o", tmp_path / "report.json")
     replayed = json.loads((tmp_path / "report.json").read_text())["runs"]
@@ -34,5 +37,5 @@ def test_more_workers_save_most_requests(runtime):
         run = bench.once("sync-sleep", load=200, wait_ms=1500)
         assert {loop.pid for loop in bench.monitor.snapshot().loops} == set(bench.demo.pids)
     assert len(set(bench.demo.pids)) == 3
-    assert run.figures.lag.max > 1400
+    assert run.figures.lag.max > 1400  # its request went to its own process
     assert run.requests.p50 < 400

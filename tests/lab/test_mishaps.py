@@ -19,6 +19,10 @@ BODIES = {
     "exits": ("sys.exit(3)", "throw Object.create(null);"),
     "dies": ("os._exit(3)", "process.exit(3);"),
     "spins": ("(lab.folder / 'left').touch()\nwhile True: pass", "lab.folder; for (;;);"),
+    "handler": (
+        "async def fail(): 1 / 0\nawait lab.request('a b/é?#', fail)",
+        "await lab.request('a b/é?#', () => null.oops);",
+    ),
     "waits": ("await asyncio.wrap_future(lab.pool.submit(time.sleep, 60))", "await new Promise(() => {});"),
 }
 
@@ -53,6 +57,7 @@ def test_an_error_is_shown_with_its_line_and_harms_nothing(bench):
     assert run.error.startswith(("ZeroDivisionError", "TypeError"))
     assert run.error.endswith(("(raises.py:7)", "(raises.js:6)"))
     assert bench.once("exits").error
+    assert bench.once("handler").error.endswith(("(handler.py:6)", "(handler.js:5)"))
     assert bench.demo.pids == pids
     assert_works(bench)
 

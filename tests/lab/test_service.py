@@ -39,6 +39,18 @@ def test_without_the_flag_the_agent_refuses(service):
     assert not [message for message in reader.seen if message["type"].startswith("run_")]
 
 
+def test_requests_are_plain_calls_and_open_no_socket(service):
+    _, process, reader = service("--allow-scenarios")
+    with reader:
+        reader.until("beats")
+        reader.send(type="run", scenario="exhausted-pool", parameters={"seconds": 1})
+        reader.until("run_started")
+        assert process.net_connections("inet") == []
+        assert reader.until("run_ended")["result"] == "4 of 10 answered"
+        reader.until("beats")
+    process.kill()
+
+
 def test_no_worker_starts_until_one_is_asked_for_and_the_app_runs_once(service):
     launcher, process, reader = service("--allow-scenarios")
     with reader:

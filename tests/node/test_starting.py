@@ -146,7 +146,7 @@ def test_on_an_old_node_the_app_runs_and_looptop_says_why(tmp_path):
 
 
 def test_compare_gives_one_result_three_ways(node):
-    done = looptop("compare", "--runtime", "node", "--json", env=with_node(node))
+    done = looptop("compare", "--runtime", "node", "--json", "--rounds", 1, env=with_node(node))
     blocking, chunked, worker = runs = json.loads(done.stdout)["runs"]
     assert len({run["result"] for run in runs}) == 1
     assert int(blocking["result"]) > 0

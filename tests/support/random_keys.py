@@ -5,6 +5,7 @@ import time
 
 import psutil
 
+from looptop.ui.lab.steps import STEPS
 from tests.support.processes import LOOPTOP, is_gone, wait_until
 from tests.support.terminal import Terminal
 
@@ -16,7 +17,7 @@ _SPECIAL = [
     _ESCAPE,
     *(f"{_ESCAPE}[{code}" for code in ("A", "B", "B", "B", "C", "D", "5~", "6~", "H", "F")),
 ]
-_KEYS = [*"bcwsssaal+-eo[].rR tzhnpgjk/?12345", *_SPECIAL]
+_KEYS = [*"bcwsssaal+-eo[].rR tzhnpgjk/?123456f", *_SPECIAL]
 
 
 def hit_keys(seconds, seed, *flags):
@@ -32,7 +33,7 @@ def hit_keys(seconds, seed, *flags):
             family.update(dashboard.children(recursive=True))
             keys += 1
         # Out of any dialog and off any step of the tour, then a fresh server and a clean table.
-        for key in [_ESCAPE] * 3 + [f"{_ESCAPE}[6~"] * 10 * ("--tour" in flags) + ["1", "R"]:
+        for key in [_ESCAPE] * 3 + [f"{_ESCAPE}[6~"] * len(STEPS) * ("--tour" in flags) + ["1", "R"]:
             terminal.type(key)
             terminal.watch_for(0.4)
         for _ in range(20):

@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from looptop.lab.catalogue import read_catalogue
+from looptop.lab.runtimes import RUNTIMES
 from looptop.ui.lab.steps import STEPS
 from tests.support.lab import write_scenario
 from tests.support.processes import LOOPTOP, write_program
@@ -36,9 +38,11 @@ async def test_the_palette_broken_files_and_errors(dashboard, tmp_path):
     async with dashboard(folders=[str(tmp_path / "own")]) as user:
         await user.sees("♥")
         await user.press("s")
-        await user.sees("Broken file", "line 5: '(' was never closed", "[red]Mine[/]")
+        await user.sees("Broken file", "line 5: '(' was never closed")
+        await user.press("down")
+        await user.sees("[red]Mine[/]")
         await user.press("ctrl+p", *"oops")
-        await user.until(lambda: "[red]Mine[/]" in user.text and "json-parse" not in user.text.partition("oops")[0])
+        await user.until(lambda: "oops              [red]Mine[/]" in user.text)
         await asyncio.sleep(1)
         await user.press("enter")
         await user.sees(r"✗ ValueError: [b]no[/] \x1b[31m (oops.py:5)")
@@ -46,17 +50,45 @@ async def test_the_palette_broken_files_and_errors(dashboard, tmp_path):
 
 async def test_the_tour_moves_only_at_a_key(dashboard):
     async with dashboard(size=(80, 24), tour=True) as user:
-        await user.sees("1/10", "♥")
+        await user.sees(f"1/{len(STEPS)}", "♥")
         await user.press("pagedown")
         await user.until(lambda: finished(user))
-        await user.sees("2/10")
+        await user.sees(f"2/{len(STEPS)}")
         await user.press("pageup")
         for step in STEPS:
             await user.sees(step.title, step.caption.split()[-1])
+            assert user.app.view.tab == step.tab
             assert all(map(user.app.view.catalogue.named, step.scenarios))
             await asyncio.sleep(0.2)
             await user.press("right")
-        await user.until(lambda: "10/10" not in user.text)
+        await user.until(lambda: STEPS[-1].title not in user.text)
+
+
+def test_the_tour_gives_each_problem_its_fix_on_every_runtime():
+    for runtime in RUNTIMES:
+        catalogue = read_catalogue(runtime)
+        shown = [catalogue.named(name) for step in STEPS for name in step.scenarios]
+        fixed = {scenario.partner for scenario in shown if scenario.role == "fix"}
+        assert fixed == {"blocking", "hot-path", "exhausted-pool", "leak"} <= {scenario.name for scenario in shown}
+
+
+async def test_a_key_during_a_run_is_queued(dashboard):
+    async with dashboard() as user:
+        await user.sees("♥")
+        await user.press("b", "c", "w", "c")
+        await user.sees("queued: chunked, worker", "Already queued: chunked")
+        await user.until(lambda: len(finished(user)) == 3, timeout=60)
+        assert [run.scenario for run in user.app.view.snapshot.runs] == ["blocking", "chunked", "worker"]
+
+
+async def test_the_list_is_long_beside_results_and_live_shows_a_runs_finding(dashboard):
+    async with dashboard() as user:
+        await user.sees("♥")
+        await user.press("s", *["down"] * 6, "enter")
+        await user.sees("spin · running", "✗ blocking", "✓ pool-limited")
+        await user.press("1")
+        await user.until(lambda: finished(user))
+        await user.sees("! spin", "■ spin", "spin.py:")
 
 
 def test_in_a_service_each_run_is_confirmed(tmp_path):

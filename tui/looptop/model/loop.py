@@ -83,13 +83,12 @@ class LoopModel:
                 self.resources.add_sync_call(message)
             case wire.RunStarted():
                 self.runs.start(message.scenario, message.at, message.parameters, message.speed)
-                self.runs.inherit(self.findings(message.at))
             case wire.RunEnded():
                 self.runs.end(message)
             case wire.Profile() | wire.Routes() | wire.Delayed() | wire.Waits() | wire.Unavailable():
                 if self.process.settings.detail != "off":  # another reader may have asked for it
                     self._hear_detail(message)
-                if self.runs.is_open and isinstance(message, wire.Profile | wire.Waits):
+                if self.runs.is_open and isinstance(message, wire.Waits):
                     self.runs.note(self.findings(message.at), message.at)
 
     def observe(self, event: events.Observation) -> None:

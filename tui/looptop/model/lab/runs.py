@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +16,8 @@ from looptop.wire import messages as wire
 
 _MAX_RUNS = 100
 _MAX_FINDINGS = 5
-_LINGERS_MS = 4000  # a finding stays open for a while after its trouble has ended
+# These look back over a few seconds, so early in a run they may tell of the one before.
+_LOOKING_BACK, _LOOK_BACK_MS = {"spin", "overloaded"}, 4000
 
 
 class Span(NamedTuple):
@@ -42,7 +43,6 @@ class _OpenRun:
     stats: BeatStats
     speed: float | None
     outcome: _Outcome | None = None
-    inherited: set[str] = field(default_factory=set)  # the rules that were open as it began
     findings: tuple[Finding, ...] = ()
 
 
@@ -67,15 +67,10 @@ class RunLog:
         self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms), speed)
         return self._open
 
-    def inherit(self, findings: Sequence[Finding]) -> None:
-        """Those that are open as a run begins are not its doing, unless they last."""
-        if self._open:
-            self._open.inherited = {each.rule for each in findings if each.is_open}
-
     def note(self, findings: Sequence[Finding], at: float) -> None:
-        """The run keeps the last word of each rule that fired during it."""
-        if (run := self._open) and not run.outcome:
-            rules = set(RULES_OF_RUNS) - (run.inherited if at < run.start + _LINGERS_MS else set())
+        """After each census. The run keeps the last word of each rule that fired during it."""
+        if (run := self._open) and not run.outcome and at > run.start:
+            rules = set(RULES_OF_RUNS) - (_LOOKING_BACK if at < run.start + _LOOK_BACK_MS else set())
             found = [each for each in findings if each.is_open and each.rule in rules]
             found += [old for old in run.findings if all(old.rule != new.rule for new in found)]
             run.findings = tuple(sorted(found, key=lambda each: RULES_OF_RUNS.index(each.rule))[:_MAX_FINDINGS])

@@ -34,7 +34,8 @@ class Source(Panel):
         if self._side >= len(pair):
             return []
         scenario, run = pair[self._side], self._choice.runs(view)[self._side]
-        sites = [each.site for each in (*run.findings, *stalls_during(run, view.snapshot)[:1])] if run else []
+        sites = [each.site for each in run.findings] if run else []
+        sites += [stall.site for stall in stalls_during(run, view.snapshot)[:1]] if run else []
         blamed = next((site.line for site in sites if site and site.file == scenario.file), None)
         rows, start = _laid_out(scenario, palette, width, blamed)
         # Where it does not all fit, the imports are the first to go.

@@ -19,6 +19,7 @@ _REQUESTS = 13
 _MORE_REQUESTS = 25
 _SPEED_MARK = "*"
 _COMPARED = 6
+_SHORT_BAR = 1 / 3
 
 
 class Runs(RowList[Run]):
@@ -69,7 +70,7 @@ class Runs(RowList[Run]):
         longest = max(threshold, *(run.figures.lag.max for run in view.snapshot.runs if run.figures.lag))
         style = palette.for_lag(figures.lag.max, threshold)
         lag_bar = Segment(bar(figures.lag.max / longest, bar_width), style)
-        if item.findings:  # which its lag does not show
+        if item.findings and figures.lag.max < longest * _SHORT_BAR:
             lag_bar = Segment(fit(f"■ {item.findings[0].rule}", bar_width), palette.bad + palette.strong)
         return [
             *start,
@@ -85,7 +86,7 @@ def _speed_note(runs: Sequence[Run]) -> str | None:
     """Of the latest change, among the runs that are likely to be compared."""
     for before, after in reversed(list(pairwise(runs[-_COMPARED:]))):
         if change := speed_change(before, after):
-            return printable(f"{_SPEED_MARK} the machine was {change} for {after.scenario} than for {before.scenario}")
+            return printable(f"{_SPEED_MARK} the machine's speed changed: {change} as {after.scenario} began")
     return None
 
 
