@@ -110,7 +110,7 @@ if __name__ == "__main__":
     own = socket.create_server(("127.0.0.1", 0))  # another worker might accept a connection to the shared one
     Lab.demo_server = request_self
     config = uvicorn.Config(
-        app, http="h11", ws="none", lifespan="off", log_level="warning", workers=1, timeout_keep_alive=KEEP_ALIVE_S
+        app, ws="none", lifespan="off", log_level="warning", workers=1, timeout_keep_alive=KEEP_ALIVE_S
     )
     config.load()
     print("Serving on http://{}:{}/".format(*shared.getsockname()), flush=True)

@@ -112,7 +112,8 @@ class LabDashboard(Dashboard):
         if self._key_repeat.is_held_down(" ".join(each.name for each in scenarios), time.monotonic()):
             return
         asks = [self._choice.ask(scenario) for scenario in scenarios]
-        if self._lab.is_demo and (self._queue or self._lab.busy_with(self._monitor.snapshot())):
+        running = self._lab.busy_with(self._monitor.snapshot())
+        if self._lab.is_demo and (self._queue or running) and [each.name for each in scenarios] != [running]:
             self._add_to_queue(asks)
         elif refusal := self._refusal():
             self._tell(refusal)
