@@ -30,7 +30,7 @@ bench: $(READY)-dev $(NODE_READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 screenshots: $(READY)-dev
-	$(BIN)/python -m tools.screenshots
+	$(BIN)/python -m tools.screenshots $(ARGS)
 
 clean:
 	rm -rf .venv node_modules .ci/tools dist

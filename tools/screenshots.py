@@ -1,15 +1,17 @@
-"""Makes screenshots/ from the real dashboard, by pressing its keys: make screenshots."""
+"""Makes screenshots/ from the real dashboard, by pressing its keys: make screenshots [ARGS=SCENE]."""
 
 import asyncio
 import re
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from textual.pilot import Pilot
 
-from looptop.lab.demo import Demo
+from looptop.lab.demo import STUCK_S, Demo
 from looptop.lab.runtimes import RUNTIMES
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
@@ -20,6 +22,7 @@ from tools import terminal_svg
 ROOT = Path(__file__).resolve().parents[1]
 
 _FRAME_S = 0.25
+_TAB_SIZE = 120, 32
 _PATIENCE_S = 60
 _ABSOLUTE_PATH = re.compile(r"(?<![\w:/.])/[\w.-]+/")
 
@@ -52,6 +55,26 @@ class Camera:
     async def runs_end(self, count: int) -> None:
         await self.until(lambda: sum(run.ended for run in self.app.view.snapshot.runs) >= count, then_s=1.2)
 
+    async def start(self, scenario: str) -> None:
+        await self.pilot.press("ctrl+p", *scenario)
+        await asyncio.sleep(1)
+        await self.pilot.press("enter")
+        await self.until(lambda: any(run.scenario == scenario for run in self.app.view.snapshot.runs))
+
+    async def run(self, scenario: str) -> None:
+        await self.start(scenario)
+        await self.runs_end(len(self.app.view.snapshot.runs))
+
+    async def open(self, tab: str) -> None:
+        await self.pilot.press(str(self.app.view.tabs.index(tab) + 1))
+        await asyncio.sleep(1)
+
+    async def finding_opens(self, rule: str, then_s: float) -> None:
+        await self.until(
+            lambda: (loop := self.app.view.loop) and any(each.rule == rule and each.is_open for each in loop.findings),
+            then_s,
+        )
+
     async def stall_reaches(self, ms: float) -> None:
         await self.until(
             lambda: (loop := self.app.view.loop) and loop.stalls.current and loop.stalls.current.duration > ms
@@ -69,11 +92,15 @@ class Camera:
 
 @asynccontextmanager
 async def dashboard(
-    size: tuple[int, int], folder: Path = ROOT / "screenshots", runtime: str = "asyncio", tour: bool = False
+    size: tuple[int, int],
+    folder: Path = ROOT / "screenshots",
+    runtime: str = "asyncio",
+    tour: bool = False,
+    workers: int = 1,
 ) -> AsyncIterator[Camera]:
     folder.mkdir(exist_ok=True)
-    with Monitor(Settings(app_roots=(str(RUNTIMES[runtime].folder),))) as monitor:
-        demo = Demo(monitor, runtime)
+    with Monitor(Settings(app_roots=(str(RUNTIMES[runtime].folder),), stuck_ms=STUCK_S * 1000)) as monitor:
+        demo = Demo(monitor, runtime, workers=workers)
         demo.opens_with_tour = tour
         app = dashboard_for(monitor, demo)
         try:
@@ -110,39 +137,81 @@ async def film() -> None:
         camera.save_film("demo.svg")
 
 
-async def lab_and_stalls() -> None:
-    async with dashboard((120, 40)) as camera:
+async def lab() -> None:
+    async with dashboard((140, 40)) as camera:
         await camera.pilot.press("s", "a")
         await camera.runs_end(2)
         camera.save("lab.svg")
-        for done, name in enumerate(("sync-hash", "json-parse", "sync-read"), 3):
-            await camera.pilot.press("ctrl+p", *name)
-            await asyncio.sleep(1)
-            await camera.pilot.press("enter")
-            await camera.runs_end(done)
-        await camera.pilot.press("2")
-        await asyncio.sleep(1)
+
+
+async def stalls() -> None:
+    async with dashboard(_TAB_SIZE) as camera:
+        for name in ("blocking", "sync-hash", "json-parse", "sync-read"):
+            await camera.run(name)
+        await camera.open("Stalls")
         camera.save("stalls.svg")
+
+
+async def top() -> None:
+    async with dashboard(_TAB_SIZE) as camera:
+        await camera.pilot.press("l")
+        await camera.start("hot-path")
+        await camera.open("Top")
+        await camera.finding_opens("overloaded", then_s=1)
+        camera.save("top.svg")
+        await camera.pilot.press("space", "f")
+        await asyncio.sleep(1)
+        camera.save("flame-graph.svg")
+
+
+async def waits() -> None:
+    async with dashboard(_TAB_SIZE) as camera:
+        await camera.start("exhausted-pool")
+        await camera.open("Waits")
+        await camera.finding_opens("stuck", then_s=1.5)
+        camera.save("waits.svg")
+
+
+async def routes() -> None:
+    async with dashboard(_TAB_SIZE) as camera:
+        await camera.pilot.press("l")
+        await asyncio.sleep(3)
+        await camera.run("blocking")
+        await camera.open("Routes")
+        camera.save("routes.svg")
+
+
+async def processes_and_output() -> None:
+    async with dashboard((120, 20), workers=3) as camera:
+        await camera.pilot.press("l")
+        await camera.run("blocking")
+        for tab in ("Processes", "Output"):
+            await camera.open(tab)
+            camera.save(f"{tab.lower()}.svg")
 
 
 async def tour() -> None:
     async with dashboard((120, 40), tour=True) as camera:
-        await camera.pilot.press("pagedown")
-        await camera.runs_end(1)
-        for done in (2, 3):
+        for done in (1, 2, 4):
             await camera.pilot.press("pagedown")
             await camera.runs_end(done)
         camera.save("tour.svg")
 
 
-async def main() -> None:
-    await live((120, 40), "live.svg", "z")
-    await live((80, 24), "live-80x24.svg")
-    await live((120, 40), "live-light.svg", "z", "t", "l")
-    await film()
-    await lab_and_stalls()
-    await tour()
+SCENES = {
+    "live": partial(live, (120, 40), "live.svg", "z"),
+    "small": partial(live, (80, 24), "live-80x24.svg"),
+    "light": partial(live, (120, 40), "live-light.svg", "z", "t", "l"),
+    **{scene.__name__: scene for scene in (film, lab, stalls, top, waits, routes, processes_and_output, tour)},
+}
+
+
+async def main(names: list[str]) -> None:
+    if unknown := set(names) - SCENES.keys():
+        raise SystemExit(f"There is no scene named {min(unknown)!r}. Try {', '.join(SCENES)}.")
+    for name in names or SCENES:
+        await SCENES[name]()
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(sys.argv[1:]))
