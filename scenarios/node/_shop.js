@@ -29,16 +29,17 @@ async function clients(lab, seconds, perSecond, routes) {
 
 /**
  * It waits for each answer, so a slow server is kept busy and never buried.
- * @type {(lab: Lab, requests: number, search: () => number) => Promise<number>}
+ * @type {(lab: Lab, seconds: number, search: () => number) => Promise<string>}
  */
-async function oneClient(lab, requests, search) {
-  let total = 0;
-  for (let n = 0; n < requests; n++) {
+async function oneClient(lab, seconds, search) {
+  const end = performance.now() + seconds * 1000;
+  let answered = 0;
+  for (; performance.now() < end; answered++) {
     const due = performance.now() + ONE_AFTER_ANOTHER_MS;
-    total += await lab.request("/search", search);
+    await lab.request("/search", search);
     await setTimeout(Math.max(due - performance.now(), 0)); // never none, or requests could follow in one turn
   }
-  return total;
+  return `${answered} answered`;
 }
 
 /**

@@ -1,10 +1,17 @@
 const { oneClient } = require("./_shop");
 
 const TITLE = "The same sum, worked out once";
-const WATCH = "The answers are the same, and the loop is idle for most of the time.";
+const WATCH = "More requests are answered, and the loop is idle for most of the time.";
 const ROLE = "fix";
 const PARTNER = "hot-path";
-const PARAMETERS = { requests: [100, 500, 1000] };
+const PARAMETERS = { seconds: [1, 7, 25] };
+
+/** @type {Scenario} */
+async function run(lab, { seconds }) {
+  let cached = 0;
+  const search = () => (cached ||= rank(lab.steps(12)));
+  return oneClient(lab, seconds, search);
+}
 
 /** @type {(products: number) => number} */
 function rank(products) {
@@ -13,13 +20,6 @@ function rank(products) {
     total += Math.floor(Math.sqrt(n));
   }
   return total;
-}
-
-/** @type {Scenario} */
-async function run(lab, { requests }) {
-  let cached = 0;
-  const search = () => (cached ||= rank(lab.steps(12)));
-  return oneClient(lab, requests, search);
 }
 
 module.exports = { run };

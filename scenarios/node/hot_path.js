@@ -4,7 +4,13 @@ const TITLE = "The same sum for every request";
 const WATCH = "No callback is long enough to be a stall, yet the loop is always busy. Top names the line.";
 const ROLE = "problem";
 const PARTNER = "cached";
-const PARAMETERS = { requests: [100, 500, 1000] };
+const PARAMETERS = { seconds: [1, 7, 25] };
+
+/** @type {Scenario} */
+async function run(lab, { seconds }) {
+  const search = () => rank(lab.steps(12));
+  return oneClient(lab, seconds, search);
+}
 
 /** @type {(products: number) => number} */
 function rank(products) {
@@ -13,12 +19,6 @@ function rank(products) {
     total += Math.floor(Math.sqrt(n));
   }
   return total;
-}
-
-/** @type {Scenario} */
-async function run(lab, { requests }) {
-  const search = () => rank(lab.steps(12));
-  return oneClient(lab, requests, search);
 }
 
 module.exports = { run };

@@ -23,14 +23,14 @@ async def clients(lab: Lab, seconds: int, per_second: int, **routes: Callable[[i
     return f"{len([each.result() for each in answered])} of {len(sent)} answered"
 
 
-async def one_client(lab: Lab, requests: int, search: Callable[[], Awaitable[int]]) -> int:
+async def one_client(lab: Lab, seconds: int, search: Callable[[], Awaitable[int]]) -> str:
     """It waits for each answer, so a slow server is kept busy and never buried."""
-    total = 0
-    for _ in range(requests):
-        due = time.monotonic() + _ONE_AFTER_ANOTHER_S
-        total += await lab.request("/search", search)
+    end, answered = time.monotonic() + seconds, 0
+    while (due := time.monotonic() + _ONE_AFTER_ANOTHER_S) < end:
+        await lab.request("/search", search)
+        answered += 1
         await asyncio.sleep(due - time.monotonic())
-    return total
+    return f"{answered} answered"
 
 
 def ask_supplier(n: int) -> Awaitable[None]:

@@ -6,13 +6,13 @@ from looptop_agent.lab import Lab
 from ._shop import one_client
 
 TITLE = "The same sum, worked out once"
-WATCH = "The answers are the same, and the loop is idle for most of the time."
+WATCH = "More requests are answered, and the loop is idle for most of the time."
 ROLE = "fix"
 PARTNER = "hot-path"
-PARAMETERS = {"requests": (100, 500, 1000)}
+PARAMETERS = {"seconds": (1, 7, 25)}
 
 
-async def run(lab: Lab, requests: int) -> int:
+async def run(lab: Lab, seconds: int) -> str:
     @cache
     def rank(products: int) -> int:
         total = 0
@@ -23,4 +23,4 @@ async def run(lab: Lab, requests: int) -> int:
     async def search() -> int:
         return rank(lab.steps(12))
 
-    return await one_client(lab, requests, search)
+    return await one_client(lab, seconds, search)

@@ -8,10 +8,10 @@ TITLE = "The same sum for every request"
 WATCH = "No callback is long enough to be a stall, yet the loop is always busy. Top names the line."
 ROLE = "problem"
 PARTNER = "cached"
-PARAMETERS = {"requests": (100, 500, 1000)}
+PARAMETERS = {"seconds": (1, 7, 25)}
 
 
-async def run(lab: Lab, requests: int) -> int:
+async def run(lab: Lab, seconds: int) -> str:
     def rank(products: int) -> int:
         total = 0
         for n in range(products):
@@ -21,4 +21,4 @@ async def run(lab: Lab, requests: int) -> int:
     async def search() -> int:
         return rank(lab.steps(12))
 
-    return await one_client(lab, requests, search)
+    return await one_client(lab, seconds, search)

@@ -39,8 +39,8 @@ STEPS = (
     ),
     Step(
         "Who pays?",
-        "The same block, with requests arriving. Only /reports does wrong, yet every route has a slow p99. "
-        "Routes tells who blocked from who was delayed.",
+        "The same block, with requests arriving. Only /reports has a stall, yet every other route is delayed: "
+        "its requests wait for a call that they never made.",
         ("blocking",),
         "Routes",
         load=True,
@@ -65,8 +65,8 @@ STEPS = (
     ),
     Step(
         "Busy: the fix",
-        "Every request worked out the same sum. Worked out once, the answers are the same, and ELU falls. "
-        "More processes would only have hidden it.",
+        "Every request worked out the same sum. Worked out once, more requests are answered, and ELU falls. "
+        "More processes would only have hidden the waste.",
         ("cached",),
         "Lab",
     ),

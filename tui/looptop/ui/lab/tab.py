@@ -41,6 +41,7 @@ class ScenariosTab(Tab):
         self._list = ScenarioList(classes="box")
         self._list.when_moved = self._follow_cursor
         self._results_only = False
+        self.results_wait_for_end = False  # where there is no room for both, the source is shown until then
         self._view: View | None = None
         self._shown_runs: object = None
 
@@ -59,6 +60,8 @@ class ScenariosTab(Tab):
             self.choose(names[0])
         runs = self._choice.runs(view)
         has_results = any(runs) or any(scenario.name == view.starting for scenario in self._choice.pair(view))
+        if self.results_wait_for_end and self._is_cramped():
+            has_results = all(run and run.ended for run in runs[-1:]) and not view.starting
         self.set_class(len(runs) < 2, "-alone")
         self.set_class(has_results and self._results_only, "-results-only")
         self.set_class(has_results and (self._results_only or not self._is_cramped()), "-results")

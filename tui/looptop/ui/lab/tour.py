@@ -73,6 +73,7 @@ class TourDashboard(LabDashboard):
         self.set_class(self._caption.place == 0, "-first-step")
         self._run_due, self._frozen = None, None
         self._queue.clear()
+        self._scenarios.results_wait_for_end = self._caption.place < len(STEPS) - 1
         if not self._is_over:
             step = STEPS[self._caption.place]
             self._set_load(step.load)
