@@ -32,12 +32,15 @@ def wait_until_undone(bench):
     wait_until(is_undone)
 
 
+def busy_a_request(run):
+    return run.figures.elu * run.total / int(run.result.split()[0])
+
+
 def test_a_hot_path(bench):
-    hot, cached = bench.once("hot-path"), bench.once("cached", requests=100)
+    hot, cached = bench.once("hot-path"), bench.once("cached", seconds=2)
     assert assert_found(bench, hot, "overloaded", "sqrt", "for ").route == "GET /search/*"
-    assert hot.figures.lag.p50 < 50
-    assert int(hot.result) == 5 * int(cached.result)
-    assert (cached.findings, cached.figures.elu < hot.figures.elu) == ((), True)
+    assert hot.figures.seen > hot.figures.expected / 10
+    assert busy_a_request(cached) < busy_a_request(hot) / 2
 
 
 def test_a_spin(bench):

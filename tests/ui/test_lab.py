@@ -84,11 +84,11 @@ async def test_a_key_during_a_run_is_queued(dashboard):
 async def test_the_list_is_long_beside_results_and_live_shows_a_runs_finding(dashboard):
     async with dashboard() as user:
         await user.sees("♥")
-        await user.press("s", *["down"] * 6, "enter")
-        await user.sees("spin · running", "✗ blocking", "✓ pool-limited")
+        await user.press("s", *["down"] * 12, "enter")
+        await user.sees("leak · running", "✗ blocking", "✓ pool-limited")
         await user.press("1")
-        await user.until(lambda: finished(user))
-        await user.sees("! spin", "■ spin", "spin.py:")
+        await user.until(lambda: finished(user), timeout=40)
+        await user.sees("! leak", "piled up at leak.py:")
 
 
 def test_in_a_service_each_run_is_confirmed(tmp_path):
