@@ -81,3 +81,12 @@ def test_a_promise_loop_that_never_yields_is_blamed_on_its_await(every_node, tmp
 def test_frozen_intrinsics_still_give_a_line(node, tmp_path):
     script = write_script(tmp_path, "later(() => pause(400));")
     assert_blames(watch(tmp_path, node, "--frozen-intrinsics", script).longest, script, "pause")
+
+
+def test_a_deep_chain_of_imports_is_blamed_on_the_apps_require(node, tmp_path):
+    for depth in range(40):
+        package = tmp_path / f"node_modules/p{depth}"
+        package.mkdir(parents=True)
+        write_script(package, f'require("p{depth + 1}");' if depth < 39 else "pause(400);", "index.js")
+    script = write_script(tmp_path, 'later(() => {\nrequire("p0"); // blame\n});')
+    assert_blames(watch(tmp_path, node, script).longest, script)

@@ -12,7 +12,15 @@ pytestmark = pytest.mark.slow
 
 FULL = ["--detail", "full"]
 MIX = ROOT / "tests/benchmarks/servers/mix.js"
-BUSY = "const busy = async (ms) => { for (const end = Date.now() + ms; Date.now() < end; await sleep(0)) spin(4); };"
+# It counts. A loop that watched the clock would end as soon as the thread had had to wait for a core.
+BUSY = """
+    function work() {
+      let total = 0;
+      for (let n = 0; n < 5e5; n++) total += Math.sqrt(n + total);
+      return total;
+    }
+    const busy = async (ms) => { for (const end = Date.now() + ms; Date.now() < end; await sleep(0)) work(); };
+"""
 
 
 def shares(profile):
@@ -41,7 +49,7 @@ def test_auto_profiles_a_busy_worker_and_not_the_idle_main_thread(node, tmp_path
     source = 'const { Worker, isMainThread } = require("worker_threads");'
     source += "isMainThread ? new Worker(__filename) : busy(3000);"
     main, worker = watch(tmp_path, node, write_script(tmp_path, BUSY + source)).report["loops"]
-    assert worker["profile"]["lines"][0]["site"]["function"] == "spin"
+    assert worker["profile"]["lines"][0]["site"]["function"] == "work"
     assert (main["profile"] or {"samples": 0})["samples"] < worker["profile"]["samples"] / 3
 
 
@@ -121,7 +129,7 @@ HARMLESS = {
         await busy(800);
         const { nodes } = (await session.post("Profiler.stop")).profile;
         const own = nodes.filter(({ callFrame }) => callFrame.url).sort((a, b) => b.hitCount - a.hitCount);
-        console.log(own[0].callFrame.functionName === "spin");
+        console.log(own[0].callFrame.functionName === "work");
     """,
     # A noisy host can hold up any one of them, so this takes the pause that nine in ten stay under.
     "pauses are short": """

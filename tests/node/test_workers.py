@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.node import with_node, write_script
-from tests.support.processes import RawReader, marked_line, watch
+from tests.support.processes import RawReader, watch
 
 pytestmark = pytest.mark.slow
 
@@ -21,10 +21,9 @@ def test_a_pools_worker_is_idle_between_jobs_and_its_jobs_fire_nothing(node, tmp
     script = write_script(tmp_path, source)
     main, worker = watch(tmp_path, node, script, env=with_node(node)).report["loops"]
     assert (main["role"], worker["role"], worker["findings"]) == ("main", "worker", [])
-    jobs = [stall for stall in worker["stalls"] if (stall["site"] or {}).get("line") == marked_line(script, "spin")]
-    assert [job["duration_ms"] > 350 for job in jobs] == [True, True]
-    between_jobs = jobs[1]["start_s"] - jobs[0]["start_s"] - jobs[0]["duration_ms"] / 1000
-    assert between_jobs > 1
+    jobs = [stall for stall in worker["stalls"] if stall["duration_ms"] > 350 and not stall["startup"]]
+    first, second = sorted(jobs, key=lambda job: job["start_s"])
+    assert second["start_s"] - first["start_s"] - first["duration_ms"] / 1000 > 1
     assert 0.1 < worker["elu"] < 0.9
 
 

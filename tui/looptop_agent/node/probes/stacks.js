@@ -10,7 +10,9 @@ const { clip } = require("../transport/protocol");
 
 /** @typedef {import("../transport/protocol").RawFrame} RawFrame */
 
-const MAX_FRAMES = 128;
+const MAX_FRAMES = 600;
+// Of a deep stack. Its outer end has the line that began it all, such as the app's own `require`.
+const KEPT = { inner: 88, outer: 40 };
 const AGENT_ROOT = path.dirname(__dirname) + path.sep;
 const READER = `
   Error.stackTraceLimit = ${MAX_FRAMES};
@@ -46,7 +48,8 @@ function captureStack() {
   const frames = [];
   let inBody = false;
   let calleeHasFile = true;
-  for (const site of sites) {
+  const isDeep = sites.length > KEPT.inner + KEPT.outer;
+  for (const site of isDeep ? [...sites.slice(0, KEPT.inner), ...sites.slice(-KEPT.outer)] : sites) {
     const file = site.getFileName();
     // An async frame is a caller that awaits this code, and is not running.
     if (file && !file.startsWith(AGENT_ROOT) && !site.isAsync()) {
