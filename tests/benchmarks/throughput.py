@@ -1,11 +1,13 @@
 """Throughput that real servers lose under wrk, with looptop's agent at its default and at `--detail full`.
 
-The variants of one server all run at once, confined to one core, and each has a wrk on another. The wrks take turns
-of 40 ms, so every variant meets the same noise. A variant's throughput is its requests for each second of CPU that
-its whole process used in its turns: the agent's threads are charged to it, and other programs on the core are not.
-No two processes are laid out or compiled alike, so this is done with several sets of fresh ones.
+A variant and its bare twin run at once, confined to one core, and each has a wrk on another. The wrks take turns of 40
+ms, so both meet the same noise. With more than two, an agent would see too low a rate of requests, and would follow
+them all. A variant's throughput is its requests for each second of CPU that its whole process used in its turns: the
+agent's threads are charged to it, and other programs on the core are not. No two processes are laid out or compiled
+alike, so this is done with several sets of fresh ones.
 
-CASES=express,aiohttp chooses cases, SETS=12 takes more sets, and PEERS=1 adds the other tools, which are slow.
+CASES=express,aiohttp chooses cases, SETS=12 takes more sets, TOOLS=looptop chooses variants, and PEERS=1 adds the other
+tools, which are slow.
 """
 
 import os
@@ -34,8 +36,8 @@ CASES = {
     "node-callbacks": ("node", "callbacks"),
 }
 PEERS = {"python": ["debug mode", "aiocop", "pyleak"], "node": ["monitorEventLoopDelay", "blocked-at"]}
-# V8 goes on compiling for seconds.
-WARM_UP_ROUNDS = {"python": 3, "node": 100}
+# V8 goes on compiling for seconds, and an agent takes two to find that requests are too many to follow.
+WARM_UP_ROUNDS = {"python": 35, "node": 100}
 ROUNDS = {"python": 40, "node": 100}
 TURN_S = 0.04
 CONNECTIONS = 16
@@ -106,13 +108,15 @@ def measure_set(language, app, tools):
 
 def compare(case, sets, with_peers):
     language, app = CASES[case]
-    tools = [BARE, BARE, WATCHED, FULL, *(PEERS[language] if with_peers else [])]
-    bare, *others = zip(*(measure_set(language, app, tools) for _ in range(sets)), strict=True)
+    tools = [BARE, WATCHED, FULL, *(PEERS[language] if with_peers else [])]
+    tools = os.environ["TOOLS"].split(",") if "TOOLS" in os.environ else tools
+    pairs = {tool: [measure_set(language, app, [BARE, tool]) for _ in range(sets)] for tool in tools}
+    bare = [rate for rates in pairs.values() for rate, _ in rates]
     print(
         f"{case}: {statistics.mean(bare):,.0f} requests for each second of CPU. Lost, ± standard error of {sets} sets:"
     )
-    for tool, rates in zip(tools[1:], others, strict=True):
-        lost = [1 - rate / baseline for rate, baseline in zip(rates, bare, strict=True)]
+    for tool, rates in pairs.items():
+        lost = [1 - rate / baseline for baseline, rate in rates]
         print(f"  {tool:<24}{statistics.mean(lost):>7.1%} ± {statistics.stdev(lost) / sets**0.5:.1%}", flush=True)
 
 

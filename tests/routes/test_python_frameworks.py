@@ -41,6 +41,7 @@ def check_routes(service, reader, connection, server, template):
     service.begin("/ping").recv(1)
     blocker.recv(1)
     assert sample["route"] == route
+    assert "follow" not in sample.get("task", "")
     delayed = reader.until("delayed", lambda message: message["since"] == sample["since"])
     assert dict(delayed["routes"]).get(route) == 1
     assert until_counted(reader, 5) == {route: 1, "GET /ping": 2, "GET (no route)": 1, "GET /fail": 1}

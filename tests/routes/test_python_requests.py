@@ -153,7 +153,7 @@ def direct(spawn, tmp_path, socket_folder):
 def test_counts_are_exact_in_full_and_estimated_in_auto_at_a_high_rate(direct, level):
     process, order, reader = direct()
     with reader:
-        reader.send(type="threshold", ms=5000)  # after a stall, every request is followed
+        reader.send(type="threshold", ms=5000)  # after a stall, more requests are followed
         reader.send(type="detail", level=level)
         wait_until(lambda: order("patched") == "[True, True]")
         sent = int(order(3))
@@ -165,7 +165,7 @@ def test_counts_are_exact_in_full_and_estimated_in_auto_at_a_high_rate(direct, l
         assert counts(reader) == {"GET /a": sent // 2, "GET /b": sent // 2}
     else:
         assert any(message["followed"] < 0.5 for message in estimated)
-        assert counts(reader) == pytest.approx({"GET /a": sent / 2, "GET /b": sent / 2}, rel=0.25)
+        assert counts(reader) == pytest.approx({"GET /a": sent / 2, "GET /b": sent / 2}, rel=0.4)
 
 
 def test_nothing_is_patched_until_detail_is_asked_for_or_after_the_reader_has_left(direct):

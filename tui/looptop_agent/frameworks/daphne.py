@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from looptop_agent.frameworks.asgi import asgi_request
-from looptop_agent.frameworks.request import Request, following, instances
+from looptop_agent.frameworks.request import Request, following, instances, named_after
 from looptop_agent.patches import Patches
 
 
@@ -37,7 +37,7 @@ def _follow_requests(create_application: Callable[..., Any]) -> Callable[..., An
 
         def followed_app(scope: Any, receive: Any, send: Any) -> Any:
             if request := asgi_request(scope, weight, _socket, protocol):
-                return request.follow(app, scope=scope, receive=receive, send=request.watch(send))
+                return named_after(app, request.follow(app, scope=scope, receive=receive, send=request.watch(send)))
             return app(scope=scope, receive=receive, send=send)
 
         server.application = followed_app

@@ -82,7 +82,7 @@ class Request:
     def route_by(self, read: Callable[[Any], str | None], subject: Any) -> None:
         """The first router counts: a handler may call another app, or its own, within the process."""
         if self.router is None:
-            self.router = read, subject
+            self.router, following.has_router = (read, subject), True
 
     def route(self, final: bool = False) -> str | None:
         """None once it has ended. Unless it is about to, also while it may still be on its way to a router."""
@@ -154,9 +154,15 @@ def followed(original: Callable[..., Any], kind: type[Request], position: int) -
         weight = next(following.weights)
         if not weight or len(args) <= position:
             return original(*args, **kwargs)
-        return kind(args[position], weight).follow(original, *args, **kwargs)
+        return named_after(original, kind(args[position], weight).follow(original, *args, **kwargs))
 
     return handle
+
+
+def named_after(function: object, coroutine: Any) -> Any:
+    """A task that nobody named is known by its coroutine, which should not be the agent's."""
+    coroutine.__qualname__ = getattr(function, "__qualname__", None) or type(function).__qualname__
+    return coroutine
 
 
 def before(patches: Patches, owner: type, name: str, note: Callable[..., None]) -> None:

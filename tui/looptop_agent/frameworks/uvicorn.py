@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from looptop_agent.frameworks.asgi import asgi_request
-from looptop_agent.frameworks.request import Request, following, instances
+from looptop_agent.frameworks.request import Request, following, instances, named_after
 from looptop_agent.patches import Patches
 
 
@@ -49,6 +49,8 @@ def _follow_requests(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
 def _follow_websockets(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(protocol: Any, /, *args: Any, **kwargs: Any) -> Any:
         request = asgi_request(getattr(protocol, "scope", None), 1, _socket, protocol) if following.tracker else None
-        return request.follow(run_asgi, protocol, *args, **kwargs) if request else run_asgi(protocol, *args, **kwargs)
+        if request is None:
+            return run_asgi(protocol, *args, **kwargs)
+        return named_after(run_asgi, request.follow(run_asgi, protocol, *args, **kwargs))
 
     return wrapper

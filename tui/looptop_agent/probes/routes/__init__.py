@@ -35,7 +35,7 @@ class RoutesProbe:
     def configure(self, detail: Detail) -> None:
         following.tracker = self._tracker
         current_route.finder = running_route
-        self._sampling.configure(follow_all=detail.level == "full" or "routes" in detail.wanted)
+        self._sampling.configure(detail)
         self._patch()
 
     def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
