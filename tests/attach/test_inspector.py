@@ -109,11 +109,22 @@ def test_an_inspector_that_could_not_be_closed_is_not_opened(start, tmp_path, wh
     assert app.communicate() == ("", "")
 
 
-def test_a_port_that_stays_open_is_told_of_loudly(ptrace, start):
-    app = start(f"process._debugEnd = () => {{}}; {IDLE}")
+@pytest.mark.parametrize(
+    ("source", "flags"),
+    [("process._debugEnd = () => {};", []), ('process.title = "shop";', ["--inspect-publish-uid=stderr"])],
+    ids=["it will not close", "its title hides its flags"],
+)
+def test_a_port_that_stays_open_is_told_of_loudly(ptrace, start, source, flags):
+    app = start(source + IDLE, "--inspect-port=0", *flags)
     done = looptop("attach", app.pid, "--inject", "--duration", 5)
     assert done.returncode == 1
     assert f"COULD NOT CLOSE IT: process {app.pid}, at 127.0.0.1:{ports(app)[0]}" in done.stderr
+
+
+def test_leaving_before_the_inspector_has_opened_says_so(ptrace, start, tmp_path):
+    wait = 'require("node:child_process").execSync("until [ -e go ]; do sleep 0.1; done")'
+    app = start(f'require("node:fs").writeSync(1, "ready\\n"); {wait}')
+    assert "stays to close it" in looptop("attach", app.pid, "--inject", "--duration", 0.5).stderr
 
 
 def test_two_attaches_at_once_open_it_once(ptrace, start, attach):

@@ -1,5 +1,6 @@
 import os
 import resource
+import shutil
 import socket
 import sys
 from functools import partial
@@ -150,3 +151,11 @@ def test_few_open_files_are_raised_for_looptop_and_not_for_the_command(tmp_path)
     few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (40, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, source), preexec_fn=few)
     assert (watched.status, watched.stdout, len(watched.report["loops"])) == (0, "40\n", 10), watched.stderr
+
+
+@pytest.mark.parametrize("name", ["Bun", "Deno"])
+def test_another_javascript_runtime_is_named_as_unsupported(tmp_path, spawn, name):
+    program = shutil.copy(shutil.which("sleep"), tmp_path / name.lower())
+    assert_one_sentence(looptop("run", program, 0), 0, f"does not support {name}")
+    assert_one_sentence(looptop("run", "--duration", 1, "sh", "-c", f"{program} 9; true"), 0, f"support {name}")
+    assert_one_sentence(looptop("attach", spawn([program, 60]).pid, "--inject"), 1, f"does not support {name}")

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from looptop.cli.console import say
 from looptop.cli.options import PATH, WatchOptions, watch_options
 from looptop.cli.session import Session
 from looptop.errors import LooptopError, UsageError
@@ -41,4 +42,7 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, force: bool, so
         if options.has_dashboard:
             importlib.import_module("looptop.ui.app")  # it takes about as long as an injection, so do both at once
         tree.wait_for_answer()
-        return session.watch(tree)
+        status = session.watch(tree)
+    for sentence in tree.last_words:
+        say(sentence)
+    return status

@@ -17,6 +17,7 @@ from looptop.model.report import Report
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.outputs.log import Log
+from looptop.outputs.log_file import OWN_STREAMS
 from looptop.outputs.stream import Stream
 from looptop.outputs.text import summary
 from looptop.processes import sockets
@@ -171,6 +172,8 @@ def _why_empty(target: Target) -> str | None:
 def _check_files(options: WatchOptions) -> None:
     if options.keep and not options.record:
         raise UsageError("--keep says how much of a recording to keep. Add --record DIR.")
+    if options.has_dashboard and str(options.log) in OWN_STREAMS:
+        raise UsageError(f"--log {options.log} would write over the dashboard. Name a file, or add --headless.")
     named: dict[str, str] = {}
     reports = [("--report", path) for path in options.report]
     for option, path in [("--record", options.record), ("--log", options.log), *reports]:

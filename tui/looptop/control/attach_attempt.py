@@ -81,6 +81,10 @@ class AttachAttempt:
             self._see_why()
         return False
 
+    def is_inspector_pending(self) -> bool:
+        """Whether an inspector may still be open, or yet open. Raises InspectorLeftOpenError."""
+        return isinstance(self._visit, InspectorVisit) and not self._visit.is_done()
+
     def give_up(self) -> None:
         self._unlock()
         if self.link is None:

@@ -12,7 +12,8 @@ from looptop.monitor import Monitor
 from looptop.processes import sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.discovery import NO_LOOP, denied
-from looptop.processes.tree import is_running
+from looptop.processes.interpreters import program_names, why_unsupported
+from looptop.processes.tree import is_running, members
 from looptop.target import Target
 
 _FIRST_ANSWER_S = 1
@@ -60,6 +61,10 @@ class AttachedTree(_Attached):
         super().__init__(monitor)
         self._root = root
         self._tree = TreeFollower(monitor, root, may_inject, force=force)
+
+    @property
+    def last_words(self) -> list[str]:
+        return self._tree.last_words
 
     def wait_for_answer(self) -> None:
         monitor, tree = self._monitor, self._tree
@@ -112,6 +117,8 @@ def choose_way_in(root: psutil.Process) -> Candidate:
         return found[0]
     if found and found[0].obstacle != NO_LOOP.what:
         raise LooptopError(found[0].refusal)
+    if unsupported := why_unsupported(program_names(members(root))):
+        raise LooptopError(f"Cannot attach to {root.pid}: {unsupported}")
     what = "neither it nor any child of it " + ("runs an event loop" if found else "is Python or Node.js")
     next_step = NO_LOOP.next_step
     try:

@@ -15,6 +15,7 @@ from looptop.control.environment import arguments_with_agent, uses_node_permissi
 from looptop.control.open_files import limit_restorer
 from looptop.errors import LooptopError, reason
 from looptop.formatting import printable
+from looptop.processes.interpreters import program_names, why_unsupported
 from looptop.processes.tree import descendants, is_running
 from looptop.target import NO_LOOP_REASONS, NO_LOOP_UNDER_PERMISSIONS, Target
 
@@ -27,6 +28,7 @@ class Command(Target):
     def __init__(self, words: Sequence[str], environment: dict[str, str], **popen: Any) -> None:
         self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
         self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
+        self._program = words[0]
         self._ended_by_looptop = False
         self._is_sandboxed = uses_node_permissions(words)
         try:
@@ -44,6 +46,8 @@ class Command(Target):
     def why_no_loop(self) -> str:
         if self._is_sandboxed:
             return NO_LOOP_UNDER_PERMISSIONS
+        if unsupported := why_unsupported([self._program, *program_names(self._tree())]):
+            return unsupported
         return "The command failed, and its output may say why." if self.exit_status() else NO_LOOP_REASONS
 
     def ending(self) -> str | None:

@@ -21,6 +21,7 @@ _SCAN_COST_SHARE = 0.02
 _YOUNG_S = 30  # an older process that has no loop is looked at less often
 _OLD_EVERY = 10
 _DIAL_S = 2
+_LAST_VISITS_S = 3
 
 
 def survey(root: psutil.Process) -> list[Candidate]:
@@ -34,6 +35,7 @@ class TreeFollower:
         self, monitor: Monitor, root: psutil.Process, may_inject: bool, dials_in: bool = False, force: bool = False
     ) -> None:
         self.left_inspector_open = False
+        self.last_words: list[str] = []  # what was learned too late for a notice
         self._force = force
         self.failure: str | None = None
         self.has_connected = False
@@ -54,6 +56,25 @@ class TreeFollower:
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join(2)
+        deadline = time.monotonic() + _LAST_VISITS_S
+        while self._attempts and not self._thread.is_alive():
+            self._see_off(*self._attempts.popitem(), deadline)
+
+    def _see_off(self, process: psutil.Process, attempt: AttachAttempt, deadline: float) -> None:
+        try:
+            while attempt.is_inspector_pending():
+                if time.monotonic() >= deadline:
+                    self.last_words.append(
+                        f"The inspector of process {process.pid}, or of a worker of it, may yet open. "
+                        "A small process of looptop's stays to close it."
+                    )
+                    return
+                time.sleep(_STEP_S)
+        except InspectorLeftOpenError as error:
+            self.left_inspector_open = True
+            self.last_words.append(str(error))
+        except LooptopError:
+            pass
 
     def _run(self) -> None:
         scan_due = 0.0

@@ -9,14 +9,14 @@ from looptop.errors import LooptopError, reason
 from looptop.recording.format import starts_a_recording
 
 # Under systemd these are sockets, which cannot be opened by name.
-_OWN_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+OWN_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 _START_BYTES = 4096
 
 
 class LogFile:
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.expanduser(path))
-        self._stream = _OWN_STREAMS.get(str(path))
+        self._stream = OWN_STREAMS.get(str(path))
         self._is_mid_line = False
         try:
             self._fd = self._open() if self._stream is None else os.dup(self._stream)

@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ _PYTHON_MODULE = re.compile(r"\.cpython-(\d)(\d+)[a-z]*-")
 _NODE_LIBRARY = re.compile(r"/\S*/libnode\.so[.\d]*$", re.MULTILINE)
 _NODE_VERSION = re.compile(rb"node\.js/v(\d+\.\d+\.\d+)")
 
+_UNSUPPORTED = {"deno": "Deno", "bun": "Bun", "bunx": "Bun"}
+
 _node_versions: dict[tuple[int, int, int], str | None] = {}  # by file, since many processes run one binary
 
 
@@ -26,6 +29,22 @@ class Interpreter(NamedTuple):
     @property
     def numbers(self) -> tuple[int, ...]:
         return tuple(map(int, self.version.split("."))) if self.version else ()
+
+
+def why_unsupported(programs: Iterable[str]) -> str | None:
+    """A sentence, if one of these is another runtime for JavaScript."""
+    for name in filter(None, (_UNSUPPORTED.get(os.path.basename(program)) for program in programs)):
+        return (
+            f"looptop does not support {name}, which reports no ELU and lets no thread interrupt another. "
+            "Run the app with Node.js 20 or later."
+        )
+    return None
+
+
+def program_names(processes: Iterable[psutil.Process]) -> Iterator[str]:
+    for process in processes:
+        with suppress(psutil.Error):
+            yield process.name()
 
 
 def identify(process: psutil.Process) -> Interpreter | None:

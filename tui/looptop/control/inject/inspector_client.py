@@ -13,6 +13,7 @@ from websockets.sync.client import ClientConnection, connect
 from looptop.processes import linux
 
 _ANSWER_S = 2
+_HIDDEN = 10, 404, "OK"  # under --inspect-publish-uid=stderr, it answers everything with HTTP/1.0 404 OK
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 # A signal that finds the loop stuck opens the inspector a second time, at the loop's next turn.
 _CLOSE = """(({ setImmediate }, close) => {
@@ -36,11 +37,15 @@ def own_listeners(pid: int) -> set[linux.Listener]:
 
 def find_inspector(listeners: set[linux.Listener]) -> Inspector | None:
     for listener in listeners:
-        with suppress(LookupError, TypeError):
-            return Inspector(listener, urlsplit(_get(listener, "/json/list")[0]["webSocketDebuggerUrl"]).path)
-        with suppress(LookupError, TypeError):
-            if "node.js" in _get(listener, "/json/version")["Browser"]:
-                return Inspector(listener, None)
+        with suppress(OSError, ValueError, LookupError, TypeError, http.client.HTTPException):
+            request = http.client.HTTPConnection("localhost")
+            with _dial(listener) as request.sock:
+                request.sock.settimeout(_ANSWER_S)
+                request.request("GET", "/json/list")
+                answer = request.getresponse()
+                if (answer.version, answer.status, answer.reason) == _HIDDEN:
+                    return Inspector(listener, None)
+                return Inspector(listener, urlsplit(json.load(answer)[0]["webSocketDebuggerUrl"]).path)
     return None
 
 
@@ -60,16 +65,6 @@ def evaluate(session: ClientConnection, expression: str) -> str | None:
 def ask_to_close(session: ClientConnection) -> None:
     with suppress(WebSocketException, OSError):  # closing it hangs up on us
         evaluate(session, _CLOSE)
-
-
-def _get(listener: linux.Listener, path: str) -> Any:
-    with suppress(OSError, ValueError, http.client.HTTPException):
-        request = http.client.HTTPConnection("localhost")
-        with _dial(listener) as request.sock:
-            request.sock.settimeout(_ANSWER_S)
-            request.request("GET", path)
-            return json.load(request.getresponse())
-    return None
 
 
 def _dial(listener: linux.Listener) -> socket.socket:

@@ -19,6 +19,7 @@ class Pair:
         self.names = match_names(before, after)
         self.threshold = max(before.threshold_ms, after.threshold_ms)
         self.seconds = before.seconds, after.seconds
+        self._are_saturated = min(before.elu or 0, after.elu or 0) >= _SATURATED_ELU
         first, second = before.requests or 0, after.requests or 0
         self.requests = (first, second) if min(first, second) >= _FEWEST_REQUESTS else None
 
@@ -33,7 +34,7 @@ class Pair:
 
     def busy_change(self, before_ms: float, after_ms: float) -> Change:
         growths = list(self.growths())
-        if min(self.before.elu or 0, self.after.elu or 0) >= _SATURATED_ELU:
+        if self._are_saturated:
             growths = growths[-1:]  # a full loop stays full, and a change shows only in how much it serves
         return agreed(*(direction(before_ms * growth, after_ms, NOISE_FACTOR) for growth in growths))
 

@@ -12,6 +12,7 @@ Count = Annotated[int, Meta(ge=0, le=10**13)]
 Share = Annotated[float, Meta(ge=0, le=2)]
 
 _SHORTEST_S = 0.01
+_LASTING_SHARE = 0.5
 _CPU_USED = re.compile(r"(\d[\d,]{0,15}(?:\.\d)?) ms of CPU in ")
 _MACHINES_CAUSES = ("starved", "suspended", "unknown")
 
@@ -147,7 +148,8 @@ class Run(Struct, frozen=True):
     @property
     def elu(self) -> float | None:
         """Of the busiest loop, among those that ran for long enough to matter."""
-        lasting = [loop for loop in self.judged if loop.seconds >= max(each.seconds for each in self.judged) / 2]
+        longest = max((loop.seconds for loop in self.judged), default=0)
+        lasting = [loop for loop in self.judged if loop.seconds >= longest * _LASTING_SHARE]
         return max((loop.elu for loop in lasting if loop.elu is not None), default=None)
 
     def sites(self) -> Iterator[Site]:
