@@ -58,6 +58,8 @@ CASES = {
     "busier with its load": (run(elu=0.2, requests=200), run(elu=0.9, requests=900), "same", []),
     "as full, serving more": (run(elu=0.99, requests=200), run(elu=0.99, requests=900), "better", []),
     "a slower route": (run(requests=50), run(requests=50, p50=200), "worse", []),
+    "a quick route's noise": (run(requests=50), run(requests=50, p50=15), "same", []),
+    "a quick route, far slower": (run(requests=50), run(requests=50, p50=25), "worse", []),
     "a leak": (run(waits=()), run(waits=(), findings=LEAK), "worse", []),
     "a leak is fixed": (run(waits=(), findings=LEAK), run(waits=()), "better", []),
     "a leak, not looked for before": (run(), run(waits=(), findings=LEAK), "same", []),

@@ -7,8 +7,9 @@ from looptop.model.diff.run import Route, Run
 from looptop.model.diff.view import Change, RouteChange, RouteFigures
 
 _FEWEST_REQUESTS = 5
-_LATENCY_FACTOR = 3  # a queue multiplies the machine's own noise
-_LEAST_DIFFERENCE_MS = 30
+# By the least difference in ms. A queue multiplies the machine's own noise, and most of all for a quick route.
+_FACTORS = {30: 3, 10: 10}
+_MOST_DELAYED_SHARE = 1 / 3
 
 
 def compare_routes(pair: Pair) -> list[RouteChange]:
@@ -23,7 +24,7 @@ def compare_routes(pair: Pair) -> list[RouteChange]:
 
 def is_its_own(change: RouteChange) -> bool:
     """A route that waits for the stalls of others is slow or quick by chance, and those stalls are judged already."""
-    return all(side and side.delayed * _LATENCY_FACTOR < side.requests for side in (change.before, change.after))
+    return all(side and side.delayed < side.requests * _MOST_DELAYED_SHARE for side in (change.before, change.after))
 
 
 def _change(before: RouteFigures | None, after: RouteFigures | None) -> Change:
@@ -31,9 +32,9 @@ def _change(before: RouteFigures | None, after: RouteFigures | None) -> Change:
         return Change.GONE if before else Change.NEW
     if before.p50_ms is None or after.p50_ms is None or min(before.requests, after.requests) < _FEWEST_REQUESTS:
         return Change.SAME
-    if abs(after.p50_ms - before.p50_ms) < _LEAST_DIFFERENCE_MS:
-        return Change.SAME
-    return direction(before.p50_ms, after.p50_ms, _LATENCY_FACTOR)
+    difference = abs(after.p50_ms - before.p50_ms)
+    factor = next((factor for least, factor in _FACTORS.items() if difference >= least), None)
+    return direction(before.p50_ms, after.p50_ms, factor) if factor else Change.SAME
 
 
 def _figures(run: Run) -> dict[str, RouteFigures]:
