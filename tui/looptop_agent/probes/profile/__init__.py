@@ -33,6 +33,8 @@ class Profiler:
         for profile in self._loops.copy().values():
             if self._stopped:  # on another thread, meanwhile
                 profile.stop()
+            elif profile.heartbeat.dozed_since and profile.window and profile.window.count_samples():
+                profile.flush()  # no beat will come to end its window
             elif profile.needs_thread(at):
                 self._sampler.start()
         self._send()

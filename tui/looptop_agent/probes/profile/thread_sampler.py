@@ -18,9 +18,9 @@ from looptop_agent.transport.protocol import now
 from looptop_agent.unpatched import _thread, time
 
 _SHORT_SWITCH_S = 5e-6
+_LONGEST_SLEEP_MS = 50
 _ROUNDING_S = 5e-7  # Python rounds the interval down to microseconds
 _BESIDE_THREADS_REST_MS = 40  # between samples, with the app's own interval, while its other threads compute
-_SECOND_LOOK_S = 3e-5
 
 
 class ThreadSampler:
@@ -67,25 +67,27 @@ class ThreadSampler:
         return True
 
     def _sample_blocked(self, profiles: list[LoopProfile], period: float) -> None:
-        wait_ms, switches = random_wait_ms(period), _count_own_waits()
+        if (wait_ms := _wait_for_most_of(period, profiles)) is None:
+            return
+        switches = _count_own_waits()
         due = now() + wait_ms
         time.sleep(wait_ms / 1000)
+        before = [thread_cpu_s(profile.heartbeat.id) for profile in profiles]
         if _count_own_waits() - switches > 1:  # the second was for the GIL
             return
-        late_ms = min(max(now() - due, 0), period)
-        # A loop in a short system call has let go of the GIL too. Given another moment, that one moves on.
-        before = [thread_cpu_s(profile.heartbeat.id) for profile in profiles]
-        time.sleep(_SECOND_LOOK_S)
+        ms = period + min(max(now() - due, 0), period)
         for profile, cpu_s in zip(profiles, before, strict=True):
-            heartbeat = profile.heartbeat
+            heartbeat, runnable = profile.heartbeat, linux.wants_a_core(profile.heartbeat.id)
+            # A loop that computes in C has let go of the GIL too, but its clock moves.
             if thread_cpu_s(heartbeat.id) == cpu_s and (window := profile.window):
-                samples = window.runnable if linux.wants_a_core(heartbeat.id) else window.blocked
-                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), period + late_ms, 0)
+                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), ms, 0)
                 if not sample.may_be_idle:
-                    samples.append(sample)
+                    (window.runnable if runnable else window.blocked).append(sample)
 
     def _sample_anywhere(self, profiles: list[LoopProfile], period: float) -> None:
-        began, wait_ms = now(), random_wait_ms(period)
+        if (wait_ms := _wait_for_most_of(period, profiles)) is None:
+            return
+        began = now()
         if any(profile.beside_threads for profile in profiles):
             time.sleep(_BESIDE_THREADS_REST_MS / 1000)
         rested_ms = now() - began
@@ -114,6 +116,17 @@ class ThreadSampler:
             for seconds in self._apps_interval[-1:]:
                 sys.setswitchinterval(seconds + _ROUNDING_S)
         del self._apps_interval[:-1]
+
+
+def _wait_for_most_of(period: float, profiles: list[LoopProfile]) -> float | None:
+    """Gives what is left of a random wait. The long wait of a stall is given up if the stall ends."""
+    wait_ms, before = random_wait_ms(period), [profile.heartbeat.clocks for profile in profiles]
+    while wait_ms > _LONGEST_SLEEP_MS:
+        time.sleep(_LONGEST_SLEEP_MS / 1000)
+        wait_ms -= _LONGEST_SLEEP_MS
+        if before != [profile.heartbeat.clocks for profile in profiles]:
+            return None
+    return wait_ms
 
 
 def _count_own_waits() -> int:

@@ -29,6 +29,9 @@ class Window:
         self.cpu_ms = self.blocked_ms = 0.0  # the second is the least that it can have been
         self.turns: tuple[int, int] | None = None
 
+    def count_samples(self) -> int:
+        return len(self.on_cpu) + len(self.blocked) + len(self.anywhere)
+
     def shares(self) -> Iterator[tuple[Sample, float]]:
         if self.anywhere or self.busy_ms is None:
             seen_ms = sum(sample.ms for sample in self.anywhere)
@@ -93,7 +96,7 @@ def describe_window(window: Window) -> Message:
         "loop": window.loop,
         "since": round(window.since, 2),
         "at": round(window.at, 2),
-        "samples": len(window.on_cpu) + len(window.blocked) + len(window.anywhere),
+        "samples": window.count_samples(),
         "frames": frames.listed,
         "stacks": [(numbers, round(ms, 2), route) for (numbers, route), ms in stacks.items() if round(ms, 2)],
         "turns": turns,
