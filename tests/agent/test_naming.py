@@ -66,7 +66,8 @@ def test_a_loop_run_from_a_callback_is_blamed_on_the_line_that_runs_it(tmp_path,
             asyncio._set_running_loop(outer)
         async def main():
             await asyncio.sleep(0.15)
-            run_sync(asyncio.sleep(1))
+            asyncio.get_running_loop().call_soon(run_sync, asyncio.sleep(1))
+            await asyncio.sleep(0.01)
         run(main())
     """
     stall = watch(tmp_path, python, write_program(tmp_path, source, runtime)).longest

@@ -329,7 +329,7 @@ class Agent:
 
     def _count(self, at: float) -> None:
         self._count_due = at + BATCH_MS  # in case of an error
-        self.fork_warning.restore()
+        self.fork_warning.restore_if_due()
         self._alarm.open()
         self._follow_readers()  # a reader may have been dropped while sending
         if at >= self._repair_due:
