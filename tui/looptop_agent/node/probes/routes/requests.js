@@ -56,6 +56,7 @@ class Requests {
 
   /** A timer or a pool that an earlier request began still carries that request, so one that has ended is nobody. */
   current() {
+    if (!this.#followedOpen) return undefined;
     // With no context, a request is known only up to its first await.
     const request = this.#inContext
       ? this.#storage.getStore()
