@@ -14,9 +14,9 @@ def runs(*totals_and_speeds, name="job"):
     story.steady(1)
     for total, speed in totals_and_speeds:
         since = story.now
-        story.say(wire.RunStarted(story.tid, since, name, speed=speed))
+        story.say(wire.RunStarted(story.tid, since, name))
         story.stall(total)
-        story.say(wire.RunEnded(story.tid, since, since + total, name, "42"))
+        story.say(wire.RunEnded(story.tid, since, since + total, name, "42", speed=speed))
         story.steady(1)
     return story.model.snapshot().runs
 

@@ -64,6 +64,18 @@ async def test_the_tour_moves_only_at_a_key(dashboard):
         await user.until(lambda: STEPS[-1].title not in user.text)
 
 
+async def test_the_tour_pauses_on_a_leak_that_has_been_undone(dashboard):
+    async with dashboard(size=(80, 24), tour=True) as user:
+        await user.sees("♥")
+        while "Waiting: what grows?" not in user.text:
+            await user.press("right")
+            await asyncio.sleep(0.3)
+        await user.until(lambda: user.app.view.paused, timeout=60)
+        await user.sees("LEAK", "leak.py:", "Event.wait")
+        await user.press("right")
+        await user.until(lambda: not user.app.view.paused)
+
+
 def test_the_tour_gives_each_problem_its_fix_on_every_runtime():
     for runtime in RUNTIMES:
         catalogue = read_catalogue(runtime)

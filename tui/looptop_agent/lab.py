@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import importlib
-import math
 import shutil
 import statistics
 import tempfile
@@ -15,13 +14,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
+from looptop_agent.scenarios.speed import add_roots
 from looptop_agent.scenarios.worker import Worker
 from looptop_agent.transport.protocol import MAX_TEXT, now
 
 _MAX_LINES = 100
 _TRIALS = 9
-_SPEED_CHECK_MS = 80
-_SPEED_CHECK_STEPS = 10_000
 _RUN_PATH = "/reports"
 
 Handler = Callable[[], Awaitable[Any]]
@@ -105,10 +103,6 @@ class Lab:
             self._measuring = None
             await self._load_in_worker(module)
 
-    async def speed_now(self) -> float:
-        """Steps a millisecond. By the clock, so that a machine which is busy with other work is a slow one."""
-        return await asyncio.wrap_future(self.pool.submit(_speed_now))
-
     def serve_run(self, run: Handler) -> Awaitable[Any]:
         """Its answer begins at once, so that a long run is not a stuck request."""
         return Lab.demo_server(_RUN_PATH, run, True) if Lab.demo_server else run()
@@ -143,21 +137,7 @@ def _import(module: str) -> None:
 
 
 def _measure_speeds() -> tuple[float, float]:
-    return _per_ms(_add_roots, 100_000), _per_ms(lambda rounds: hashlib.pbkdf2_hmac("sha256", b"", b"", rounds), 10_000)
-
-
-def _speed_now() -> float:
-    began, steps = now(), 0
-    while (spent := now() - began) < _SPEED_CHECK_MS:
-        _add_roots(_SPEED_CHECK_STEPS)
-        steps += _SPEED_CHECK_STEPS
-    return steps / spent
-
-
-def _add_roots(steps: int) -> None:
-    total = 0
-    for n in range(10_000_000, 10_000_000 + steps):
-        total += math.isqrt(n)
+    return _per_ms(add_roots, 100_000), _per_ms(lambda rounds: hashlib.pbkdf2_hmac("sha256", b"", b"", rounds), 10_000)
 
 
 def _per_ms(work: Callable[[int], object], size: int) -> float:

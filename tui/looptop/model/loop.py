@@ -82,7 +82,7 @@ class LoopModel:
             case wire.SyncIo() if self.beats.last_beat >= self.beats.meter.counts_from:
                 self.resources.add_sync_call(message)
             case wire.RunStarted():
-                self.runs.start(message.scenario, message.at, message.parameters, message.speed)
+                self.runs.start(message.scenario, message.at, message.parameters)
             case wire.RunEnded():
                 self.runs.end(message)
             case wire.Profile() | wire.Routes() | wire.Delayed() | wire.Waits() | wire.Unavailable():

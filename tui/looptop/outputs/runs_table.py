@@ -27,7 +27,7 @@ def _method(results: list[Rounds]) -> Iterator[Text]:
         yield Text(f"Medians of {rounds} interleaved rounds, with the least and the most below.", "dim")
     by_speed = sorted((run for each in results for run in each.runs if run.speed), key=lambda run: run.speed or 0)
     if by_speed and (change := speed_change(by_speed[-1], by_speed[0])):
-        yield Text(f"The machine's speed changed: it was up to {change} as some runs began.", "yellow")
+        yield Text(f"The machine's speed changed: it was up to {change} for some runs.", "yellow")
 
 
 def _details(results: list[Rounds], snapshot: Snapshot) -> Iterator[Text]:

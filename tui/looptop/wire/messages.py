@@ -155,7 +155,6 @@ class RunStarted(_Message, frozen=True, tag="run_started"):
     at: Ms
     scenario: Words
     parameters: Annotated[dict[Words, int | float], Meta(max_length=32)] = {}
-    speed: Count | None = None  # of the machine just before the run, in steps of a fixed computation a millisecond
 
 
 class RunEnded(_Message, frozen=True, tag="run_ended"):
@@ -167,6 +166,7 @@ class RunEnded(_Message, frozen=True, tag="run_ended"):
     error: Words | None = None
     output: tuple[Words, ...] = ()
     abandoned: bool = False  # it is over its time, and may still be running
+    speed: Count | None = None  # of the machine, in steps of a fixed computation a millisecond
 
 
 class Dropped(_Message, frozen=True, tag="dropped"):

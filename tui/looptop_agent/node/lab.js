@@ -9,7 +9,6 @@ const { Worker } = require("node:worker_threads");
 const { clip, now } = require("./transport/protocol");
 
 const MAX_LINES = 100;
-const SPEED_CHECK_MS = 80;
 const RUN_PATH = "/reports";
 
 /**
@@ -108,11 +107,6 @@ class Lab {
   async ready() {
     this.#speeds ??= (await this.#measuring) ?? (await this.pool.run(measureSpeeds));
     await this.pool.run(() => {}); // starts another worker, if the last scenario ended this one
-  }
-
-  /** Steps a millisecond. By the clock, so that a machine which is busy with other work is a slow one. */
-  speedNow() {
-    return this.pool.run(speedNow, SPEED_CHECK_MS);
   }
 
   /**
@@ -222,23 +216,6 @@ function measureSpeeds() {
   };
   const { pbkdf2Sync } = require("node:crypto");
   return [perMs(200_000, addRoots), perMs(1000, (rounds) => pbkdf2Sync("", "", rounds, 8, "sha256"))];
-}
-
-/** @param {number} ms */
-function speedNow(ms) {
-  const addRoots = (/** @type {number} */ steps) => {
-    let total = 2 ** 32;
-    for (let n = 0; n < steps; n++) total += Math.floor(Math.sqrt(n));
-    return total;
-  };
-  const perMs = (/** @type {number} */ span) => {
-    const began = performance.now();
-    let steps = 0;
-    while (performance.now() - began < span && addRoots(50_000)) steps += 50_000;
-    return steps / (performance.now() - began);
-  };
-  perMs(ms / 4); // until it is compiled
-  return perMs(ms);
 }
 
 module.exports = { Lab };

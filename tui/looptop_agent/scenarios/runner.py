@@ -12,6 +12,7 @@ from typing import Any
 
 from looptop_agent.lab import Lab
 from looptop_agent.scenarios.files import OVERTIME_S, TIME_CAP_S
+from looptop_agent.scenarios.speed import SpeedMeter, check_core
 from looptop_agent.scenarios.worker import PACKAGE, make_importable
 from looptop_agent.transport.protocol import MAX_TEXT, Message, now
 
@@ -32,16 +33,18 @@ class Runner:
 
         async def measured() -> Message:
             nonlocal since
+            meter = SpeedMeter(core_speed, [threading.get_native_id(), worker])
             since = now()
-            self._announce({"type": "run_started", "at": round(since, 2), "parameters": values, "speed": speed} | about)
+            self._announce({"type": "run_started", "at": round(since, 2), "parameters": values} | about)
             cap_s = getattr(module, "TIME_CAP_S", TIME_CAP_S)
-            return await self._capped(partial(module.run, lab, **values), name, cap_s)
+            return await self._capped(partial(module.run, lab, **values), name, cap_s) | {"speed": meter.read()}
 
         try:
             module = await _import_in_thread(f"{PACKAGE}.{stem}")
             values = _within_bounds(getattr(module, "PARAMETERS", {}), asked)
             await lab.ready(module.__name__)
-            speed, outcome = round(await lab.speed_now()), {}
+            core_speed, worker = await asyncio.wrap_future(lab.pool.submit(check_core))
+            outcome = {}
             if hasattr(module, "prepare"):
                 outcome = await self._capped(partial(module.prepare, lab, **values), name, TIME_CAP_S)
             if "error" not in outcome:

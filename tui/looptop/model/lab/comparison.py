@@ -65,7 +65,7 @@ def speed_change(before: Run, after: Run) -> str | None:
 def compare_runs(problem: Run, fix: Run, threshold_ms: float) -> str | None:
     """The second run against the first, or None where they cannot be compared."""
     sentence, change = compare_rounds(Rounds([problem]), Rounds([fix]), threshold_ms), speed_change(problem, fix)
-    return f"{sentence} The machine was {change} as {fix.scenario} began." if sentence and change else sentence
+    return f"{sentence} The machine was {change} for {fix.scenario}." if sentence and change else sentence
 
 
 def compare_rounds(problems: Rounds, fixes: Rounds, threshold_ms: float) -> str | None:

@@ -32,6 +32,7 @@ class _Outcome(NamedTuple):
     error: str | None = None
     output: tuple[str, ...] = ()
     abandoned: bool = False
+    speed: float | None = None
 
 
 @dataclass
@@ -41,7 +42,6 @@ class _OpenRun:
     start: float
     parameters: dict[str, float]
     stats: BeatStats
-    speed: float | None
     outcome: _Outcome | None = None
     findings: tuple[Finding, ...] = ()
 
@@ -60,11 +60,11 @@ class RunLog:
     def is_open(self) -> bool:
         return self._open is not None
 
-    def start(self, scenario: str, at: float, parameters: dict[str, float], speed: float | None = None) -> _OpenRun:
+    def start(self, scenario: str, at: float, parameters: dict[str, float]) -> _OpenRun:
         if self._open and self._open.outcome:
             self._finish(self._open, self._open.outcome)
         self._count += 1
-        self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms), speed)
+        self._open = _OpenRun(self._count, scenario, at, parameters, BeatStats(self._interval_ms))
         return self._open
 
     def note(self, findings: Sequence[Finding], at: float) -> None:
@@ -77,7 +77,7 @@ class RunLog:
 
     def end(self, ended: wire.RunEnded) -> None:
         run = self._open or self.start(ended.scenario, ended.since, {})  # it may have failed before it began
-        run.outcome = _Outcome(ended.at, ended.result, ended.error, ended.output, ended.abandoned)
+        run.outcome = _Outcome(ended.at, ended.result, ended.error, ended.output, ended.abandoned, ended.speed)
 
     def cut_short(self, scenario: str, at: float, reason: str) -> None:
         (self._open or self.start(scenario, at, {})).outcome = _Outcome(at, error=reason)
@@ -106,12 +106,12 @@ class RunLog:
         end = run.outcome.at if run.outcome else now
         figures = run.stats.figures(beat for beat in uncounted if beat.at > run.start and beat.at - beat.gap < end)
         about = run.number, self._loop_id, run.scenario, run.start, max(end - run.start, 0)
-        going = Run(*about, figures, False, parameters=run.parameters, speed=run.speed, findings=run.findings)
+        going = Run(*about, figures, False, parameters=run.parameters, findings=run.findings)
         return (*self._finished, going)
 
     def _finish(self, run: _OpenRun, outcome: _Outcome) -> None:
         about = run.number, self._loop_id, run.scenario, run.start, max(outcome.at - run.start, 0)
         results = outcome.result, outcome.error, outcome.output, run.parameters, outcome.abandoned
         ended = Run(*about, run.stats.figures(), True, *results)
-        self._finished.append(replace(ended, speed=run.speed, findings=run.findings))
+        self._finished.append(replace(ended, speed=outcome.speed, findings=run.findings))
         self._open = None

@@ -41,5 +41,5 @@ class Run(Struct, frozen=True):
     parameters: dict[str, float] = {}
     abandoned: bool = False
     requests: RequestFigures | None = None
-    speed: float | None = None  # of the machine, just before it. Only ratios mean anything.
+    speed: float | None = None  # of the machine, if the run depended on it. Only ratios mean anything.
     findings: tuple[Finding, ...] = ()  # of RULES_OF_RUNS

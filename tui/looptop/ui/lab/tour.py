@@ -10,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 
+from looptop.model.snapshot import Snapshot
 from looptop.monitor import Feed
 from looptop.target import Target
 from looptop.ui.keys import Controls, Key, bind
@@ -48,6 +49,7 @@ class TourDashboard(LabDashboard):
         self._caption = Caption()
         self._run_due: float | None = None
         self._turned_at = 0.0
+        self._trouble: Snapshot | None = None  # the latest of this step in which waits were in trouble
         super().__init__(monitor, target, time_to_leave)
 
     @property
@@ -71,7 +73,7 @@ class TourDashboard(LabDashboard):
         self._caption.place += by
         self.set_class(not self._is_over, "-touring")
         self.set_class(self._caption.place == 0, "-first-step")
-        self._run_due, self._frozen = None, None
+        self._run_due = self._frozen = self._trouble = None
         self._queue.clear()
         self._scenarios.results_wait_for_end = self._caption.place < len(STEPS) - 1
         if not self._is_over:
@@ -95,7 +97,17 @@ class TourDashboard(LabDashboard):
                 self._monitor.reset()
             if scenarios := [*filter(None, map(self.view.catalogue.named, step.scenarios))]:
                 self._start([self._choice.ask(scenario) for scenario in scenarios])
+        if not (self._is_over or self._run_due or self._frozen) and STEPS[self._caption.place].tab == "Waits":
+            self._hold_trouble(self.view.snapshot)
         super()._next_frame()
+
+    def _hold_trouble(self, snapshot: Snapshot) -> None:
+        """A scenario undoes its trouble as it ends, so the picture pauses there for the speaker."""
+        if any(wait.trouble for loop in snapshot.loops if loop.waits for wait in loop.waits.groups):
+            self._trouble = snapshot if self._lab.busy_with(snapshot) else self._trouble
+        if self._trouble and not self._lab.busy_with(snapshot):
+            self._frozen, self._trouble = (self._trouble, None), None
+            self._show()
 
     def _make_view(self) -> View:
         view = super()._make_view()

@@ -59,8 +59,7 @@ class Runs(RowList[Run]):
     def row(self, item: Run, view: View, width: int) -> Row:
         palette, figures, threshold = view.palette, item.figures, view.snapshot.threshold
         name = Segment(fit(printable(item.scenario) + ("" if item.ended else " …"), _NAME), palette.accent)
-        at = self._items.index(item)
-        mark = _SPEED_MARK if at and speed_change(self._items[at - 1], item) else " "
+        mark = _SPEED_MARK if any(item is after for _, after, _ in _speed_changes(self._items)) else " "
         start = [name, Segment(f"{millis(item.total):>10}"), Segment(mark, palette.warn)]
         if item.error:
             return [*start, Segment(f" ✗ {printable(item.error)}", palette.bad)]
@@ -82,11 +81,15 @@ class Runs(RowList[Run]):
         ]
 
 
+def _speed_changes(runs: Sequence[Run]) -> list[tuple[Run, Run, str]]:
+    pairs = pairwise(run for run in runs if run.speed)
+    return [(before, after, change) for before, after in pairs if (change := speed_change(before, after))]
+
+
 def _speed_note(runs: Sequence[Run]) -> str | None:
     """Of the latest change, among the runs that are likely to be compared."""
-    for before, after in reversed(list(pairwise(runs[-_COMPARED:]))):
-        if change := speed_change(before, after):
-            return printable(f"{_SPEED_MARK} the machine's speed changed: {change} as {after.scenario} began")
+    for before, after, change in _speed_changes(runs[-_COMPARED:])[-1:]:
+        return printable(f"{_SPEED_MARK} the machine was {change} for {after.scenario} than for {before.scenario}")
     return None
 
 

@@ -7,6 +7,7 @@ const path = require("node:path");
 const { clearTimeout, setImmediate, setTimeout } = require("node:timers");
 const { compileFunction } = require("node:vm");
 const { clip, now, round } = require("../transport/protocol");
+const { checkCore, startMeter } = require("./speed");
 
 /** @typedef {import("../settings").Scenario} Scenario */
 /** @typedef {import("../lab").Lab} Lab */
@@ -71,15 +72,16 @@ class Scenarios {
       const { prepare, run, capS } = program;
       const parameters = withinBounds(program.parameters, asked);
       await lab.ready();
-      const speed = Math.round(await lab.speedNow());
+      const core = await lab.pool.run(checkCore);
       if (prepare) await capped(lab, TIME_CAP_S, () => prepare(lab, parameters));
       const measured = () => {
         since = now();
-        this.#mailbox.post({ type: "run_started", scenario: name, at: round(since), parameters, speed });
+        this.#mailbox.post({ type: "run_started", scenario: name, at: round(since), parameters });
         return run(lab, parameters);
       };
+      const speed = startMeter(core);
       const result = await lab.serveRun(() => capped(lab, capS, measured));
-      outcome = { result: result === undefined ? null : clip(result) };
+      outcome = { result: result === undefined ? null : clip(result), speed: speed() };
     } catch (error) {
       // A promise cannot be cancelled, so one that is over its time may still be going.
       outcome =
