@@ -158,9 +158,9 @@ class Watcher {
       due = Math.min(due, loop.check(at, thresholdMs));
       loop.putWishes(detail, thresholdMs);
       loop.count(at, threadId === 0 ? this.#pool : null);
-      if (loop.takeNews()) flushDue = at;
-      holdUntil = Math.max(holdUntil, loop.holdUntil);
-      if (loop.ended && threadId !== 0) {
+      if (loop.timeline.takeNews()) flushDue = at;
+      holdUntil = Math.max(holdUntil, loop.timeline.holdUntil);
+      if (loop.timeline.ended && threadId !== 0) {
         loop.close();
         this.#loops.delete(threadId);
       }

@@ -1,6 +1,4 @@
-// One loop, as the watcher sees it: turns its notes into messages, and asks for samples.
-//
-// A loop rests while it dozes, or while a Worker is parked in Atomics.wait. It takes no beat then, and is not late.
+// One loop, as the watcher sees it: reads its notes, and asks for samples while it is late or busy.
 "use strict";
 
 const { Cell, Figure, Wanted } = require("../transport/mailbox");
@@ -8,46 +6,30 @@ const { DOZE_MS, HEARTBEAT_MS, now, round } = require("../transport/protocol");
 const { ThreadClock } = require("../probes/thread_clock");
 const { Interrupts } = require("./interrupts");
 const { Profile } = require("./profile");
-const { Series } = require("./series");
 const { mapStack, mapStacksIn } = require("./source_maps");
+const { Timeline, firstSampleMs } = require("./timeline");
 
 /** @typedef {import("../transport/protocol").Message} Message */
 
-const GC_NEWS_MS = 10;
 const BULK = new Set(["routes", "waits", "unavailable"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
-const QUIET_MS = 2 * DOZE_MS; // how long readers are told that the agent of a resting loop may be silent
 const PARKED_NEWS_MS = 50;
 const UNTOLD_WAKE_MS = 250; // native code cannot say when the loop woke, so after this long it is estimated
 
-/**
- * Starting at the threshold itself would leave a stall that just reaches it with no sample.
- * @param {number} thresholdMs
- */
-const firstSampleMs = (thresholdMs) => HEARTBEAT_MS + Math.min(Math.max(thresholdMs / 2, 5), 100);
-
 class WatchedLoop {
-  ended = false;
-  holdUntil = 0;
+  timeline;
   interrupts;
   profile;
   #isWorker;
   #mailbox;
   #cells;
   #outbox;
-  /** @type {Message} */
-  #description = { type: "loop", loop: 0 };
-  #news = false;
   #countedAt = 0;
   #seesIdle = false;
   #mayBeQuiet = false;
   /** @type {ThreadClock | null} */
   #clock = null;
-  /** @type {Series | null} null while the loop does not run */
-  #series = null;
-  /** @type {{idleAt: number, askedAt: number | null} | null} while it dozes: when it was last seen idle, and awake */
-  #doze = null;
   /** @type {Message | null} */
   #entered = null;
   /** @type {Message | null} */
@@ -65,16 +47,13 @@ class WatchedLoop {
     this.#outbox = outbox;
     this.interrupts = new Interrupts(threadId, mailbox.cells);
     this.profile = new Profile(mailbox.figures, this.#isWorker, (message) =>
-      outbox.putBulk({ ...message, loop: this.#id }),
+      outbox.putBulk({ ...message, loop: this.timeline.id }),
     );
+    this.timeline = new Timeline(outbox, this.profile);
   }
 
   get isResting() {
-    return this.#doze !== null || (this.#mayBeQuiet && this.#parkedAt !== 0);
-  }
-
-  get #id() {
-    return this.#description.loop;
+    return this.timeline.doze !== null || (this.#mayBeQuiet && this.#parkedAt !== 0);
   }
 
   get #parkedAt() {
@@ -88,19 +67,12 @@ class WatchedLoop {
   putWishes(detail, thresholdMs) {
     this.#mailbox.putWishes(detail, thresholdMs);
     this.#seesIdle ||= this.#clock?.isPolling() ?? false;
-    if (this.#series) this.profile.configure(detail, this.#seesIdle);
+    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle);
     this.#mayBeQuiet = detail.doze;
     // Only the kernel can tell that a dozing loop has woken into a stall.
     const mayDoze = detail.doze && this.#seesIdle && !this.profile.periodMs;
     Atomics.store(this.#cells, Cell.MAY_DOZE, Number(mayDoze));
-    if (this.#doze && !mayDoze) this.interrupts.ask(0);
-  }
-
-  /** Whether there is something that readers should not have to wait for. */
-  takeNews() {
-    const news = this.#news;
-    this.#news = false;
-    return news;
+    if (this.timeline.doze && !mayDoze) this.interrupts.ask(0);
   }
 
   /**
@@ -110,24 +82,24 @@ class WatchedLoop {
    */
   quietUntil(at, thresholdMs) {
     if (this.#cells[Cell.NOTED] && this.profile.periodMs) this.read(thresholdMs);
-    if (this.#series?.due !== null || this.#cells[Cell.NOTED]) return 0;
-    const isIdle = this.#doze ? this.#isStillDozing(at) : this.#parkedAt !== 0;
-    return isIdle || !this.#doze ? (isIdle ? at : this.#mailbox.latestBeat()) + firstSampleMs(thresholdMs) : 0;
+    if (this.timeline.series?.due !== null || this.#cells[Cell.NOTED]) return 0;
+    if (this.timeline.doze) return this.#isStillDozing(at) ? at + firstSampleMs(thresholdMs) : 0;
+    return (this.#parkedAt ? at : this.#mailbox.latestBeat()) + firstSampleMs(thresholdMs);
   }
 
   /** @param {number} thresholdMs */
   read(thresholdMs) {
     for (const note of this.#mailbox.take()) {
-      if (note.type === "beat") this.#onBeat(note, thresholdMs);
+      if (note.type === "beat") this.timeline.onBeat(note, thresholdMs);
       else if (note.type === "began") this.#onBegan(note);
-      else if (note.type === "role") this.#describe({ role: note.role });
-      else if (note.type === "dozing") this.#onDozing();
-      else if (note.type === "rested") this.#onRested(note.at);
+      else if (note.type === "role") this.timeline.describe({ role: note.role });
+      else if (note.type === "dozing") this.timeline.onDozing();
+      else if (note.type === "rested") this.timeline.onRested(note.at);
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
       else if (note.type === "figures") this.#figures = note;
-      else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.#id });
-      else this.#put({ ...note, stack: note.stack && mapStack(note.stack) });
+      else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.timeline.id });
+      else this.timeline.put({ ...note, stack: note.stack && mapStack(note.stack) });
     }
     const count = Atomics.exchange(this.#cells, Cell.DROPPED, 0);
     if (count) this.#outbox.put({ type: "dropped", count });
@@ -145,26 +117,36 @@ class WatchedLoop {
     this.read(thresholdMs);
     this.interrupts.repair(at);
     const later = at + firstSampleMs(thresholdMs);
-    if (!this.#series) return later;
-    const due = this.#series.due ?? this.#series.since + firstSampleMs(thresholdMs);
+    if (!this.timeline.series) return later;
+    const due = this.timeline.series.due ?? this.timeline.series.since + firstSampleMs(thresholdMs);
     if (at < due) return due;
-    if (this.#doze && this.#isStillDozing(at)) return later;
+    if (this.timeline.doze && this.#isStillDozing(at)) return later;
     const times = this.#clock?.times();
-    if (!times && this.#isWorker) return this.#onTerminated();
-    if (parkedAt) return this.#onParked(parkedAt, at, times?.cpu ?? 0, thresholdMs);
+    if (!times && this.#isWorker) {
+      this.timeline.onTerminated();
+      return Infinity;
+    }
+    if (parkedAt) {
+      this.timeline.onBeat(
+        { type: "beat", since: this.timeline.series.since, at: parkedAt, idle: 0, cpu: times?.cpu, running: true },
+        thresholdMs,
+      );
+      this.timeline.rest(at, this.#mayBeQuiet);
+      return at + PARKED_NEWS_MS;
+    }
     const entered = Atomics.load(this.#cells, Cell.IN_CALL) ? this.#entered : null;
-    if (this.#doze && !this.#learnWake(this.#doze, at, entered)) return at + HEARTBEAT_MS;
+    if (this.timeline.doze && !this.#learnWake(this.timeline.doze, at, entered)) return at + HEARTBEAT_MS;
 
-    const series = this.#series;
+    const series = this.timeline.series;
     const cpu = times?.cpu ?? series.estimateCpu(at);
     if (unanswered && series.askedFor !== null) {
-      this.#put(series.unanswered(at, cpu, entered));
+      this.timeline.put(series.unanswered(at, cpu, entered));
     } else {
       series.askedFor = due;
       this.interrupts.ask(Wanted.STALL);
     }
     if (!series.announced && series.seenAt - series.since - HEARTBEAT_MS >= thresholdMs) {
-      series.announced = this.#news = true;
+      series.announced = this.timeline.news = true;
     }
     if (series.announced) this.profile.count(at, Infinity);
     return series.checked(at);
@@ -190,12 +172,12 @@ class WatchedLoop {
    * @param {import("./thread_pool").ThreadPool | null} pool the process's, which is told of with its main loop
    */
   count(at, pool) {
-    if (!this.#figures || !this.#series) return;
+    if (!this.#figures || !this.timeline.series) return;
     pool?.probe(at);
     if (at - this.#countedAt < (pool?.hasNews(at) ? COUNTERS_WHILE_WAITING_MS : COUNTERS_MS)) return;
     this.#countedAt = at;
     const pools = pool?.report(at, this.#figures.poolSize) ?? [];
-    this.#put({ type: "counters", at: round(at), ...this.#figures.figures, pools });
+    this.timeline.put({ type: "counters", at: round(at), ...this.#figures.figures, pools });
   }
 
   close() {
@@ -203,47 +185,11 @@ class WatchedLoop {
     if (this.#isWorker) Atomics.store(this.#cells, Cell.CLOSED, 1);
   }
 
-  /** @param {Message} message */
-  #put(message) {
-    this.#outbox.put({ ...message, loop: this.#id });
-  }
-
-  /** @param {object} changes */
-  #describe(changes) {
-    this.#description = { ...this.#description, ...changes };
-    this.#put(this.#description);
-    this.#news = true;
-  }
-
   /** @param {Message} note */
-  #onBegan({ at, cpu, loop, about }) {
+  #onBegan(note) {
     this.#clock?.close();
-    this.#clock = this.interrupts.clock = new ThreadClock(loop);
-    this.#series = new Series(at, cpu);
-    this.#doze = null;
-    this.#describe({ loop, since: round(at), runtime: "node", ...about });
-    this.#outbox.putBeat(loop, at, at, 0, true);
-    this.profile.count(at, 0);
-  }
-
-  /**
-   * @param {Message} note
-   * @param {number} thresholdMs
-   */
-  #onBeat({ since: told, at, idle, cpu, running }, thresholdMs) {
-    const series = this.#series;
-    if (series && running && at <= series.since) return; // it was told while the thread was parked
-    const since = series?.beganInDoze ? series.since : told;
-    if (series && series.since === since && at - since >= firstSampleMs(thresholdMs)) {
-      this.#put(series.sample(at, cpu, { final: true }));
-      this.holdUntil = at + GC_NEWS_MS;
-    }
-    this.#outbox.putBeat(this.#id, since, at, idle, running);
-    this.profile.count(at, at - since - idle);
-    if (!running) this.profile.stop();
-    this.#series = running ? new Series(at, cpu) : null;
-    this.#doze = null;
-    this.ended = !running;
+    this.#clock = this.interrupts.clock = new ThreadClock(note.loop);
+    this.timeline.begin(note);
   }
 
   /** @param {Message} look */
@@ -251,28 +197,22 @@ class WatchedLoop {
     const heldMs = this.interrupts.heldMs(look);
     if (look.wanted & Wanted.PROFILE) this.profile.onLook(look, heldMs, this.#seesIdle);
     if (!(look.wanted & Wanted.STALL)) return;
-    if (this.#doze && look.woke) this.#endDoze(look.woke, true);
-    const series = this.#series;
+    if (this.timeline.doze && look.woke) this.timeline.endDoze(look.woke, true);
+    const series = this.timeline.series;
     if (!series || series.askedFor === null) return; // the loop had moved on
     // The time that the request was out for belongs to the stall, and must be told as unanswered.
-    if (series.due === null && heldMs >= HEARTBEAT_MS) this.#put(series.unanswered(look.at, look.cpu, null));
-    this.#put(series.answered(look, heldMs));
+    if (series.due === null && heldMs >= HEARTBEAT_MS) this.timeline.put(series.unanswered(look.at, look.cpu, null));
+    this.timeline.put(series.answered(look, heldMs));
   }
 
   #isPolling() {
     return this.#seesIdle && !this.#cells[Cell.IN_CALL] && Boolean(this.#clock?.isPolling());
   }
 
-  #onDozing() {
-    if (!this.#series) return;
-    this.#doze = { idleAt: this.#series.since, askedAt: null };
-    this.#rest(this.#series.since, QUIET_MS);
-  }
-
   /** @param {number} at */
   #isStillDozing(at) {
-    const doze = this.#doze;
-    if (doze?.askedAt !== null || at - (this.#series?.since ?? 0) > DOZE_MS + UNTOLD_WAKE_MS) return false;
+    const doze = this.timeline.doze;
+    if (doze?.askedAt !== null || at - (this.timeline.series?.since ?? 0) > DOZE_MS + UNTOLD_WAKE_MS) return false;
     if (!this.#isPolling()) return false;
     doze.idleAt = at;
     return true;
@@ -280,7 +220,7 @@ class WatchedLoop {
 
   /**
    * A dozing loop was seen awake. True once it is known since when.
-   * @param {{idleAt: number, askedAt: number | null}} doze
+   * @param {import("./timeline").Doze} doze
    * @param {number} at
    * @param {Message | null} entered
    */
@@ -291,61 +231,8 @@ class WatchedLoop {
       return false;
     }
     if (!entered?.woke && at - doze.askedAt < UNTOLD_WAKE_MS) return false;
-    this.#endDoze(entered?.woke ?? (doze.idleAt + doze.askedAt) / 2, true);
+    this.timeline.endDoze(entered?.woke ?? (doze.idleAt + doze.askedAt) / 2, true);
     return true;
-  }
-
-  /**
-   * @param {number} at
-   * @param {boolean} inStall before the loop's heartbeat has woken
-   */
-  #endDoze(at, inStall) {
-    const askedAt = this.#doze?.askedAt ?? null;
-    this.#doze = null;
-    this.#rest(at, 0);
-    if (this.#series && inStall) Object.assign(this.#series, { askedFor: askedAt, beganInDoze: true });
-  }
-
-  /** @param {number} at */
-  #onRested(at) {
-    if (this.#doze) this.#endDoze(at, false);
-    else if (!this.#series?.beganInDoze) this.#rest(at, 0);
-  }
-
-  /**
-   * @param {number} parkedAt
-   * @param {number} at
-   * @param {number} cpu
-   * @param {number} thresholdMs
-   */
-  #onParked(parkedAt, at, cpu, thresholdMs) {
-    const since = this.#series?.since ?? at;
-    this.#onBeat({ type: "beat", since, at: parkedAt, idle: 0, cpu, running: true }, thresholdMs);
-    this.#rest(at, this.#mayBeQuiet ? QUIET_MS : 0);
-    return at + PARKED_NEWS_MS;
-  }
-
-  /**
-   * Tells that the loop was idle from its last beat or rest until this time.
-   * @param {number} until
-   * @param {number} quiet
-   */
-  #rest(until, quiet) {
-    if (!this.#series) return;
-    const { since, cpu } = this.#series;
-    const at = Math.max(since, until);
-    this.#put({ type: "dozed", since: round(since), at: round(at), quiet });
-    this.profile.count(at, 0);
-    this.#series = new Series(at, cpu);
-  }
-
-  /** A terminated Worker takes no last beat. It is known to have run until its last sample. */
-  #onTerminated() {
-    if (this.#series) this.#outbox.putBeat(this.#id, this.#series.since, this.#series.seenAt, 0, false);
-    this.profile.stop();
-    this.#series = null;
-    this.ended = true;
-    return Infinity;
   }
 }
 
