@@ -15,6 +15,11 @@ PROGRAMS = {
     "exit in a stall": "later(() => { spin(200); process.exit(7); });",
     "exit after native code": 'later(() => { require("child_process").execSync("sleep 0.2"); process.exit(3); });',
     "killed in a stall": 'later(() => { spin(200); process.kill(process.pid, "SIGTERM"); });',
+    "killed while a worker does not answer": """
+        const { Worker, isMainThread, parentPort } = require("worker_threads");
+        if (isMainThread) new Worker(__filename).on("message", () => setTimeout(process.kill, 120, process.pid));
+        else later(() => { parentPort.postMessage(0); require("crypto").pbkdf2Sync("a", "b", 1e8, 64, "sha512"); });
+    """,
     "uncaught error": 'later(() => { spin(100); throw new Error("boom"); });',
     "no loop": 'console.log("done"); process.exitCode = 4;',
     "before exit": 'process.on("beforeExit", () => console.log("once")); later(() => spin(100));',

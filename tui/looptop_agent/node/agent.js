@@ -8,6 +8,7 @@ const { Counters } = require("./probes/counters");
 const { DetailProbes } = require("./probes/detail");
 const { Heartbeat } = require("./loops/heartbeat");
 const { followRole } = require("./loops/role");
+const { closeSessionsBeforeOwnSignals } = require("./probes/own_signals");
 const { Sampler } = require("./probes/sampler");
 const { Scenarios } = require("./scenarios/runner");
 const { SyncIo } = require("./probes/sync_io");
@@ -108,6 +109,7 @@ function watchLoop(undo, mailbox, link, handle) {
   const wrappers = new Wrappers();
   undo.push(() => wrappers.remove());
   shieldTimedScripts(wrappers, sampler, mailbox.cells);
+  if (isMainThread) closeSessionsBeforeOwnSignals(wrappers, mailbox.cells);
   const blockers = new Blockers(wrappers, sampler);
   handle.sample = () => sampler.onInterrupt();
   undo.push(() => delete handle.sample);

@@ -24,6 +24,8 @@ const Cell = Object.freeze({
   INTERRUPTING: 13, // an interrupt was sent, and has not run to its end
   SHIELDED: 14, // the loop must not be interrupted
   MAY_DOZE: 15,
+  SESSIONS: 16, // of the watcher's, that are open on the main thread's inspector
+  SIGNALLING: 17, // the main thread is sending its process a signal, so none may be opened
 });
 
 const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });

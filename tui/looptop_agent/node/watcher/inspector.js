@@ -5,13 +5,18 @@
 // Node print "Waiting for the debugger to disconnect".
 "use strict";
 
+const { workerData } = require("node:worker_threads");
+const { Cell, Mailbox } = require("../transport/mailbox");
+
 /** @typedef {{method: string, params?: object}} Request */
 /** @typedef {() => Request | null} Prepare called at the last moment; null if nothing is to be sent after all */
 /** @typedef {import("node:inspector").Session} Session */
 
 const REPLY_MS = 60;
+const SIGNALLING_MS = 200;
 const TERMINATE = { method: "Runtime.terminateExecution" };
 
+const { cells } = new Mailbox(workerData.memory); // the main thread's
 /** @type {Set<Session>} those that are open, each on its way to Workers */
 const relays = new Set();
 /** @type {Map<number, Prepare>} */
@@ -27,17 +32,17 @@ function send(threadId, prepare) {
     const session = connect();
     const request = prepare();
     if (request) session.post(request.method, request.params);
-    session.disconnect();
+    disconnect(session);
     return;
   }
-  const isFirst = !forWorkers.size;
+  if (!forWorkers.size) {
+    relay((session, forward) => {
+      for (const [id, each] of forWorkers) forward(id, each);
+      forWorkers.clear();
+      close(session);
+    });
+  }
   forWorkers.set(threadId, prepare);
-  if (!isFirst) return;
-  relay((session, forward) => {
-    for (const [id, each] of forWorkers) forward(id, each);
-    forWorkers.clear();
-    close(session);
-  });
 }
 
 /**
@@ -72,10 +77,23 @@ function hangUp() {
  * @param {Session} session
  */
 function close(session) {
-  if (relays.delete(session)) session.disconnect();
+  if (relays.delete(session)) disconnect(session);
+}
+
+/** @param {Session} session */
+function disconnect(session) {
+  session.disconnect();
+  Atomics.sub(cells, Cell.SESSIONS, 1);
 }
 
 function connect() {
+  Atomics.add(cells, Cell.SESSIONS, 1);
+  if (Atomics.load(cells, Cell.SIGNALLING)) {
+    hangUp();
+    Atomics.sub(cells, Cell.SESSIONS, 1);
+    Atomics.wait(cells, Cell.SIGNALLING, 1, SIGNALLING_MS);
+    Atomics.add(cells, Cell.SESSIONS, 1);
+  }
   const session = new (require("node:inspector").Session)();
   session.connectToMainThread();
   return session;
