@@ -63,16 +63,22 @@ def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
     server.get("/earlier")
     server.send("/hold")
     server.until("routes", in_flight("GET /hold/*", 1))
-    gate = server.send("/gate")
-    assert server.process.stdout.readline() == "blocked\n"
-    waiting = [server.send("/ping") for _ in range(3)]
-    server.script.with_suffix(".js.go").touch()
-    for client in [gate, *waiting]:
-        client.getresponse().read()
-    delayed = server.until("delayed", lambda message: any(each.route == "GET /gate/*" for each in message.routes))
-    counts = {each.route: each.requests for each in delayed.routes}
-    assert 1 <= counts.pop("GET /ping/*") <= 3  # on a busy machine, it may stop looking before it has read them all
-    assert counts == {"GET /gate/*": 1, "GET /hold/*": 1}
+    go = server.script.with_suffix(".js.go")
+
+    def stall():
+        go.unlink(missing_ok=True)
+        server.lines.clear()
+        gate = server.send("/gate")
+        assert server.process.stdout.readline() == "blocked\n"
+        waiting = [server.send("/ping") for _ in range(3)]
+        go.touch()
+        for client in [gate, *waiting]:
+            client.getresponse().read()
+        delayed = server.until("delayed", lambda message: any(each.route == "GET /gate/*" for each in message.routes))
+        counts = {each.route: each.requests for each in delayed.routes}
+        return counts == {"GET /gate/*": 1, "GET /hold/*": 1, "GET /ping/*": 3} and delayed
+
+    delayed = wait_until(stall)  # on a busy machine, the agent may stop looking before Node has read them all
     assert (delayed.since, delayed.at) in {(sample.since, sample.at) for sample in server.said("sample")}
 
 

@@ -33,6 +33,7 @@ class WaitsProbe {
   #inFlight = new InFlight();
   #began = 0;
   #period = 0;
+  #previousMs = 0;
   #firstEnded = Infinity;
 
   /** @param {import("../../transport/mailbox").Mailbox} mailbox */
@@ -98,8 +99,10 @@ class WaitsProbe {
     yield;
   }
 
-  /** @param {number} spentMs */
-  #pace(spentMs) {
+  /** @param {number} latestMs it may include a collection, or a wait for the CPU, so the lower of two is taken */
+  #pace(latestMs) {
+    const spentMs = Math.min(latestMs, this.#previousMs);
+    this.#previousMs = latestMs;
     const usual = Math.min(spentMs / USUAL_COST_SHARE, LONG_PERIOD_MS);
     this.#period = Math.max(PERIOD_MS, usual, spentMs / GREATEST_COST_SHARE);
   }
