@@ -24,7 +24,10 @@ class Checks:
 
     def hear(self, news: News) -> None:
         """A finding counts even if it has cleared by the end, or the figures were reset."""
-        if isinstance(news, FindingNews) and news.finding.rule in self._options.fail_on:
+        if not isinstance(news, FindingNews) or news.finding.rule not in self._options.fail_on:
+            return
+        # `stuck` is withdrawn once a route turns out to be a long poll. Without a reset, it is there at the end.
+        if news.finding.rule != "stuck" or self._options.has_dashboard:
             self._fired.setdefault(news.finding.rule, (news.pid, news.finding))
 
     def exit_status(self, snapshot: Snapshot) -> int:

@@ -37,6 +37,7 @@ class LoopModel:
         self.beats = HeartbeatTracker(description, process, self.stalls, self._count)
         self.resources = ResourcesState(process.code, self._warm_at)
         self.waits = WaitsState(process.code, process.settings.stuck_ms)
+        self.routes = RoutesState()
         self.runs = RunLog(loop_id, process.interval)
         self.describe(description)
         self.reset(self._warm_at)
@@ -59,7 +60,7 @@ class LoopModel:
         self.lag = LagState(self.process.interval)
         self.history = HistoryBuilder(counts_from)
         self.profile = ProfileState(self.process.code)
-        self.routes = RoutesState()
+        self.routes = RoutesState(self.routes.long_polls(self.process.settings.stuck_ms))
         self.beats.reset(counts_from)
         self.stalls.reset()
         self.resources.reset(counts_from)
@@ -80,7 +81,7 @@ class LoopModel:
                 self.resources.add_counters(message)
                 self.history.add_counters(message)
             case wire.SyncIo() if self.beats.last_beat >= self.beats.meter.counts_from:
-                self.resources.add_sync_call(message)
+                self.resources.add_sync_call(message, self.beats.last_beat)
             case wire.RunStarted():
                 self.runs.start(message.scenario, message.at, message.parameters)
             case wire.RunEnded():
@@ -119,8 +120,8 @@ class LoopModel:
             trends=self.lag.trends.view,
             sites=tuple(total for total in self.stalls.log.sites(current) if not total.worst.is_expected),
             resources=self.resources.view(self.process.reading),
-            hot_spot=self.profile.hot_spot,
-            spin=self.profile.spin,
+            hot_spots=self.profile.hot_spots,
+            spins=self.profile.spins,
             waits=self.waits.view,
             remedies=self.process.code.language.remedies,
         )
@@ -177,6 +178,8 @@ class LoopModel:
         match message:
             case wire.Unavailable() if message.feature in wire.FEATURES:
                 self._unavailable[message.feature] = message.reason.rstrip(".")
+                if message.feature == "waits":
+                    self.waits.forget_census()
             case wire.Profile() if message.at > self.beats.meter.counts_from:
                 self.routes.add_busy(self.profile.add(message))
             case wire.Routes():
@@ -185,7 +188,7 @@ class LoopModel:
                     self.routes.add_counts(message)
             case wire.Delayed():
                 self.stalls.delayed.append(message)
-            case wire.Waits():
+            case wire.Waits() if message.at >= self._warm_at:
                 self.waits.add(message, self.routes.long_polls(self.process.settings.stuck_ms))
 
     def _unmeasured(self) -> dict[str, str]:

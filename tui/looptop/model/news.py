@@ -42,7 +42,7 @@ class _Told:
 
     def __init__(self) -> None:
         self.lasting_stall = 0
-        self.findings: dict[object, None] = {}
+        self.findings: dict[object, bool] = {}  # each with whether it was open
 
 
 class Publisher:
@@ -90,8 +90,9 @@ class Publisher:
 
     def _tell_of_findings(self, loop: LoopModel, told: _Told, now: float) -> None:
         for finding in loop.findings(now):
-            if finding.key not in told.findings:
-                told.findings[finding.key] = None
+            was_open = told.findings.get(finding.key)
+            told.findings[finding.key] = finding.is_open
+            if was_open is None or (finding.is_open and not was_open and not finding.repeats_stalls):
                 self.publish(FindingNews(now, loop.process.pid, loop.id, finding))
         while len(told.findings) > _MAX_TOLD_FINDINGS:
             del told.findings[next(iter(told.findings))]

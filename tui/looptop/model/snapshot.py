@@ -78,6 +78,11 @@ class Snapshot(Struct, frozen=True):
     def loop_count(self) -> int:
         return len(self.loops) + self.loops_omitted
 
+    @property
+    def current_loops(self) -> tuple[LoopSnapshot, ...]:
+        """Those that run. Once none does, all of them, so that the last picture stays."""
+        return tuple(loop for loop in self.loops if not loop.is_at_rest) or self.loops
+
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return next(filter(None, (loop.excerpt(frame) for loop in self.loops)), None)
 

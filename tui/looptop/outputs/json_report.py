@@ -8,8 +8,9 @@ from looptop.model.lab.view import Run
 from looptop.model.report import Report
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.outputs.topics import TOPICS
+from looptop.outputs.topics.findings import finding_json
 from looptop.outputs.topics.lag import figures_json
-from looptop.outputs.topics.parts import Json, frame_json
+from looptop.outputs.topics.parts import Json
 from looptop.outputs.topics.stalls import stall_json
 
 FORMAT = 1
@@ -64,10 +65,7 @@ def _run(run: Run, snapshot: Snapshot) -> Json:
         "error": run.error,
         "output": run.output,
         "machine_speed": run.speed,
-        "findings": [
-            {"rule": each.rule, "text": each.text, "site": frame_json(each.site), "route": each.route}
-            for each in run.findings
-        ],
+        "findings": [finding_json(each) for each in run.findings],
         "stalls": [stall_json(stall, run.start) for stall in stalls_during(run, snapshot)[:_STALLS_A_RUN]],
         "requests": requests
         and {

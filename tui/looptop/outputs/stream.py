@@ -9,7 +9,6 @@ from looptop.outputs.text import stall_line
 
 _MAX_WAITING = 200
 # The stalls' own lines have said what these rules say.
-_TOLD_BY_STALLS = ("blocking-site", "lag-spike")
 
 
 class Stream:
@@ -34,7 +33,7 @@ class Stream:
                     yield stall_line(news.stall, news.pid)
                 case NoticeNews():
                     yield news.text
-                case FindingNews() if news.finding.rule not in _TOLD_BY_STALLS:
+                case FindingNews() if not news.finding.repeats_stalls:
                     yield f"{news.finding.rule} (pid {news.pid}): {news.finding.text}"
         skipped, self._skipped = self._skipped, Counter()
         for pid, stalls in (+skipped).items():

@@ -18,7 +18,6 @@ from looptop.ui.view import View
 MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
 
 _GRAVE = ("deadlock", "stuck")
-_ABOUT_STALLS = ("blocking-site", "lag-spike")
 
 
 class Headline(NamedTuple):
@@ -47,9 +46,9 @@ def headline(view: View) -> Headline:
         return Headline(label, _culprit(stall, _elsewhere(worst, view)), palette.bad, True, worst, "Stalls", stall.site)
     found = [(loop, each) for loop in running for each in loop.findings if each.is_open]
     if worst and worst.health is Health.DEGRADED:  # its own sentence says more of a stall than these do
-        found = [(loop, each) for loop, each in found if each.rule not in _ABOUT_STALLS]
+        found = [(loop, each) for loop, each in found if not each.repeats_stalls]
     if found:
-        order = min(found, key=lambda pair: (pair[1].rule in _ABOUT_STALLS, RULES.index(pair[1].rule)))
+        order = min(found, key=lambda pair: (pair[1].repeats_stalls, RULES.index(pair[1].rule)))
         return _of_finding(*order, view)
     if worst is None or (worst.health is Health.OK and shown.state is not LoopState.RUNNING):
         return _resting(shown, view)

@@ -35,7 +35,9 @@ class View:
     @property
     def loops(self) -> tuple[LoopSnapshot, ...]:
         """Those that are to be added up."""
-        return self.snapshot.loops if self.all_loops or self.loop is None else (self.loop,)
+        if not self.all_loops and self.loop:
+            return (self.loop,)
+        return self.snapshot.loops if self.whole_run else self.snapshot.current_loops
 
     @property
     def scope(self) -> str:

@@ -28,5 +28,10 @@ _MODULES = {rule: import_module(f"{__name__}.{rule.replace('-', '_')}") for rule
 
 
 def find_all(facts: Facts, is_running: bool) -> tuple[Finding, ...]:
-    found = ((rule, each) for rule, module in _MODULES.items() for each in module.find(facts))
-    return tuple(replace(each, rule=rule, is_open=each.is_open and is_running) for rule, each in found)
+    """Of those with the same key, the first that its rule gave."""
+    found: dict[object, Finding] = {}
+    for rule, module in _MODULES.items():
+        for each in module.find(facts):
+            finding = replace(each, rule=rule, is_open=each.is_open and is_running)
+            found.setdefault(finding.key, finding)
+    return tuple(found.values())

@@ -13,5 +13,5 @@ def find(facts: Facts) -> Iterator[Finding]:
     blamed = [total for total in facts.sites if total.worst.site and total.worst.cause is not Cause.UNKNOWN]
     for total in blamed[:_MAX_SITES]:
         worst, cost = total.worst, f"{duration(total.blocked)} in {count(total.count, 'stall')}"
-        text = f"{worst.where}{in_route(worst.route)} blocked the loop for {cost}. {worst.advice}"
-        yield Finding(text, worst.site, route=worst.route, is_open=facts.is_recent(total.last_at))
+        text = f"{worst.where}{in_route(total.route)} blocked the loop for {cost}. {worst.advice}"
+        yield Finding(text, worst.site, route=total.route, is_open=facts.is_recent(total.last_at))

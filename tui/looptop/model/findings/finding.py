@@ -12,6 +12,8 @@ from looptop.model.resources.view import ResourcesView
 from looptop.model.stalls.view import SiteTotal
 from looptop.model.waits.view import Wait, WaitsView
 
+STILL_BUSY_MS = 3000  # a busy spell that was last seen this long ago is over
+
 
 class Facts(Struct, frozen=True):
     """The views of one loop that are cheap enough to take every second."""
@@ -20,8 +22,8 @@ class Facts(Struct, frozen=True):
     trends: Trends
     sites: tuple[SiteTotal, ...]  # without those of start-up
     resources: ResourcesView
-    hot_spot: HotSpot | None
-    spin: Spin | None
+    hot_spots: tuple[HotSpot, ...]
+    spins: tuple[Spin, ...]
     waits: WaitsView | None
     remedies: Remedies
 
@@ -58,6 +60,11 @@ class Finding(Struct, frozen=True):
     def key(self) -> object:
         """It stays the same while the figures in the text change."""
         return self.rule, self.site, self.subject
+
+    @property
+    def repeats_stalls(self) -> bool:
+        """It adds nothing where the stalls themselves are listed."""
+        return self.rule in ("blocking-site", "lag-spike")
 
 
 def in_route(route: str | None) -> str:

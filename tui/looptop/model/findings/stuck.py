@@ -12,7 +12,8 @@ _MAX_GROUPS = 5
 def find(facts: Facts) -> Iterator[Finding]:
     for wait, is_open in facts.troubled_waits("stuck")[:_MAX_GROUPS]:
         route = next(iter(wait.routes), None)
-        what = f"{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
+        some = "The oldest of " if wait.count > 1 and not wait.is_lock else ""  # the others may be moving
+        what = f"{some}{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
         text = f"{what}{at_site(wait.site)}{in_route(route)}{_holder_and_remedy(wait)}."
         yield Finding(text, wait.site, wait.on, route, is_open, tab="Waits")
 

@@ -11,4 +11,5 @@ _MAX_SITES = 10
 def find(facts: Facts) -> Iterator[Finding]:
     for each in facts.resources.sync_calls[:_MAX_SITES]:
         calls = count(each.count, f"synchronous {printable(each.call)} call")
-        yield Finding(f"{each.site.short} made {calls} on the loop: {facts.remedies.sync_io}.", each.site, each.call)
+        text = f"{each.site.short} made {calls} on the loop: {facts.remedies.sync_io}."
+        yield Finding(text, each.site, each.call, is_open=facts.is_recent(each.last_at), tab="Live")

@@ -1,5 +1,6 @@
 import re
 from collections import deque
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -7,7 +8,7 @@ from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
 from looptop.model.lag.view import WINDOW_MS
 from looptop.model.profile.rows import profile_rows, rank
-from looptop.model.profile.view import HotSpot, Path, Profile, ProfileView, Spin, merge_profiles
+from looptop.model.profile.view import HotSpot, Path, Profile, ProfileView, Spell, Spin, merge_profiles
 from looptop.wire import messages as wire
 
 MAX_PATHS = 3000
@@ -17,6 +18,9 @@ _SOURCE_SHARE = 0.01  # a line with this much of a piece's time gets its source 
 _BUSY_SHARE = 0.8  # of a piece's span, for it to belong to a busy spell
 _SPELL_MS = 2000  # a shorter spell has too few samples to name a line
 _HOT_SHARE = 1 / 3
+_EARLIER_SPELLS = 3
+_Spell = TypeVar("_Spell", bound=Spell)
+
 _SPIN_MS = 3000
 _IO_A_TURN = 0.05  # with fewer events than this, a loop turns for its own sake
 _EMPTY_TURN_MS = 0.04  # a turn this short has no room for work
@@ -26,8 +30,8 @@ _FEWEST_TURNS_A_SECOND = 200
 
 class ProfileState:
     def __init__(self, code: Code) -> None:
-        self.hot_spot: HotSpot | None = None  # of the latest busy spell
-        self.spin: Spin | None = None  # the latest
+        self.hot_spots: tuple[HotSpot, ...] = ()  # the latest first, and then the longest
+        self.spins: tuple[Spin, ...] = ()  # likewise
         self._code = code
         self._recent: deque[Profile] = deque(maxlen=_MAX_PIECES)
         self._overall: Profile | None = None
@@ -43,11 +47,12 @@ class ProfileState:
         is_busy = piece.busy > piece.span * _BUSY_SHARE
         self._busy_spell = _extended(self._busy_spell, piece) if is_busy else Profile()
         if self._busy_spell.span >= _SPELL_MS:
-            self.hot_spot = _hot_spot(self._busy_spell)
+            self.hot_spots = _with_latest(self.hot_spots, _hot_spot(self._busy_spell))
         is_spin = is_busy and self._only_turns(piece, message)
         self._spin_spell = _extended(self._spin_spell, piece) if is_spin else Profile()
         if self._spin_spell.span >= _SPIN_MS:
-            self.spin = _spin(self._spin_spell, message.turns and message.turns * 1000 / piece.span)
+            spin = _spin(self._spin_spell, message.turns and message.turns * 1000 / piece.span)
+            self.spins = _with_latest(self.spins, spin)
         return piece
 
     def view(self, now: float) -> ProfileView | None:
@@ -82,17 +87,24 @@ def _extended(spell: Profile, piece: Profile) -> Profile:
     return _bounded(merge_profiles([spell if continues else Profile(), replace(piece, times=times)]))
 
 
-def _hot_spot(spell: Profile) -> HotSpot | None:
+def _with_latest(spells: tuple[_Spell, ...], latest: _Spell) -> tuple[_Spell, ...]:
+    """A spell that goes on replaces what was known of it."""
+    others = (each for each in spells if not each.overlaps(latest.since, latest.until))
+    return latest, *sorted(others, key=lambda each: -each.span)[:_EARLIER_SPELLS]
+
+
+def _hot_spot(spell: Profile) -> HotSpot:
     hottest = next(iter(profile_rows(spell, "function")), None)
     if hottest is None or hottest.share < _HOT_SHARE or hottest.site.origin is Origin.RUNTIME:
-        return None
-    return HotSpot(hottest.site, hottest.share, hottest.route)
+        return HotSpot(spell.until - spell.span, spell.until, None, None)
+    return HotSpot(spell.until - spell.span, spell.until, hottest.site, hottest.route, hottest.share)
 
 
 def _spin(spell: Profile, turns_a_second: float | None) -> Spin:
     rows = [row for row in profile_rows(spell) if row.site.origin is not Origin.RUNTIME]
     row = next((row for row in rows if row.site.origin is Origin.APP), rows[0] if rows else None)
-    return Spin(row.site if row else None, row.route if row else None, turns_a_second, spell.span, spell.until)
+    site, route = (row.site, row.route) if row else (None, None)
+    return Spin(spell.until - spell.span, spell.until, site, route, turns_a_second)
 
 
 def _bounded(profile: Profile) -> Profile:

@@ -42,20 +42,30 @@ class ProfileView(Struct, frozen=True):
     overall: Profile
 
 
-class HotSpot(Struct, frozen=True):
-    """The function that took most of a busy spell."""
+class Spell(Struct, frozen=True):
+    """A time for which the loop was busy without a break."""
 
-    site: Frame  # its hottest line
-    share: float  # the function's, of the busy time
-    route: str | None
-
-
-class Spin(Struct, frozen=True):
+    since: float
+    until: float
     site: Frame | None
     route: str | None
-    turns_a_second: float | None
-    span: float
-    until: float
+
+    @property
+    def span(self) -> float:
+        return self.until - self.since
+
+    def overlaps(self, since: float, until: float) -> bool:
+        return self.since < until and since < self.until
+
+
+class HotSpot(Spell, frozen=True):
+    """Its site is the hottest line of the function that took most of it. It has none if the time was spread."""
+
+    share: float = 0  # the function's, of the busy time
+
+
+class Spin(Spell, frozen=True):
+    turns_a_second: float | None = None
 
 
 def merge_profiles(profiles: Iterable[Profile]) -> Profile:

@@ -26,7 +26,7 @@ class ResourcesState:
         self._longest_queues: dict[str, Pool] = {}
         self._gc_load: GcLoad | None = None
         self._gc_totals: deque[tuple[float, float]] = deque(maxlen=_MAX_GC_TOTALS)
-        self._sync_calls: dict[tuple[str, Frame], int] = {}
+        self._sync_calls: dict[tuple[str, Frame], SyncCall] = {}
 
     def add_counters(self, counters: wire.Counters) -> None:
         self._counters, self._pools = counters, tuple(map(self._pool, counters.pools))
@@ -36,17 +36,17 @@ class ResourcesState:
             if counters.gc:
                 self._add_gc_total(counters.at, counters.gc.total)
 
-    def add_sync_call(self, message: wire.SyncIo) -> None:
+    def add_sync_call(self, message: wire.SyncIo, at: float) -> None:
         call, site = message.call, choose_site(self._code.callback(message.stack))
         if site and ((call, site) in self._sync_calls or len(self._sync_calls) < _MAX_SYNC_SITES):
-            self._sync_calls[call, site] = self._sync_calls.get((call, site), 0) + message.count
+            old = self._sync_calls.get((call, site))
+            self._sync_calls[call, site] = SyncCall(call, site, message.count + (old.count if old else 0), at)
 
     def view(self, reading: ProcessReading | None) -> ResourcesView:
-        calls = (SyncCall(call, site, times) for (call, site), times in self._sync_calls.items())
         view = ResourcesView(
             longest_queues=tuple(self._longest_queues.values()),
             gc_load=self._gc_load,
-            sync_calls=tuple(sorted(calls, key=lambda each: -each.count)),
+            sync_calls=tuple(sorted(self._sync_calls.values(), key=lambda each: -each.count)),
         )
         if reading:
             usage = {"cpu": reading.cpu, "rss_bytes": reading.rss_bytes, "threads": reading.threads}

@@ -31,6 +31,7 @@ class SyncCall(Struct, frozen=True):
     call: str
     site: Frame
     count: int
+    last_at: float
 
 
 class ResourcesView(Struct, frozen=True):

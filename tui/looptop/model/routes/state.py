@@ -17,7 +17,8 @@ _LONG_POLL_SHARE = 0.1  # of a route's answers; with fewer slow ones, those were
 
 
 class RoutesState:
-    def __init__(self) -> None:
+    def __init__(self, long_polls: dict[str, float] | None = None) -> None:
+        self._earlier_long_polls = long_polls or {}  # from before a reset
         self._overall: dict[str, RouteFigures] = {}
         self._recent: deque[tuple[float, RouteFigures]] = deque(maxlen=_MAX_RECENT)
         self._in_flight: list[RouteFigures] = []
@@ -58,7 +59,7 @@ class RoutesState:
 
     def long_polls(self, at_least_ms: float) -> dict[str, float]:
         """The routes whose requests often wait this long and are then answered, with the longest such wait."""
-        found = {}
+        found = self._earlier_long_polls.copy()
         for route, figures in self._overall.items():
             long = sum(times for ms, times in figures.latencies.items() if ms >= at_least_ms)
             if long and long >= sum(figures.latencies.values()) * _LONG_POLL_SHARE:
@@ -68,7 +69,7 @@ class RoutesState:
     def view(self, now: float, counts_from: float) -> RoutesView | None:
         if not self._overall and self._counted_since is None:
             return None
-        whole_ms, profiled_at = max(now - max(self._counted_since or 0, counts_from), 1), self._profiled_at
+        whole_ms, profiled_at = max(now - (self._counted_since or counts_from), 1), self._profiled_at
         recent = (*(piece for at, piece in self._recent if at > now - WINDOW_MS), *self._in_flight)
         return RoutesView(
             RouteSpan(min(whole_ms, WINDOW_MS), profiled_at is not None and profiled_at > now - WINDOW_MS, recent),

@@ -1,12 +1,16 @@
 """Stalls added up by the line that is blamed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from looptop.model.cause import Cause
-from looptop.model.code.frames import Frame, caller_of
-from looptop.model.stalls.view import Caller, SiteTotal, Stall
+from looptop.model.code.frames import caller_of
+from looptop.model.stalls.view import Caller, RouteTotal, SiteTotal, Stall
 
-_MAX_CALLERS = 8
+_MAX_PARTS = 8  # callers, and routes
+_Part = TypeVar("_Part", Caller, RouteTotal)
 
 SiteKey = tuple[tuple[str, int] | Cause | None, bool]
 
@@ -20,7 +24,8 @@ def site_key(total: SiteTotal) -> SiteKey:
 def total_of(stall: Stall) -> SiteTotal:
     caller = caller_of(stall.site, stall.stack)
     callers = (Caller(caller, 1, stall.blocked),) if caller else ()
-    return SiteTotal(1, stall.blocked, stall.start + stall.duration, stall, callers)
+    routes = (RouteTotal(stall.route, 1, stall.blocked),) if stall.route else ()
+    return SiteTotal(1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes)
 
 
 def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
@@ -28,7 +33,8 @@ def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
     if old := totals.get(key):
         worst = max(old.worst, new.worst, key=lambda stall: stall.duration)
         sums = old.count + new.count, old.blocked + new.blocked, max(old.last_at, new.last_at)
-        new = SiteTotal(*sums, worst, _join_callers([*old.callers, *new.callers]), new.is_rest)
+        callers = _join([*old.callers, *new.callers], lambda each: each.frame)
+        new = SiteTotal(*sums, worst, callers, new.is_rest, _join([*old.routes, *new.routes], lambda each: each.route))
     totals[key] = new
 
 
@@ -40,9 +46,9 @@ def rank_sites(totals: Iterable[SiteTotal]) -> tuple[SiteTotal, ...]:
     return tuple(sorted(joined.values(), key=lambda total: (total.worst.is_expected, total.is_rest, -total.blocked)))
 
 
-def _join_callers(callers: list[Caller]) -> tuple[Caller, ...]:
-    joined: dict[Frame, Caller] = {}
-    for new in callers:
-        old = joined.get(new.frame)
-        joined[new.frame] = Caller(new.frame, old.count + new.count, old.blocked + new.blocked) if old else new
-    return tuple(sorted(joined.values(), key=lambda caller: -caller.blocked)[:_MAX_CALLERS])
+def _join(parts: list[_Part], key: Callable[[_Part], object]) -> tuple[_Part, ...]:
+    joined: dict[object, _Part] = {}
+    for new in parts:
+        old = joined.get(key(new))
+        joined[key(new)] = replace(new, count=old.count + new.count, blocked=old.blocked + new.blocked) if old else new
+    return tuple(sorted(joined.values(), key=lambda part: -part.blocked)[:_MAX_PARTS])

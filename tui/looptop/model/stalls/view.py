@@ -74,6 +74,18 @@ class SiteTotal(Struct, frozen=True):
     worst: Stall
     callers: tuple[Caller, ...] = ()  # the costliest first
     is_rest: bool = False  # it adds up the cheap lines that are no longer told apart
+    routes: tuple["RouteTotal", ...] = ()  # the costliest first
+
+    @property
+    def route(self) -> str | None:
+        """The one that caused most of it. A shared helper may have none."""
+        return next((each.route for each in self.routes if each.blocked > self.blocked / 2), None)
+
+
+class RouteTotal(Struct, frozen=True):
+    route: str
+    count: int
+    blocked: float
 
 
 class StallsView(Struct, frozen=True):

@@ -7,6 +7,7 @@ _SPANS_MS = (6000, 60_000, 300_000)  # a quick leak shows in the first, and one 
 _PARTS = 3  # of a span, each of which must grow
 _FINE_MS = 12_000  # older readings are thinned
 _COARSE_STEP_MS = 10_000
+_NOISE_MARGIN = 4  # a count that goes up and down must grow by this many times its largest fall
 _AGEING_SHARE = 0.9  # the longest wait grows as fast as the clock only if its waiter stays
 _TREND_MS = 10_000
 
@@ -30,7 +31,7 @@ class Growth:
         self._readings = [*kept, _Reading(at, size, longest)]
 
     def rate(self) -> float | None:
-        """A second, lately."""
+        """How many more there are each second, over the last _TREND_MS."""
         last = self._readings[-1]
         first = self._before(last.at - _TREND_MS) or self._readings[0]
         return (last.size - first.size) * 1000 / (last.at - first.at) if last.at > first.at else None
@@ -46,7 +47,11 @@ class Growth:
             readings.insert(0, earlier)
         first, last = readings[0], readings[-1]
         oldest_stayed = last.longest - first.longest >= (last.at - first.at) * _AGEING_SHARE
-        return oldest_stayed and all(before.size < after.size for before, after in pairwise(readings))
+        if not oldest_stayed or any(before.size >= after.size for before, after in pairwise(readings)):
+            return False
+        lately = (each.size for each in self._readings if each.at >= first.at - span_ms)
+        largest_fall = max(before - after for before, after in pairwise(lately))
+        return last.size - first.size > largest_fall * _NOISE_MARGIN
 
     def _before(self, at: float) -> _Reading | None:
         return next((each for each in reversed(self._readings) if each.at <= at), None)

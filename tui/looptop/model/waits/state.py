@@ -26,11 +26,17 @@ class WaitsState:
         self._troubled = {}
         self.view = self.view and replace(self.view, past=())
 
+    def forget_census(self) -> None:
+        """No more will come, so nothing is known to wait now."""
+        self.view = self.view and replace(self.view, groups=(), past=tuple(self._troubled.values()), omitted=0)
+
     def add(self, census: wire.Waits, long_polls: Mapping[str, float]) -> None:
         by_key: dict[WaitKey, list[tuple[Wait, wire.WaitGroup]]] = {}
         for group in census.groups:
             wait = self._read(group, long_polls)
             by_key.setdefault(wait.key, []).append((wait, group))
+            if not wait.stuck and self._is_stuck(group, {}):
+                self._troubled.pop(wait.key, None)  # a long poll's first wait was taken for stuck
         self._growth = {key: self._growth.get(key) or Growth() for key in by_key}
         waits = [self._join(parts, self._growth[key], census.at) for key, parts in by_key.items()]
         waits.sort(key=lambda wait: (not wait.trouble, -wait.count, -wait.longest))
@@ -69,8 +75,8 @@ class WaitsState:
             return group.unchanged >= self._stuck_ms  # a long queue that moves is slow, and not stuck
         if group.unanswered is None or group.category in ("sleep", "stream"):
             return False
-        usual = [long_polls.get(each.route, 0) * _LONG_POLL_SLACK for each in group.routes]
-        return group.unanswered >= max(self._stuck_ms, min(usual, default=0))
+        usual = long_polls.get(group.routes[0].route, 0) if group.routes else 0
+        return group.unanswered >= max(self._stuck_ms, usual * _LONG_POLL_SLACK)
 
     def _holders(self, group: wire.WaitGroup) -> tuple[Holder, ...] | None:
         stacks = [(each, self._code.frames(each.stack)) for each in group.holders or ()]

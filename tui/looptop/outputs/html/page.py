@@ -21,6 +21,7 @@ from looptop.outputs.topics.stalls import cause_words, delayed_words
 from looptop.outputs.topics.waits import all_waits
 
 _MAX_CHARTED = 8
+_MAX_FINDINGS = 60
 _MAX_SITES = 30
 _MAX_STALLS = 15
 _MAX_LINES = 15
@@ -72,7 +73,7 @@ def render_page(report: Report) -> str:
         flame=list(boxes(call_tree(profile), _NARROWEST_CALL)) if profile else [],
         routes=all_routes(snapshot)[:_MAX_SITES],
         waits=all_waits(loops)[:_MAX_SITES],
-        findings=[(finding, loop) for loop in loops[:_MAX_CHARTED] for finding in loop.findings],
+        findings=[(finding, loop) for loop in loops for finding in loop.findings][:_MAX_FINDINGS],
     )
 
 

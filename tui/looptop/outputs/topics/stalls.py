@@ -99,7 +99,7 @@ def delayed_words(stall: Stall) -> str:
 def _about_site(total: SiteTotal) -> Iterator[str]:
     worst = total.worst
     if worst.site:
-        yield worst.site.full + ("" if worst.certainty == "live" else " (a guess)") + in_route(worst.route)
+        yield worst.site.full + ("" if worst.certainty == "live" else " (a guess)") + in_route(total.route)
     elif worst.cause in (Cause.CPU, Cause.BLOCKING_CALL):
         yield "No stack sample could name the line, as happens in native code."
     if worst.excerpt and worst.excerpt.text and not worst.excerpt.problem:

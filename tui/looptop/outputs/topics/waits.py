@@ -8,7 +8,9 @@ from looptop.model.snapshot import LoopSnapshot
 from looptop.model.waits.view import Wait, WaitsView, merge_waits
 from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json
 
-METRICS: tuple[MetricSpec, ...] = (MetricSpec("stuck_waits", "gauge", "Tasks and requests that are stuck now."),)
+METRICS: tuple[MetricSpec, ...] = (
+    MetricSpec("stuck_waits", "gauge", "Tasks and requests at lines where a wait is stuck now."),
+)
 
 _SUMMARY_WAITS = 5
 
@@ -55,5 +57,5 @@ def summary(report: Report) -> Iterator[str]:
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:
-    if loop.waits:
+    if loop.waits and not loop.is_at_rest:
         yield Series("stuck_waits", sum(wait.count for wait in loop.waits.groups if wait.stuck))

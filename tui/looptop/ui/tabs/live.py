@@ -44,7 +44,7 @@ class LiveTab(Tab, can_focus=True):
         super().show(view, at_once)
 
     def keys(self, loops: int) -> tuple[Key, ...]:
-        return Key("z", "Zoom", "zoom"), Key("h", "Histogram", "whole_run"), Key("B", "Before", "mark_before")
+        return Key("z", "Zoom", "zoom"), Key("h", "Span", "whole_run"), Key("B", "Before", "mark_before")
 
     def enter(self) -> None:
         self.screen.set_focus(self if self._runs.has_class("-away") else self._runs)

@@ -1,10 +1,15 @@
+from collections.abc import Iterable
+
 from rich.segment import Segment
 
 from looptop.formatting import ago, duration, printable
+from looptop.model.findings.finding import Finding
 from looptop.model.stalls.view import Stall
 from looptop.ui.rows import Row, clip, middle, paragraph
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
+
+_RULE_COLUMN = 18
 
 
 class Findings(Panel):
@@ -23,25 +28,20 @@ class Findings(Panel):
                 calm = "No stalls in this loop, but there are in another. Press n for the next loop."
             return middle([[Segment(calm, palette.muted)]], width, height)
         # What the stalls above them cannot say comes first.
-        findings = sorted(
-            loop.findings,
-            key=lambda finding: (not finding.is_open) + 2 * (finding.rule in ("blocking-site", "lag-spike")),
-        )
-        said: list[Row] = []
-        for finding in findings:
-            for line, row in enumerate(paragraph(finding.text, palette.plain, width - 18)):
-                said.append(
-                    [
-                        Segment(
-                            f"{'' if line else '! ' + finding.rule:<18}",
-                            palette.warn if finding.is_open else palette.muted,
-                        ),
-                        *row,
-                    ]
-                )
+        findings = sorted(loop.findings, key=lambda finding: (finding.repeats_stalls, not finding.is_open))
+        said = finding_rows(findings, view, width, _RULE_COLUMN)
         room = max(height - len(said), height // 2 if loop.stalls.current else 1)
         stalls = [clip(_stall_row(stall, view), width) for stall in reversed(loop.stalls.kept[-room:])]
         return [*stalls, *([[]] if len(stalls) + len(said) < height else []), *said]
+
+
+def finding_rows(findings: Iterable[Finding], view: View, width: int, rule_width: int) -> list[Row]:
+    palette, rows = view.palette, []
+    for finding in findings:
+        style = palette.warn if finding.is_open else palette.muted
+        for line, row in enumerate(paragraph(finding.text, palette.plain, width - rule_width)):
+            rows.append([Segment(f"{'' if line else '! ' + finding.rule:<{rule_width}}", style), *row])
+    return rows
 
 
 def _stall_row(stall: Stall, view: View) -> Row:

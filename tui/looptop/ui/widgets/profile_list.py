@@ -2,7 +2,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from rich.segment import Segment
 
-from looptop.formatting import count, percent, printable
+from looptop.formatting import count, duration, percent, printable
 from looptop.model.code.frames import Frame, Origin
 from looptop.model.profile.rows import GROUPINGS, ProfileRow, profile_rows
 from looptop.model.profile.view import Profile, merge_profiles
@@ -23,7 +23,9 @@ def shown_profile(loops: Iterable[LoopSnapshot], whole_run: bool) -> Profile:
 def profile_titles(view: View, title: str, profile: Profile) -> tuple[str, str]:
     if not profile.busy:
         return f"{title} · {view.span}{view.scope}", ""
-    figures = f"busy {percent(min(profile.busy / (profile.span or 1), 1))} · {count(profile.samples, 'sample')}"
+    # Over a whole run, mostly the busy spells were sampled.
+    busy = duration(profile.busy) if view.whole_run else percent(min(profile.busy / (profile.span or 1), 1))
+    figures = f"busy {busy} · {count(profile.samples, 'sample')}"
     return (
         f"{title} · {view.span}{view.scope} · {figures}",
         f"{percent(profile.unattributed / profile.busy)} unattributed",
@@ -49,7 +51,7 @@ class ProfileList(Table[ProfileRow]):
 
     def all_items(self, view: View) -> Sequence[ProfileRow]:
         self._profile, grouping = shown_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
-        earlier = profile_rows(shown_profile(view.before.loops, False), grouping) if view.before else None
+        earlier = profile_rows(shown_profile(view.before.current_loops, False), grouping) if view.before else None
         self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
         return profile_rows(self._profile, grouping)
 
@@ -82,7 +84,11 @@ class ProfileList(Table[ProfileRow]):
         palette, (bar_width, name, function, route) = view.palette, self._widths(width)
         excerpt, is_own = view.snapshot.excerpt(item.site), item.site.origin is Origin.APP
         last = item.site.short if self.grouping else printable(excerpt.text.strip()) if excerpt else ""
-        was = "" if self._earlier is None else f"{percent(self._earlier.get(self.key(item), 0)):>4}"
+        was = (
+            ""
+            if self._earlier is None
+            else f"{percent(self._earlier.get(self.key(item), 0 if self._earlier else None)):>4}"
+        )
         row = [
             Segment(f"{percent(item.share):>4} ", palette.strong),
             Segment(bar(item.share, bar_width), palette.poor if is_own else palette.muted),

@@ -49,5 +49,5 @@ def _stall_lines(title: str, stalls: list[Stall], view: View) -> Iterator[Text]:
     for total in rank_sites(map(total_of, stalls))[:_MAX_SITES]:
         worst, cost = total.worst, f"{duration(total.blocked):>8} in {count(total.count, 'stall')}  "
         source = printable(worst.excerpt.text.strip()) if worst.excerpt else ""
-        where = (worst.where or worst.cause) + in_route(worst.route), view.palette.accent
+        where = (worst.where or worst.cause) + in_route(total.route), view.palette.accent
         yield Text.assemble(cost, where, (f"  {source}", view.palette.muted), no_wrap=True, overflow="ellipsis")

@@ -1,4 +1,5 @@
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from rich.segment import Segment
@@ -9,6 +10,7 @@ from looptop.model.snapshot import LoopSnapshot
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column
 from looptop.ui.view import View
+from looptop.ui.widgets.profile_list import shown_profile
 from looptop.ui.widgets.table import Order, Table
 
 _WIDE_FROM = 110
@@ -20,19 +22,19 @@ class RouteRow(NamedTuple):
     share: float | None  # of the time of the loops that serve it
 
 
-def route_rows(loops: Iterable[LoopSnapshot], whole_run: bool) -> list[RouteRow]:
+def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]:
+    loops = [loop for loop in loops if loop.routes]
     spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
     longest_ms, all_ms = max((span.ms for span in spans), default=1), sum(span.ms for span in spans)
-    is_profiled = any(span.is_profiled for span in spans)
-    # A stall may have come while the loop was not being sampled.
-    return [
-        RouteRow(
-            each,
-            each.requests * 1000 / longest_ms,
-            min(max(each.busy, each.blocked) / all_ms, 1) if is_profiled else None,
-        )
-        for each in merge_routes(piece for span in spans for piece in span.pieces)
-    ]
+    # The loop may have been sampled only at times, so a route gets its part of the samples, of the loop's ELU.
+    sampled_ms = shown_profile(loops, whole_run).busy
+    elu = fmean([(loop.lag.overall if whole_run else loop.lag.recent).elu or 0 for loop in loops] or [0])
+
+    def share(route: RouteFigures) -> float | None:
+        return min(max(route.busy / sampled_ms * elu, route.blocked / all_ms), 1) if sampled_ms and elu else None
+
+    routes = merge_routes(piece for span in spans for piece in span.pieces)
+    return [RouteRow(each, each.requests * 1000 / longest_ms, share(each)) for each in routes]
 
 
 class RouteList(Table[RouteRow]):
@@ -41,7 +43,7 @@ class RouteList(Table[RouteRow]):
     _earlier: dict[str, RouteFigures] | None = None
 
     def all_items(self, view: View) -> Sequence[RouteRow]:
-        before = route_rows(view.before.loops, False) if view.before else None
+        before = route_rows(view.before.current_loops, False) if view.before else None
         self._earlier = None if before is None else {row.figures.route: row.figures for row in before}
         return route_rows(view.loops, view.whole_run)
 

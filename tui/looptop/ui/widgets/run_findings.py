@@ -1,17 +1,17 @@
 from msgspec.structs import replace
-from rich.segment import Segment
 
 from looptop.model.findings.finding import Finding
 from looptop.model.lab.view import RULES_OF_RUNS
-from looptop.ui.rows import Row, paragraph
+from looptop.ui.rows import Row
 from looptop.ui.view import View
+from looptop.ui.widgets.findings import finding_rows
 from looptop.ui.widgets.panel import Panel
 
 _RULE = 14
 
 
 class RunFindings(Panel):
-    """Where Runs has the place of the findings: those that a run's figures do not show. It is away if there is none."""
+    """The findings that a run's figures do not show, such as a leak. It is hidden while there is none."""
 
     EVERY_MS = EVERY_STALLED_MS = 500
 
@@ -21,12 +21,7 @@ class RunFindings(Panel):
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("Findings")
-        palette, rows = view.palette, []
-        for finding in _findings(view):
-            style = palette.warn if finding.is_open else palette.muted
-            for line, row in enumerate(paragraph(finding.text, palette.plain, width - _RULE)):
-                rows.append([Segment(f"{'' if line else '! ' + finding.rule:<{_RULE}}", style), *row])
-        return rows
+        return finding_rows(_findings(view), view, width, _RULE)
 
 
 def _findings(view: View) -> list[Finding]:

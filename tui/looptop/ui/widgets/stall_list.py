@@ -83,7 +83,7 @@ class StallList(Table[SiteTotal]):
             *(more if width >= _ALL_COLUMNS_FROM else ()),
             Segment("  " + fit("start-up" if stall.startup else "in a worker" if stall.in_worker else stall.cause, 14)),
             Segment(stall.where, palette.accent) if stall.site else Segment(no_line, palette.muted),
-            Segment(f"  {printable(stall.route)}" if stall.route else ""),
+            Segment(f"  {printable(item.route)}" if item.route else ""),
         ]
         return clip(row, width)
 

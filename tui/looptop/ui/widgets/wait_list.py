@@ -32,6 +32,8 @@ class WaitList(Table[Wait]):
         return f"{item.site.full if item.site else ''} {item.on} {item.kind} {item.trouble} {' '.join(item.routes)}"
 
     def titles(self, view: View, order: str, items: Sequence[Wait]) -> tuple[str, str]:
+        if not any(loop.waits for loop in view.loops):
+            return f"Waits{view.scope}", ""
         waiting = sum(loop.waits.count for loop in view.loops if loop.waits)
         omitted = sum(loop.waits.omitted for loop in view.loops if loop.waits)
         return f"Waits by {order}{view.scope} · {waiting:,} waiting", f"{omitted:,} not listed" if omitted else ""
