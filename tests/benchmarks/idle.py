@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -28,6 +29,7 @@ SPANS = 5
 SPAN_S = 4
 WORKERS = 200
 FORKING = """
+    run(asyncio.sleep(0.1))  # so that each worker need not import the agent
     for _ in range(int(sys.argv[1]) - 1):
         if os.fork() == 0:
             break
@@ -79,19 +81,23 @@ def watch_idle_workers(count, name):
     with tempfile.TemporaryDirectory() as folder:
         report, stop = Path(folder, "report.json"), Path(folder, "stop")
         command = [sys.executable, write_program(folder, FORKING), str(count), stop]
+        began = time.monotonic()
         with subprocess.Popen([*LOOPTOP, "run", "--report", report, "--", *command], stderr=subprocess.DEVNULL) as run:
             try:
                 wait_until(lambda: len(psutil.Process(run.pid).children(recursive=True)) >= count, timeout=120)
                 time.sleep(2 * SPAN_S)
                 pids = {each.pid: each.pid for each in psutil.Process(run.pid).children(recursive=True)}
+                settled_s = time.monotonic() - began
                 spans = [shares_of_a_core(pids | {"looptop": run.pid}) for _ in range(SPANS - 2)]
+                run.terminate()
             finally:
                 stop.touch()
         loops = json.loads(report.read_text())["loops"]
     show(f"{name}: looptop's CPU", [span["looptop"] for span in spans], "%", 2)
     show(f"{name}: with the workers' own", [sum(span.values()) for span in spans], "%", 2)
-    stalls = [stall for loop in loops for stall in loop["stalls"] if not stall["startup"]]
-    print(f"  loops seen: {len(loops)}; stalls after start-up: {len(stalls)}")
+    stalls = [stall for loop in loops for stall in loop["stalls"]]
+    late = Counter(stall["cause"] for stall in stalls if stall["start_s"] >= settled_s - 1)
+    print(f"  loops reported: {len(loops)}; stalls: {len(stalls)}, and once all had started: {dict(late) or 'none'}")
 
 
 def main():
