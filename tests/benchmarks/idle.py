@@ -30,6 +30,7 @@ SPAN_S = 4
 WORKERS = 200
 FORKING = """
     run(asyncio.sleep(0.1))  # so that each worker need not import the agent
+    parent = os.getpid()
     for _ in range(int(sys.argv[1]) - 1):
         if os.fork() == 0:
             break
@@ -37,6 +38,8 @@ FORKING = """
     async def main():
         while not os.path.exists(sys.argv[2]):
             await asyncio.sleep(5)
+        if os.getpid() != parent:
+            os._exit(0)  # so many orderly exits at once would starve the rest
     run(main())
 """
 
@@ -89,7 +92,6 @@ def watch_idle_workers(count, name):
                 pids = {each.pid: each.pid for each in psutil.Process(run.pid).children(recursive=True)}
                 settled_s = time.monotonic() - began
                 spans = [shares_of_a_core(pids | {"looptop": run.pid}) for _ in range(SPANS - 2)]
-                run.terminate()
             finally:
                 stop.touch()
         loops = json.loads(report.read_text())["loops"]
