@@ -1,10 +1,12 @@
 """Where asyncio's tasks wait, on what, and who holds it."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.conftest import PYTHONS
+from tests.support.versions import MORE_PYTHONS
 
 pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.python_waits"]
@@ -97,10 +99,12 @@ LOCKS = """
         await kinds()
         await locks()
 """
+WITHOUT_GIL = [python for python in MORE_PYTHONS if Path(python).parents[1].name.endswith("t")]
+WITH_GIL = [python for python in PYTHONS + MORE_PYTHONS if python not in WITHOUT_GIL]
 # Each interpreter has its own frames, and each loop its own timers and transports.
 SETUPS = [
     pytest.param(sys.executable, "asyncio", marks=pytest.mark.quick, id="asyncio"),
-    *(pytest.param(python, "uvloop", id=f"uvloop-{number}") for number, python in enumerate(PYTHONS)),
+    *(pytest.param(python, "uvloop", id=f"uvloop-{number}") for number, python in enumerate(WITH_GIL)),
 ]
 
 
@@ -131,6 +135,13 @@ def test_tasks_are_grouped_by_line_and_locks_have_their_holders(censuses, python
     cycles = {mark: group["cycle"] for mark, group in groups.items() if group.get("cycle") is not None}
     assert cycles.keys() == {"deadlock", "by hand", "again"}
     assert len(set(cycles.values())) == 3
+
+
+def test_without_a_gil_it_says_why_there_is_no_census(censuses):
+    if not WITHOUT_GIL:
+        pytest.skip("no free-threaded Python is named in LOOPTOP_TEST_MORE_PYTHONS")
+    census = censuses("async def main(): pass\n", python=WITHOUT_GIL[0])
+    assert "GIL" in census.reader.until("unavailable", lambda message: message["feature"] == "waits")["reason"]
 
 
 def test_tasks_that_grow_in_number_get_the_line_that_makes_them(censuses, runtime):
