@@ -22,9 +22,9 @@ from tools import terminal_svg
 ROOT = Path(__file__).resolve().parents[1]
 
 _FRAME_S = 0.25
-_TAB_SIZE = 120, 32
+_TAB_SIZE = 140, 38
 _PATIENCE_S = 60
-_ABSOLUTE_PATH = re.compile(r"(?<![\w:/.])/[\w.-]+/")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w:/.])(?<!GET )/[\w.-]+/")
 
 
 class Camera:
@@ -157,7 +157,7 @@ async def top() -> None:
         await camera.pilot.press("l")
         await camera.start("hot-path")
         await camera.open("Top")
-        await camera.finding_opens("overloaded", then_s=1)
+        await camera.finding_opens("overloaded", then_s=2)
         camera.save("top.svg")
         await camera.pilot.press("space", "f")
         await asyncio.sleep(1)
@@ -182,7 +182,7 @@ async def routes() -> None:
 
 
 async def processes_and_output() -> None:
-    async with dashboard((120, 20), workers=3) as camera:
+    async with dashboard((120, 14), workers=3) as camera:
         await camera.pilot.press("l")
         await camera.run("blocking")
         for tab in ("Processes", "Output"):
