@@ -109,6 +109,13 @@ HARMLESS = {
         for (const name of names) { process.kill(process.pid, name); await busy(200); }
         console.log(String(caught) === String(names));
     """,
+    "URLs are parsed right": """
+        let wrong = 0;
+        for (const end = Date.now() + 2000; Date.now() < end; await sleep(0)) {
+          for (let i = 0; i < 3000; i++) wrong += new URL("/a", "http://localhost").pathname !== "/a";
+        }
+        console.log(wrong === 0);
+    """,
     "children start": """
         const exits = [1, 2, 3].map((code) => require("child_process").spawn("sh", ["-c", `sleep 0.2; exit ${code}`]))
           .map((child) => require("events").once(child, "exit"));

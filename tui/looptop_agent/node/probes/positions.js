@@ -1,11 +1,13 @@
 // Turns the positions that V8 gives into files and lines that a person can open.
 "use strict";
 
-const { fileURLToPath, pathToFileURL } = require("node:url");
+const { pathToFileURL } = require("node:url");
 
 /** @param {string} file a path, or an ES module's URL */
 function toPath(file) {
-  return file.startsWith("file:///") ? fileURLToPath(file) : file;
+  if (!file.startsWith("file:///")) return file;
+  // By hand, since a sample may have interrupted Node's own parser.
+  return decodeURIComponent(file.slice("file://".length).split("?")[0].split("#")[0]);
 }
 
 /**

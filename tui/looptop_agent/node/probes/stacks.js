@@ -44,6 +44,10 @@ function callSites() {
  */
 function captureStack() {
   const sites = callSites();
+  // Node parses every URL into one shared buffer. Following a source map parses some, and would spoil the app's.
+  if (mayHaveMaps() && sites.some((site) => site.getFileName() === "node:internal/url")) {
+    return { frames: [], whole: false, inBody: false };
+  }
   /** @type {RawFrame[]} */
   const frames = [];
   let inBody = false;
@@ -61,6 +65,9 @@ function captureStack() {
   return { frames, whole: sites.length < MAX_FRAMES, inBody };
 }
 
+/** Before Node 20.7, it does not say. */
+const mayHaveMaps = () => process.sourceMapsEnabled !== false;
+
 /**
  * @param {NodeJS.CallSite} site
  * @param {string} file
@@ -71,7 +78,8 @@ function describe(site, file) {
   const line = site.getLineNumber() ?? 1;
   const column = site.getColumnNumber() ?? 1;
   // Code that was compiled in memory, as by tsx, has its map only in this thread. The watcher reads maps on disk.
-  const map = file.startsWith("node:") || file.includes("/node_modules/") ? undefined : findSourceMap(file);
+  const isOwn = !file.startsWith("node:") && !file.includes("/node_modules/");
+  const map = isOwn && mayHaveMaps() ? findSourceMap(file) : undefined;
   const original = map && originalPosition(map, line, column, file);
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
