@@ -1,5 +1,6 @@
 """The one sentence that the dashboard leads with, and where its evidence is."""
 
+import re
 from typing import NamedTuple
 
 from rich.style import Style
@@ -18,6 +19,7 @@ from looptop.ui.view import View
 MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
 
 _GRAVE = ("deadlock", "stuck")
+_FUNCTION = re.compile(r"(?<=\d) in [^\s,]+")  # as in "db.py:12 in query"
 
 
 class Headline(NamedTuple):
@@ -71,7 +73,8 @@ def _of_finding(loop: LoopSnapshot, finding: Finding, view: View) -> Headline:
     label = f"{MARKS[Health.BLOCKED if is_grave else Health.DEGRADED]} {finding.rule.upper()}"
     facts, where = finding.text.rpartition(": ")[0] or finding.text, finding.site.short if finding.site else ""
     brief = [f"{where}{in_route(finding.route)}", where] if where else []
-    wordings = tuple(_elsewhere(loop, view) + each for each in (finding.text, facts, *brief))
+    without_functions = _FUNCTION.sub("", facts)
+    wordings = tuple(_elsewhere(loop, view) + each for each in (finding.text, facts, without_functions, *brief))
     style = palette.bad if is_grave else palette.poor
     return Headline(label, wordings, style, is_grave, loop, finding.tab, finding.site)
 

@@ -12,6 +12,7 @@ from looptop.ui.widgets.detail import Detail
 from looptop.ui.widgets.table import Table
 
 _DETAIL_EVERY_MS = 500
+_FEW_ROWS = 6  # these leave room for the detail in a short terminal
 
 
 class TableTab(Tab):
@@ -49,6 +50,7 @@ class TableTab(Tab):
 
     def show(self, view: View, at_once: bool) -> None:
         super().show(view, at_once)
+        self.set_class(self.detail is not None and self.table.row_count <= _FEW_ROWS, "-few")
         if (
             at_once
             or (self.detail and self.detail.is_empty)

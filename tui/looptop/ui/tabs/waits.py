@@ -1,3 +1,4 @@
+from looptop.model.diff.identity import Key
 from looptop.ui.tabs.table_tab import TableTab
 from looptop.ui.widgets.wait_detail import WaitDetail
 from looptop.ui.widgets.wait_list import WaitList
@@ -8,3 +9,6 @@ class WaitsTab(TableTab):
 
     def __init__(self) -> None:
         super().__init__(WaitList(), WaitDetail(), "file, function, what it waits on, or route")
+
+    def keys(self, loops: int) -> tuple[Key, ...]:
+        return *super().keys(loops), Key("h", "Span", "whole_run")

@@ -13,6 +13,8 @@ from looptop.ui.view import View
 from looptop.ui.widgets.table import Order, Table
 
 _NAME, _FUNCTION, _ROUTE = 24, 20, 22
+_SMALLEST_SHARE = 0.005  # less would read 0%
+_SOURCE = 20  # the least room in which source text is of use
 
 
 def shown_profile(loops: Iterable[LoopSnapshot], whole_run: bool) -> Profile:
@@ -53,7 +55,7 @@ class ProfileList(Table[ProfileRow]):
         self._profile, grouping = shown_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
         earlier = profile_rows(shown_profile(view.before.current_loops, False), grouping) if view.before else None
         self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
-        return profile_rows(self._profile, grouping)
+        return [row for row in profile_rows(self._profile, grouping) if row.share >= _SMALLEST_SHARE]
 
     def orders(self) -> Sequence[Order]:
         return [("share", lambda row: row.share), ("own code", lambda row: (row.site.origin is Origin.APP, row.share))]
@@ -106,4 +108,6 @@ class ProfileList(Table[ProfileRow]):
         name = min(max((len(row.name) for row in rows), default=0), _NAME * scale) + 2
         function = min(max((len(row.site.function) for row in rows), default=0), _FUNCTION * scale) + 2
         route = min(max((len(row.route) + 2 for row in rows if row.route), default=0), _ROUTE * scale)
-        return min(width // 10, 20), int(max(name, 10)), int(max(function, 10)) if self.grouping < 2 else 0, int(route)
+        bar_width, name = min(width // 10, 20), max(name, 10)
+        is_cramped = 6 + bar_width + name + function + route + _SOURCE > width and self.grouping == 0
+        return bar_width, int(name), 0 if is_cramped or self.grouping >= 2 else int(max(function, 10)), int(route)

@@ -29,6 +29,8 @@ class RouteDetail(Detail[RouteRow]):
         if latency := figures.latency():
             requests += f": p50 {duration(latency.p50)}, p99 {duration(latency.p99)}, max {duration(latency.max)}"
         facts.add_row(view.span.capitalize(), Text(requests))
+        if figures.delayed and any(loop.runtime == "node" for loop in view.loops):
+            facts.add_row("", Text("Node.js cannot time the wait before it reads a request.", palette.muted))
         stalls = [stall for loop in view.loops for stall in loop.stalls.kept]
         own = [stall for stall in stalls if stall.route == figures.route]
         others = [stall for stall in stalls if any(each.route == figures.route for each in stall.delayed or ())]

@@ -53,6 +53,10 @@ class RowList(Panel, Generic[Item], can_focus=True):
         raise NotImplementedError
 
     @property
+    def row_count(self) -> int:
+        return len(self._items)
+
+    @property
     def chosen(self) -> Item | None:
         index = self._index()
         return None if index is None else self._items[index]

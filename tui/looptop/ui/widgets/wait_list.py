@@ -5,6 +5,7 @@ from rich.segment import Segment
 from looptop.formatting import duration, printable, rate
 from looptop.model.code.frames import Frame, Origin
 from looptop.model.waits.view import Wait, merge_waits
+from looptop.outputs.topics.waits import all_waits
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
 from looptop.ui.widgets.table import Order, Table
@@ -18,6 +19,8 @@ class WaitList(Table[Wait]):
     EVERY_MS = EVERY_STALLED_MS = 1000
 
     def all_items(self, view: View) -> Sequence[Wait]:
+        if view.whole_run:
+            return all_waits(view.loops)
         return merge_waits(wait for loop in view.loops if loop.waits for wait in loop.waits.groups)
 
     def orders(self) -> Sequence[Order]:
@@ -36,7 +39,8 @@ class WaitList(Table[Wait]):
             return f"Waits{view.scope}", ""
         waiting = sum(loop.waits.count for loop in view.loops if loop.waits)
         omitted = sum(loop.waits.omitted for loop in view.loops if loop.waits)
-        return f"Waits by {order}{view.scope} · {waiting:,} waiting", f"{omitted:,} not listed" if omitted else ""
+        past = ", and past trouble" if view.whole_run else ""
+        return f"Waits by {order}{view.scope} · {waiting:,} waiting{past}", f"{omitted:,} not listed" if omitted else ""
 
     def why_empty(self, view: View) -> str:
         counted = any(loop.waits for loop in view.loops)
