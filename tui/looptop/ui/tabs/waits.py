@@ -1,4 +1,4 @@
-from looptop.model.diff.identity import Key
+from looptop.ui.keys import Key
 from looptop.ui.tabs.table_tab import TableTab
 from looptop.ui.widgets.wait_detail import WaitDetail
 from looptop.ui.widgets.wait_list import WaitList
