@@ -36,7 +36,7 @@ FORKING = """
             break
         time.sleep(0.04)
     async def main():
-        while not os.path.exists(sys.argv[2]):
+        while os.path.exists(sys.argv[2]):
             await asyncio.sleep(5)
         if os.getpid() != parent:
             os._exit(0)  # so many orderly exits at once would starve the rest
@@ -82,8 +82,9 @@ def agents():
 def watch_idle_workers(count, name):
     """Under a headless `looptop run`. The workers' CPU is nearly all their agents'."""
     with tempfile.TemporaryDirectory() as folder:
-        report, stop = Path(folder, "report.json"), Path(folder, "stop")
-        command = [sys.executable, write_program(folder, FORKING), str(count), stop]
+        report, going = Path(folder, "report.json"), Path(folder, "going")
+        going.touch()
+        command = [sys.executable, write_program(folder, FORKING), str(count), going]
         began = time.monotonic()
         with subprocess.Popen([*LOOPTOP, "run", "--report", report, "--", *command], stderr=subprocess.DEVNULL) as run:
             try:
@@ -93,7 +94,7 @@ def watch_idle_workers(count, name):
                 settled_s = time.monotonic() - began
                 spans = [shares_of_a_core(pids | {"looptop": run.pid}) for _ in range(SPANS - 2)]
             finally:
-                stop.touch()
+                going.unlink()
         loops = json.loads(report.read_text())["loops"]
     show(f"{name}: looptop's CPU", [span["looptop"] for span in spans], "%", 2)
     show(f"{name}: with the workers' own", [sum(span.values()) for span in spans], "%", 2)
