@@ -91,5 +91,8 @@ class Running(Target):
 
 @asynccontextmanager
 async def showing(story, size=(120, 40)):
-    async with Dashboard(StoryFeed(story.model), Running()).run_test(size=size, notifications=True) as pilot:
-        yield User(pilot, None)
+    feed = StoryFeed(story.model)
+    async with Dashboard(feed, Running()).run_test(size=size, notifications=True) as pilot:
+        user = User(pilot, None)
+        user.feed = feed
+        yield user

@@ -1,0 +1,92 @@
+"""Top, Routes and Waits, over made-up events."""
+
+import pytest
+
+from looptop.wire import messages as wire
+from tests.support.shop import LOAD, busy_shop, stuck_shop
+from tests.support.story import Story
+from tests.ui.conftest import showing
+
+SIZES = pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=str)
+MARKUP = "GET /[bold]x[/]\x1b[2J"
+
+
+@SIZES
+async def test_enter_goes_from_the_banner_to_the_hot_line(size):
+    async with showing(busy_shop(), size) as user:
+        await user.sees("OVERLOADED", "rank.py:12")
+        await user.press("enter")
+        await user.sees("Top by line", "61%", "GET /rank", "total += weight(item)", "4% unattributed")
+        assert user.feed.detail_wanted == ("profile",)
+
+
+async def test_top_groups_and_filters():
+    async with showing(busy_shop()) as user:
+        await user.press("3", "g", "g", "g")
+        await user.sees("Top by package", "starlette")
+        await user.press("g", "slash", *"cart", "enter")
+        await user.sees("filter: cart", "cart.py:40")
+        assert "61%" not in user.text.partition("Top by")[2]
+
+
+@SIZES
+async def test_the_flame_graph_is_walked_and_zoomed(size):
+    async with showing(busy_shop(), size) as user:
+        await user.press("3", "f")
+        await user.sees("handler", "score", "load")
+        await user.click("load")
+        await user.press("enter")
+        await user.until(lambda: "score" not in user.text.partition("Flame")[2])
+        await user.press("escape", "up", "down")
+        await user.until(lambda: "score" in user.text.partition("Flame")[2])
+
+
+@SIZES
+async def test_a_route_opens_with_its_own_profile(size):
+    async with showing(busy_shop(route=MARKUP), size) as user:
+        await user.press("4")
+        await user.sees("Routes by loop time", r"GET /[bold]x[/]\x1b", "GET /cart")
+        await user.press("down", "enter")
+        await user.sees("90 requests", "Its busy time", "cart.py:40 in load")
+
+
+@SIZES
+async def test_enter_goes_from_the_banner_to_the_stuck_lock_and_its_holder(size):
+    story = stuck_shop()
+    async with showing(story, size) as user:
+        await user.sees("STUCK", "rates.py:9")
+        await user.press("enter")
+        await user.sees("Waits by trouble", "LEAK", "5 tasks on Lock", "rates.py:10")
+        story.census()
+        await user.sees("● OK")
+        await user.until(lambda: "LEAK" not in user.text)
+        await user.press("h")
+        await user.sees("past trouble", "LEAK")
+
+
+async def test_before_shows_the_change():
+    story = busy_shop()
+    async with showing(story) as user:
+        await user.press("3", "B")
+        story.profile(((LOAD,), 900), seconds=12)
+        await user.sees(" was ", "100%", "22%")
+
+
+async def test_what_is_not_measured_says_why():
+    story = Story()
+    story.steady(1)
+    story.say(wire.Unavailable(42, "waits", "gevent lists no greenlets"))
+    async with showing(story) as user:
+        await user.press("5")
+        await user.sees("gevent lists no greenlets")
+        assert "0 waiting" not in user.text
+
+
+async def test_the_site_is_whole_in_a_tiny_terminal():
+    story = Story()
+    story.steady(1)
+    story.stall(300)
+    async with showing(story, (60, 15)) as user:
+        await user.sees("views.py:10")
+        await user.press("2")
+        await user.until(lambda: "views.py:10" in user.text.partition("Sites by")[2])
