@@ -24,6 +24,8 @@ ROOT = Path(__file__).resolve().parents[1]
 _FRAME_S = 0.25
 _TAB_SIZE = 140, 38
 _PATIENCE_S = 60
+_TAKES = 4
+_STEADY = 1.3  # the same work three ways takes about the same time, unless the machine's speed changes
 _ABSOLUTE_PATH = re.compile(r"(?<![\w:/.])(?<!GET )/[\w.-]+/")
 
 
@@ -121,7 +123,15 @@ async def three_keys(camera: Camera) -> None:
 async def live(size: tuple[int, int], name: str, *first_keys: str) -> None:
     async with dashboard(size) as camera:
         await camera.pilot.press(*first_keys)
-        await three_keys(camera)
+        for _ in range(_TAKES):
+            await camera.pilot.press("r")
+            await camera.until(lambda: not camera.app.view.snapshot.runs, then_s=1)
+            await three_keys(camera)
+            totals = [run.total for run in camera.app.view.snapshot.runs]
+            if max(totals) < min(totals) * _STEADY:
+                break
+        else:
+            print(f"The machine's speed kept changing, so {name} may mislead. Take it again on a quiet machine.")
         await camera.pilot.press("b")
         await camera.stall_reaches(800)
         camera.save(name)
