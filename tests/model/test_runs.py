@@ -34,10 +34,18 @@ def test_one_slow_round_does_not_move_the_median():
 
 
 @pytest.mark.parametrize(
-    ("speed", "said"), [(500, "2.0× slower"), (1500, "1.5× faster"), (1100, None), (None, None), (0, None)]
+    ("total", "speed", "said"),
+    [
+        (2000, 500, "2.0× slower"),
+        (700, 1500, "1.5× faster"),
+        (2000, 1100, None),
+        (900, 500, None),  # the totals do not bear it out
+        (2000, None, None),
+        (2000, 0, None),
+    ],
 )
-def test_a_change_in_the_machines_speed_is_said(speed, said):
-    sentence = compare_runs(*runs((1000, 1000), (1000, speed)), 50)
+def test_a_change_in_the_machines_speed_is_said(total, speed, said):
+    sentence = compare_runs(*runs((1000, 1000), (total, speed)), 50)
     assert said in sentence if said else "machine" not in sentence
 
 

@@ -1,6 +1,7 @@
 """What `looptop compare` prints."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from rich.console import Group
 from rich.table import Table
@@ -25,9 +26,8 @@ def comparison(results: list[Rounds], scenarios: list[Scenario], snapshot: Snaps
 def _method(results: list[Rounds]) -> Iterator[Text]:
     if (rounds := max(len(each.runs) for each in results)) > 1:
         yield Text(f"Medians of {rounds} interleaved rounds, with the least and the most below.", "dim")
-    by_speed = sorted((run for each in results for run in each.runs if run.speed), key=lambda run: run.speed or 0)
-    if by_speed and (change := speed_change(by_speed[-1], by_speed[0])):
-        yield Text(f"The machine's speed changed: it was up to {change} for some runs.", "yellow")
+    if any(speed_change(*pair) for pair in combinations((run for each in results for run in each.runs), 2)):
+        yield Text("The machine's speed changed between runs.", "yellow")
 
 
 def _details(results: list[Rounds], snapshot: Snapshot) -> Iterator[Text]:

@@ -59,6 +59,10 @@ def speed_change(before: Run, after: Run) -> str | None:
     """Such as "1.4× slower", or None where the machine's speed was about the same for both, or is unknown."""
     if not (before.speed and after.speed) or 1 / _SAME_SPEED < (ratio := after.speed / before.speed) < _SAME_SPEED:
         return None
+    # The speed is only an estimate. Where the work was the same, the totals must bear it out.
+    quicker, slower = (after, before) if ratio > 1 else (before, after)
+    if before.result == after.result and slower.total < quicker.total * _SAME_SPEED:
+        return None
     return f"{ratio:.1f}× faster" if ratio > 1 else f"{1 / ratio:.1f}× slower"
 
 
