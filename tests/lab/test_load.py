@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 def test_requests_wait_behind_a_stall_and_a_recording_has_them(runtime, tmp_path):
     with open_bench(runtime) as bench:
         blocked, free = (bench.once(name, load=200, wait_ms=800) for name in ("sync-sleep", "awaited-io"))
-        stall = bench.worst_stall(blocked)
+        stall = bench.worst_stall(blocked)  # in the first second of requests
         bench.demo.lab.load.set_rate(0)
         wait_until(lambda: bench.monitor.snapshot().load is None)
         bench.monitor.save(tmp_path / "load.rec")

@@ -41,7 +41,9 @@ class StallsState:
         self._judged = 0  # a reset does not clear this, so no two stalls of a loop share a number
 
     def is_ready(self, late: LateBeat, now: float) -> bool:
-        awaits_delayed = self.follows_requests and self._delayed_by(late) is None
+        # A stall with a route may come before the first count of requests.
+        has_requests = self.follows_requests or any(sample.route for sample in late.samples)
+        awaits_delayed = has_requests and self._delayed_by(late) is None
         return now >= late.beat.at + (_DELAYED_MS if awaits_delayed else _SETTLE_MS)
 
     def judge(self, late: LateBeat) -> Stall:
