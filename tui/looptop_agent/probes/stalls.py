@@ -14,7 +14,7 @@ from looptop_agent.unpatched import time
 
 _FASTEST_MS = 5.0
 _SLOWEST_MS = 50.0
-_COST_SHARE = 0.02  # of a stall, at most, goes into sampling it
+_COST_SHARE = 0.02  # of a long stall, at most, goes into sampling it
 _REPEAT_STACK_MS = 1000  # for a reader who comes in the middle of a long stall
 _LITTLE_CPU_SHARE = 0.1  # of a stall. It does not matter which thread used this much.
 
@@ -132,7 +132,9 @@ class Watchdog:
                     heartbeat.revive()
         period = min(max((clocks.at - series.clocks.at) / 12, _FASTEST_MS), _SLOWEST_MS)
         series.latest = clocks
-        series.due = clocks.at + max(period, (time.thread_time() - began_s) * 1000 / _COST_SHARE)
+        # However dear a sample is, too few of them would name no line.
+        longest_rest = max(clocks.at - series.clocks.at, _SLOWEST_MS)
+        series.due = clocks.at + max(period, min((time.thread_time() - began_s) * 1000 / _COST_SHARE, longest_rest))
 
     def _infer_cpu_s(
         self, heartbeat: Heartbeat, series: _Series, clocks: Clocks, waiting: bool

@@ -13,6 +13,8 @@ from looptop_agent.probes.stacks import shorten
 PERIOD_MS = 10.0
 _STALL_PERIOD_SHARE = 0.1  # of a stall so far. One of a week is then under 200 samples.
 _LONGEST_WAIT = 5  # periods
+_DEAR_SAMPLE_MS = 1
+_COST_SHARE = 0.02
 _LATE_MS = 12  # longer than any kernel's tick, so something would not let Python stop
 _RESUME = opcode.opmap.get("RESUME")
 _JUMP_BACKWARD = opcode.opmap.get("JUMP_BACKWARD", opcode.opmap.get("JUMP_ABSOLUTE"))
@@ -30,6 +32,11 @@ class Sample(NamedTuple):
 
 def period_ms(since_beat_ms: float) -> float:
     return max(since_beat_ms * _STALL_PERIOD_SHARE, PERIOD_MS)
+
+
+def rest_after_ms(cost_ms: float) -> float:
+    """A sample of a stack thousands deep is dear, and is followed by a rest that keeps the cost within its share."""
+    return cost_ms / _COST_SHARE if cost_ms > _DEAR_SAMPLE_MS else 0
 
 
 def random_wait_ms(period: float) -> float:

@@ -12,7 +12,14 @@ from typing import Any
 from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.probes.profile import linux
-from looptop_agent.probes.profile.samples import PERIOD_MS, Sample, period_ms, random_wait_ms, take_sample
+from looptop_agent.probes.profile.samples import (
+    PERIOD_MS,
+    Sample,
+    period_ms,
+    random_wait_ms,
+    rest_after_ms,
+    take_sample,
+)
 from looptop_agent.unpatched import time
 
 _SIGNAL = _signal.SIGURG
@@ -56,11 +63,11 @@ class SignalSampler:
     def run_delay_ms(self) -> float:
         return linux.run_delay_ms(self._heartbeat.id)
 
-    def set_timer(self) -> None:
+    def set_timer(self, at_least_ms: float = 0) -> None:
         cpu_ms, clocks = time.thread_time() * 1000, self._heartbeat.clocks
         if clocks is not self._clocks:
             self._clocks, self._signals_before = clocks, self._signals
-        self.period = period_ms(cpu_ms - clocks.cpu_s * 1000)
+        self.period = max(period_ms(cpu_ms - clocks.cpu_s * 1000), at_least_ms)
         wait_ms = random_wait_ms(self.period)
         self._due_ms = cpu_ms + wait_ms
         if self._signals - self._signals_before < _MAX_SIGNALS_A_BEAT:
@@ -104,7 +111,7 @@ class SignalSampler:
             if not self.stopped and late_ms >= 0:  # otherwise somebody else sent it
                 self._signals += 1
                 self._keep(take_sample(self._heartbeat, frame, self.period, late_ms))
-                self.set_timer()
+                self.set_timer(rest_after_ms(time.thread_time() * 1000 - self._due_ms - late_ms))
         except RecursionError:  # the app is near its limit, and no further call can be made
             pass
         except Exception as error:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from looptop_agent.probes.profile import linux
 from looptop_agent.probes.profile.loop import LoopProfile
-from looptop_agent.probes.profile.samples import period_ms, random_wait_ms, take_sample
+from looptop_agent.probes.profile.samples import period_ms, random_wait_ms, rest_after_ms, take_sample
 from looptop_agent.probes.stacks import current_frames, has_gil
 from looptop_agent.probes.threads import thread_cpu_s
 from looptop_agent.transport.protocol import now
@@ -49,8 +49,11 @@ class ThreadSampler:
     def _run(self) -> None:
         while not self._stopped:
             try:
+                began_s = time.thread_time()
                 if not self._sample():
                     self._resting.acquire()
+                elif rest_ms := rest_after_ms((time.thread_time() - began_s) * 1000):
+                    time.sleep(rest_ms / 1000)
             except Exception:
                 time.sleep(_BESIDE_THREADS_REST_MS / 1000)
 
