@@ -86,9 +86,10 @@ async def recursion(chance):
 
 async def main(chance):
     global give_up
-    steps = [alarm_while_allocating, asyncio_timeouts, signals, fork, threads, processes, recursion]
+    steps = [asyncio_timeouts, signals, fork, threads, processes, recursion]
     await asyncio.sleep(0.2)
-    for step in chance.sample(steps * 2, len(steps) * 2):
+    # The alarms come first: later there is garbage with a __del__, in which Python itself would drop their exception.
+    for step in [alarm_while_allocating] * 2 + chance.sample(steps * 2, len(steps) * 2):
         give_up = time.monotonic() + 8
         print(step.__name__, await step(chance), flush=True)
     return chance.randrange(50)
