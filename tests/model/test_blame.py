@@ -143,3 +143,11 @@ def test_one_long_stall_is_no_overload():
     story.stall(5000)
     story.steady(1)
     assert {each.rule for each in story.loop.findings} == {"blocking-site", "lag-spike"}
+
+
+def test_a_short_collection_that_got_no_cpu_is_starved():
+    story = Story()
+    story.steady(1)
+    story.silence(300, runnable=1, run_delay=0.95)
+    stall = story.end_stall(300, cpu_share=0.05, gc=280)
+    assert (stall.cause, story.loop.findings) == ("starved", ())

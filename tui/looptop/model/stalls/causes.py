@@ -194,8 +194,8 @@ def _waiting_in_a_call(seen: Evidence, own: Blame) -> str | None:
 RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
     (Cause.SUSPENDED, _stopped),
     (Cause.SUSPENDED, _machine_paused),
-    (Cause.STARVED, _no_cpu_given),  # before gc: a short collection takes long without a CPU
     (Cause.MICROTASKS, _refilling_queue),  # before gc: a chain of promises makes much garbage
+    (Cause.STARVED, _no_cpu_given),  # before gc: a short collection takes long without a CPU
     (Cause.GC, _collecting),
     (Cause.GIL, _gil_elsewhere),
     (Cause.SATURATION, _many_short_callbacks),
