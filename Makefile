@@ -17,7 +17,7 @@ test: $(READY)-dev $(NODE_READY)
 	$(BIN)/pytest -n 2 -m 'quick or not slow' $(ARGS)
 
 test-slow: $(READY)-dev $(NODE_READY)
-	$(BIN)/pytest -m 'slow and not quick' $(ARGS)
+	$(BIN)/pytest -n 2 -m 'slow and not quick' $(ARGS)
 
 lint: $(READY)-dev node_modules/.ready
 	$(BIN)/ruff check .
