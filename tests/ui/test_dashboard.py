@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 TWO_FAULTS = r"""
     def save():
-        time.sleep(0.9)  # [bold]not markup[/]
+        time.sleep(3)  # [bold]not markup[/]
     async def main():
         print("\x1b[31mred\x1b[0m [link=x]text[/] \x1b]0;title\x07")
         await asyncio.sleep(0.2)
@@ -26,7 +26,7 @@ TWO_FAULTS = r"""
 async def test_the_three_keys(dashboard, size):
     async with dashboard(size=size) as user:
         await user.sees("p99", "ELU", "♥", "RSS", user.target.url)
-        await user.press("b")
+        user.app.simulate_key("b")  # a press waits for the screen to settle, and may outlast the stall
         await user.sees("BLOCKED", "blocking.py:")
         runs = lambda: [run for run in user.app.view.snapshot.runs if run.ended]  # noqa: E731
         for done, key in enumerate("cw", 1):
@@ -40,17 +40,6 @@ async def test_the_three_keys(dashboard, size):
         await user.sees("Lag histogram · 10 s")
         await user.press("r")
         await user.sees("Press b")
-
-
-async def test_keys_during_a_run_start_no_other(dashboard):
-    async with dashboard() as user:
-        await user.sees("♥")
-        for key in "bbbbbbc":
-            user.app.simulate_key(key)
-        await user.sees("One run at a time")
-        await user.until(lambda: any(run.ended for run in user.app.view.snapshot.runs))
-        await asyncio.sleep(0.5)
-        assert len(user.app.view.snapshot.runs) == 1
 
 
 async def test_pause_freezes_the_picture_and_goes_on_collecting(dashboard):
@@ -85,9 +74,7 @@ async def test_the_stalls_tab(dashboard):
         await user.until(
             lambda: user.app.view.loop and sum(s.cause == "cpu" for s in user.app.view.loop.stalls.kept) == 3
         )
-        await user.sees(
-            "in spin", "time.sleep(0.9)  # [bold]not markup[/]", "ms waiting", "asyncio.sleep(…)", "in main"
-        )
+        await user.sees("in spin", "time.sleep(3)  # [bold]not markup[/]", "ms waiting", "asyncio.sleep(…)", "in main")
         assert user.text.rindex("in spin") > user.text.index("in save", user.text.index("Sites by"))
         await user.press("y")
         assert "Stack, innermost first" in user.app.clipboard

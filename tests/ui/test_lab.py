@@ -87,7 +87,8 @@ def test_the_tour_gives_each_problem_its_fix_on_every_runtime():
 async def test_a_key_during_a_run_is_queued(dashboard):
     async with dashboard() as user:
         await user.sees("♥")
-        await user.press("b", "c", "w", "c")
+        for key in "bbbcwc":  # all at once, as a press may outlast a run. A held key counts once.
+            user.app.simulate_key(key)
         await user.sees("queued: chunked, worker", "Already queued: chunked")
         await user.until(lambda: len(finished(user)) == 3, timeout=60)
         assert [run.scenario for run in user.app.view.snapshot.runs] == ["blocking", "chunked", "worker"]
