@@ -105,3 +105,11 @@ def test_a_routes_share_does_not_shrink_when_the_loop_is_seldom_sampled():
     story.profile(((SCORE,), 300, POLL))
     story.steady(100, elu=0.3)
     assert 0.28 < route_rows([story.loop], whole_run=True)[0].share < 0.32
+
+
+def test_a_stall_that_was_not_sampled_is_not_shared_out_among_other_routes():
+    story = Story()
+    story.requests(wire.RouteCounts(POLL, 1))
+    story.stall(3000)
+    story.profile(((SCORE,), 20, POLL))
+    assert route_rows([story.loop], whole_run=False)[0].share == 0.02

@@ -26,12 +26,14 @@ def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]
     loops = [loop for loop in loops if loop.routes]
     spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
     longest_ms, all_ms = max((span.ms for span in spans), default=1), sum(span.ms for span in spans)
-    # The loop may have been sampled only at times, so a route gets its part of the samples, of the loop's ELU.
-    sampled_ms = shown_profile(loops, whole_run).busy
+    profile = shown_profile(loops, whole_run)
+    sampled_ms = profile.busy
     elu = fmean([(loop.lag.overall if whole_run else loop.lag.recent).elu or 0 for loop in loops] or [0])
+    # The loop may have been sampled only in its busy spells, and its ELU may hold a stall that was not sampled.
+    busy_share = min(elu, sampled_ms / (profile.span or 1))
 
     def share(route: RouteFigures) -> float | None:
-        return min(max(route.busy / sampled_ms * elu, route.blocked / all_ms), 1) if sampled_ms and elu else None
+        return min(max(route.busy / sampled_ms * busy_share, route.blocked / all_ms), 1) if sampled_ms and elu else None
 
     routes = merge_routes(piece for span in spans for piece in span.pieces)
     return [RouteRow(each, each.requests * 1000 / longest_ms, share(each)) for each in routes]
