@@ -11,7 +11,8 @@ from tests.support.processes import RawReader, marked_line, with_agent_importabl
 pytestmark = pytest.mark.slow
 
 PRETEND = """
-import asyncio, socket, sys, time
+import asyncio, socket, sys, sysconfig, time
+sysconfig.get_config_vars()  # it would look for the file of another platform
 import psutil  # it has a backend for each system, so it keeps this one's
 
 def refuse_proc(event, arguments):
