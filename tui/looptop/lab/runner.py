@@ -14,7 +14,7 @@ from looptop.scenario import Ask, Catalogue
 from looptop.target import Load
 from looptop_agent.scenarios.files import OVERTIME_S, TIME_CAP_S
 
-_POLL_S = 0.1
+_POLL_S = 0.25  # each look takes a snapshot, which is a good part of the dashboard's cost
 _BETWEEN_RUNS_S = 0.3  # so that one run's waiting requests are not put down to the next
 _AGENT_FIRST_S = OVERTIME_S + 1.5  # the agent's own cap needs no restart
 _START_WAIT_S = 20

@@ -17,9 +17,16 @@ class KeyBar(Footer):
         self._wanted: list[Key] = []
 
     def show(self, view: View, at_once: bool) -> None:
-        if (wanted := _fitting(_by_use(view), self.app.size.width)) != self._wanted:
-            self._wanted = wanted
+        before, self._wanted = self._wanted, _fitting(_by_use(view), self.app.size.width)
+        if [key.action for key in before] != [key.action for key in self._wanted]:
             self.refresh(recompose=True)
+        elif before != self._wanted:  # only labels have changed, and composing again would be slow
+            by_action = {key.action: key for key in self._wanted}
+            widget: Any
+            for widget in self.children:
+                if (key := by_action.get(widget.action)) and key not in before:
+                    widget.key_display, widget.description = key.name, key.label
+                    widget.refresh(layout=True)
 
     def compose(self) -> ComposeResult:
         bound: dict[str, Any] = {getattr(widget, "action", ""): widget for widget in super().compose()}
