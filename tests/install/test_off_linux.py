@@ -89,7 +89,7 @@ looptop_agent.start(); run(main())
 
 
 def test_the_profile_still_names_the_line(tmp_path):
-    source = "async def main():\n for _ in range(1000):\n  spin(0.002)\n  await asyncio.sleep(0)\nrun(main())"
+    source = "async def main():\n for _ in range(100):\n  spin(0.03)\n  await asyncio.sleep(0)\nrun(main())"
     program = write_program(tmp_path, PRETEND + source)
     looptop_off_linux("run", "--detail", "full", "--report", tmp_path / "r.json", "--", sys.executable, program)
     (loop,) = json.loads((tmp_path / "r.json").read_text())["loops"]
