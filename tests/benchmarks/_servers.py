@@ -17,8 +17,8 @@ from tests.support.processes import ROOT, wait_until
 SERVERS = Path(__file__).with_name("servers")
 COMMANDS = {"python": [sys.executable, SERVERS / "server.py"], "node": ["node", SERVERS / "server.js"]}
 PEERS = ROOT / ".ci/tools/peers"
-BARE, WATCHED, FULL = "no agent", "looptop", "looptop --detail full"
-LEVELS = {WATCHED: "auto", FULL: "full"}
+BARE, WATCHED, FULL, OFF = "no agent", "looptop", "looptop --detail full", "looptop --detail off"
+LEVELS = {WATCHED: "auto", FULL: "full", OFF: "off"}
 
 
 class Server(NamedTuple):

@@ -2,6 +2,7 @@ import asyncio
 import sys
 
 import pytest
+from textual.command import CommandList
 
 from looptop.lab.catalogue import read_catalogue
 from looptop.lab.runtimes import RUNTIMES
@@ -46,6 +47,21 @@ async def test_the_palette_broken_files_and_errors(dashboard, tmp_path):
         await asyncio.sleep(1)
         await user.press("enter")
         await user.sees(r"✗ ValueError: [b]no[/] \x1b[31m (oops.py:5)")
+
+
+async def test_paging_a_palette_whose_list_has_no_room(dashboard):
+    async with dashboard() as user:
+        await user.press("ctrl+p")
+        await user.until(lambda: any(each.highlighted == 0 for each in user.app.screen.query(CommandList)))
+        choices = user.app.screen.query_one(CommandList)
+        await user.press("pagedown")
+        await user.until(lambda: choices.highlighted > 0)
+        choices.display = False
+        await user.until(lambda: not choices.region)
+        choices.set_options(choices.options[:])
+        choices.highlighted = 0
+        await user.press("pagedown", "pageup", "escape")
+        await user.until(lambda: len(user.app.screen_stack) == 1)
 
 
 async def test_the_tour_moves_only_at_a_key(dashboard):

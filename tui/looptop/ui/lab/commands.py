@@ -1,7 +1,7 @@
 from functools import partial
 from typing import Protocol, cast
 
-from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.command import CommandList, CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
 from looptop.formatting import printable
@@ -29,3 +29,13 @@ class ScenarioCommands(Provider):
                 shown = Content(text).stylize("bold $primary", 0, len(scenario.name))
                 score = 1 if scenario.name == query.strip() else 0.8 if query.strip() in scenario.name else 0.5
                 yield Hit(score, shown, partial(app.open_and_run, scenario.name), text)
+
+
+class ScenarioPalette(CommandPalette):
+    def __init__(self) -> None:
+        super().__init__([ScenarioCommands], placeholder="Run a scenario…", id="--command-palette")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Textual raises KeyError if the list is paged before it has been laid out."""
+        is_paging = action == "command_list" and parameters in (("page_up",), ("page_down",))
+        return not is_paging or bool(self.query_one(CommandList).scrollable_content_region)

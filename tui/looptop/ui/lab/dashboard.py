@@ -18,7 +18,7 @@ from looptop.ui.app import Dashboard
 from looptop.ui.dialogs.confirm import ConfirmScreen
 from looptop.ui.keys import Controls, Key, bind
 from looptop.ui.lab.choice import Choice
-from looptop.ui.lab.commands import ScenarioCommands
+from looptop.ui.lab.commands import ScenarioPalette
 from looptop.ui.lab.tab import ScenariosTab
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
@@ -68,7 +68,7 @@ class LabDashboard(Dashboard):
 
     def action_command_palette(self) -> None:
         if not isinstance(self.screen, ModalScreen):
-            self.push_screen(CommandPalette([ScenarioCommands], placeholder="Run a scenario…", id="--command-palette"))
+            self.push_screen(ScenarioPalette())
 
     def action_scenario_key(self, key: str) -> None:
         if scenario := self.view.catalogue.by_key().get(key):
