@@ -48,6 +48,12 @@ def test_an_endless_regex_is_named_while_it_lasts(tmp_path, python, runtime, spa
     assert f"cpu  program.py:{marked_line(program)} in handler  (" in line
 
 
+def test_a_comprehension_that_holds_the_gil_is_named_after_its_function(tmp_path):
+    body = "sum(ctypes.PyDLL(None).usleep(900_000) for _ in range(1))"
+    site = watch(tmp_path, sys.executable, write_program(tmp_path, in_a_task(body, "import ctypes"))).longest["site"]
+    assert site["function"] == "handler.<genexpr>"
+
+
 def test_without_py_spy_the_site_is_a_guess_and_that_is_said_once(tmp_path):
     refusing = tmp_path / "py-spy"
     refusing.write_text("#!/bin/sh\necho 'Permission Denied: Try running again with elevated permissions' >&2\nexit 1")

@@ -39,6 +39,16 @@ def test_what_is_not_start_up():
     assert [story.stall(300, (SERVER,)).startup for story in (rested, never_idle, joined_late)] == [False] * 3
 
 
+def test_a_librarys_import_is_start_up_although_the_loop_has_waited_for_a_file():
+    story = Story(adopted=False)
+    story.steady(2)
+    assert story.stall(300, (IMPORTING, SERVER)).startup
+    assert story.loop.findings == ()
+    assert not story.stall(300, (IMPORTING, HANDLER)).startup
+    story.steady(30)
+    assert not story.stall(300, (IMPORTING, SERVER)).startup
+
+
 def test_a_worker_is_left_out_until_it_serves():
     story = Story(language="node")
     story.say(wire.Loop(42, story.now, "worker 1", "node", role="worker"))

@@ -89,6 +89,13 @@ def test_a_spin_is_told_from_work(own_ms, turns, events, rule):
     assert rule != "spin" or findings(story)["spin"].site.line == HANDLER.line
 
 
+def test_a_spin_that_no_sample_caught_is_blamed_on_the_line_that_queued_a_turn():
+    story = Story()
+    story.profile(((TURN,), 990), turns=100_000, events=0, queued_by=(HANDLER,))
+    story.profile(((TURN,), 990), seconds=4, turns=100_000, events=0)
+    assert findings(story)["spin"].site.line == HANDLER.line
+
+
 def test_endless_new_stacks_take_bounded_memory_and_leave_the_lines_shares_exact():
     story, sizes = Story(), []
     for second in range(40):

@@ -55,8 +55,23 @@ def test_auto_profiles_a_busy_worker_and_not_the_idle_main_thread(node, tmp_path
 
 def test_an_immediate_that_queues_itself_is_a_spin(node, tmp_path):
     script = write_script(tmp_path, "\nconst poll = () => setImmediate(poll); // blame\npoll();")
-    findings = watch(tmp_path, node, script, flags=["--duration", 7]).loop["findings"]
+    findings = watch(tmp_path, node, script, flags=["--duration", 8]).loop["findings"]
     assert [finding["site"]["line"] for finding in findings if finding["rule"] == "spin"] == [marked_line(script)]
+
+
+def test_a_spins_immediates_are_the_same_while_one_gives_its_stack(node, tmp_path):
+    source = """
+        const original = setImmediate, end = Date.now() + 20_000;
+        let wrapped = false, wrong = 0;
+        (function poll(expected, given) {
+          wrong += expected !== given || setImmediate.name !== original.name;
+          wrapped ||= setImmediate !== original;
+          if (Date.now() > end || (wrapped && setImmediate === original)) return console.log(wrapped, wrong);
+          clearImmediate(setImmediate(() => wrong++));
+          setImmediate(poll, end, end);
+        })();
+    """
+    assert watch(tmp_path, node, write_script(tmp_path, source)).stdout == "true 0\n"
 
 
 def test_sampling_ends_with_the_reader_and_covers_an_endless_stall(node, tmp_path, spawn, socket_folder):

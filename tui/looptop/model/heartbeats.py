@@ -6,6 +6,7 @@ from collections.abc import Callable
 from looptop.model.cause import Cause
 from looptop.model.lag.beats import Beat, BeatMeter, batches
 from looptop.model.process_state import ProcessState
+from looptop.model.stalls.diagnosis import LoopAge
 from looptop.model.stalls.state import LateBeat, StallsState
 from looptop.model.stalls.view import Stall
 from looptop.wire import messages as wire
@@ -56,7 +57,7 @@ class HeartbeatTracker:
             self._add_beat(self.last_beat, since, 0)  # it was stuck from before its heartbeat could start
         self._resume(since)
         for batch in batches(message.beats):
-            if not (one_by_one or self._is_early(since)) and (whole := self.meter.measure_batch(since, batch)):
+            if not (one_by_one or self._age(since) == "starting") and (whole := self.meter.measure_batch(since, batch)):
                 seen.take_until(whole.at + _ROUNDING_MS)
                 self._add_on_time(whole)
                 since = whole.at
@@ -141,21 +142,23 @@ class HeartbeatTracker:
         beat = meter.measure(since, end, 0, fired=False)
         if beat is None or beat.lag < meter.threshold:
             return None
-        return LateBeat(beat, since + meter.interval, None, samples, self._is_early(since), ended=False)
+        return LateBeat(beat, since + meter.interval, None, samples, self._age(since), ended=False)
 
     def _resume(self, at: float) -> None:
         if not self.last_beat and at > self._began_at + wire.BATCH_MS:
             self._start_up_ends = 0  # its first beats were not heard, so how long it has been idle is unknown
         self.last_beat, self.running, self._quiet_ms = at, True, 0
 
-    def _is_early(self, at: float) -> bool:
-        return at < self._start_up_ends and self._idle_ms < _START_UP_IDLE_MS
+    def _age(self, at: float) -> LoopAge:
+        if at >= self._start_up_ends:
+            return "settled"
+        return "starting" if self._idle_ms < _START_UP_IDLE_MS else "young"
 
     def _add_beat(self, since: float, at: float, idle: float | None) -> None:
         samples = self._stalls.seen.take_until(at + _ROUNDING_MS)
         beat = self.meter.measure(since, at, idle)
         if beat and beat.lag >= self.meter.threshold:
-            self._uncounted.append(LateBeat(beat, since + self.meter.interval, idle, samples, self._is_early(since)))
+            self._uncounted.append(LateBeat(beat, since + self.meter.interval, idle, samples, self._age(since)))
         elif beat:
             self._add_on_time(beat)
         # More than an interval in the poll is time without a CPU, and no sign that start-up is over.

@@ -14,6 +14,8 @@ from looptop.wire.messages import Frame
 
 _TIMEOUT_S = 3
 _MAX_FRAMES = 2000
+_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+_STATEMENT_LINES = 3  # a caller further off may only have been handed the generator
 
 
 class StacksUnavailableError(Exception):
@@ -60,6 +62,17 @@ def dump_stacks(source: int, pid: int) -> OutsideStacks | None:
 
 
 def _convert(thread: _Thread) -> OutsideThread:
-    # py-spy gives qualified names, and the agent plain ones.
-    frames = (Frame(f.filename, max(f.line, 1), f.name.rpartition(".")[2]) for f in thread.frames[:_MAX_FRAMES])
-    return OutsideThread(thread.thread_id, thread.thread_name or "a thread", thread.owns_gil, tuple(frames))
+    frames: list[Frame] = []
+    for each in reversed(thread.frames[:_MAX_FRAMES]):
+        frames.append(Frame(each.filename, max(each.line, 1), _name_as_the_agent_does(each, frames[-1:])))
+    return OutsideThread(thread.thread_id, thread.thread_name or "a thread", thread.owns_gil, tuple(reversed(frames)))
+
+
+def _name_as_the_agent_does(frame: _Frame, callers: list[Frame]) -> str:
+    """Without its class. A comprehension gets the name of the function that it is written in."""
+    name = frame.name.rpartition(".")[2]
+    for caller in callers if name in _COMPREHENSIONS else ():
+        enclosing = caller.function.partition(".")[0]
+        if caller.file == frame.filename and 0 <= frame.line - caller.line <= _STATEMENT_LINES and enclosing[0] != "<":
+            return f"{enclosing}.{name}"
+    return name

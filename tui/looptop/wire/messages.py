@@ -190,6 +190,7 @@ class Profile(_Message, frozen=True, tag="profile"):
     stacks: tuple[ProfileStack, ...]
     turns: Count | None = None  # of the loop
     events: Count | None = None  # of I/O, which those turns handled
+    queued_by: Stack = ()  # of a call that asked for the next turn, where the loop does little else
 
     def __post_init__(self) -> None:
         if any(max(each.frames, default=-1) >= len(self.frames) for each in self.stacks):

@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from looptop.model.code.code import Code
-from looptop.model.code.frames import Origin
+from looptop.model.code.frames import Frame, Origin
 from looptop.model.lag.view import WINDOW_MS
 from looptop.model.profile.rows import profile_rows, rank
 from looptop.model.profile.view import HotSpot, Path, Profile, ProfileView, Spell, Spin, merge_profiles
@@ -36,6 +36,7 @@ class ProfileState:
         self._recent: deque[Profile] = deque(maxlen=_MAX_PIECES)
         self._overall: Profile | None = None
         self._busy_spell = self._spin_spell = Profile()
+        self._queued_at: Frame | None = None  # the line that asks for the turns of this spin
 
     def add(self, message: wire.Profile) -> Profile:
         piece = self._read(message)
@@ -50,8 +51,10 @@ class ProfileState:
             self.hot_spots = _with_latest(self.hot_spots, _hot_spot(self._busy_spell))
         is_spin = is_busy and self._only_turns(piece, message)
         self._spin_spell = _extended(self._spin_spell, piece) if is_spin else Profile()
+        queued_at = self._code.site(self._code.callback(message.queued_by)) or self._queued_at
+        self._queued_at = queued_at if is_spin else None
         if self._spin_spell.span >= _SPIN_MS:
-            spin = _spin(self._spin_spell, message.turns and message.turns * 1000 / piece.span)
+            spin = _spin(self._spin_spell, self._queued_at, message.turns and message.turns * 1000 / piece.span)
             self.spins = _with_latest(self.spins, spin)
         return piece
 
@@ -100,10 +103,12 @@ def _hot_spot(spell: Profile) -> HotSpot:
     return HotSpot(spell.until - spell.span, spell.until, hottest.site, hottest.route, hottest.share)
 
 
-def _spin(spell: Profile, turns_a_second: float | None) -> Spin:
-    rows = [row for row in profile_rows(spell) if row.site.origin is not Origin.RUNTIME]
-    row = next((row for row in rows if row.site.origin is Origin.APP), rows[0] if rows else None)
-    site, route = (row.site, row.route) if row else (None, None)
+def _spin(spell: Profile, queued_at: Frame | None, turns_a_second: float | None) -> Spin:
+    lines = [(row.site, row.route) for row in profile_rows(spell)]
+    if queued_at:
+        lines.insert(0, next((line for line in lines if line[0] == queued_at), (queued_at, None)))
+    blamable = (line for origin in (Origin.APP, Origin.LIBRARY) for line in lines if line[0].origin is origin)
+    site, route = next(blamable, (None, None))
     return Spin(spell.until - spell.span, spell.until, site, route, turns_a_second)
 
 

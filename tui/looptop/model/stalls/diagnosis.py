@@ -1,5 +1,7 @@
 """Joins the cause, the blamed line and the advice into one Stall."""
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from looptop.model.cause import Cause
@@ -11,20 +13,21 @@ from looptop.model.stalls.causes import judge_cause
 from looptop.model.stalls.evidence import Evidence
 from looptop.model.stalls.view import Stall
 
+LoopAge = Literal["starting", "young", "settled"]  # a young loop is in its first seconds too, but has been idle
+
 _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
-def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool, runtime: str) -> Stall:
-    """`stall` has its times filled in. `is_early` says that its loop had hardly been idle yet."""
+def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, runtime: str) -> Stall:
+    """`stall` has its times filled in."""
     if not code.language.has_gil:  # so no other thread can hold the loop up
         seen = replace(seen, others_cpu=0, agent_runnable=0)
     own = blame(seen)
     cause, evidence = judge_cause(seen, own)
     blamed = _blamed(cause, own, seen)
     excerpt = code.excerpt(blamed.site)
-    has_own_line = blamed.site is not None and blamed.site.origin is Origin.APP
-    startup = is_early and cause is not Cause.SUSPENDED and (not has_own_line or code.is_import(blamed.stack))
+    startup = cause is not Cause.SUSPENDED and _is_start_up(age, blamed, code)
     advice = START_UP if startup else IN_WORKER if stall.in_worker else advise(cause, blamed, excerpt, code.language)
     return replace(
         stall,
@@ -43,6 +46,14 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, is_early: bool, runtime: 
         phase=code.language.phase(blamed.stack),
         startup=startup,
     )
+
+
+def _is_start_up(age: LoopAge, blamed: Blame, code: Code) -> bool:
+    has_own_line = blamed.site is not None and blamed.site.origin is Origin.APP
+    if age == "starting":
+        return not has_own_line or code.is_import(blamed.stack)
+    # A program that awaits its settings or its list of plug-ins is idle before it has finished loading.
+    return age == "young" and not has_own_line and blamed.route is None and code.is_import(blamed.stack)
 
 
 def _blamed(cause: Cause, own: Blame, seen: Evidence) -> Blame:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from looptop.model.lag.beats import Beat
 from looptop.model.process_state import ProcessState
-from looptop.model.stalls.diagnosis import diagnose
+from looptop.model.stalls.diagnosis import LoopAge, diagnose
 from looptop.model.stalls.evidence import gather
 from looptop.model.stalls.log import StallLog
 from looptop.model.stalls.samples import Sample, SampleLog
@@ -25,7 +25,7 @@ class LateBeat(NamedTuple):
     due: float
     idle: float | None
     samples: list[Sample]
-    is_early: bool
+    age: LoopAge
     ended: bool = True
 
 
@@ -59,7 +59,7 @@ class StallsState:
         seen = gather(late.due, beat.at, late.samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
-        stall = diagnose(stall, seen, self._process.code, late.is_early, self.runtime)
+        stall = diagnose(stall, seen, self._process.code, late.age, self.runtime)
         delayed = self._delayed_by(late)
         return replace(stall, delayed=_without_culprit(delayed, stall.route)) if delayed else stall
 

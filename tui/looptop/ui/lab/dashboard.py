@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import ClassVar
 
 from textual.binding import BindingType
-from textual.command import CommandPalette
 from textual.screen import ModalScreen
 
 from looptop.formatting import count, printable

@@ -13,7 +13,7 @@ const { Cell } = require("../transport/mailbox");
  */
 
 /** @type {Record<string, string>} the module of each, by its feature's name; none is loaded until it is asked for */
-const MODULES = { routes: "./routes", waits: "./waits" };
+const MODULES = { profile: "./spin", routes: "./routes", waits: "./waits" };
 
 class DetailProbes {
   #mailbox;
@@ -65,4 +65,4 @@ class DetailProbes {
   }
 }
 
-module.exports = { DetailProbes, LOOP_FEATURES: Object.keys(MODULES) };
+module.exports = { DetailProbes, FEATURES: Object.keys(MODULES) };

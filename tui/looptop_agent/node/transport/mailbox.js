@@ -26,6 +26,7 @@ const Cell = Object.freeze({
   MAY_DOZE: 15,
   SESSIONS: 16, // of the watcher's, that are open on the main thread's inspector
   SIGNALLING: 17, // the main thread is sending its process a signal, so none may be opened
+  MANY_REQUESTS: 18, // too many to follow them all
 });
 
 const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });

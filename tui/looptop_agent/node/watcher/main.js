@@ -6,7 +6,7 @@ const { BroadcastChannel, parentPort, workerData } = require("node:worker_thread
 const { Cell, Mailbox } = require("../transport/mailbox");
 const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, clip, now, round } = require("../transport/protocol");
 const { nativeThreadId } = require("../probes/thread_clock");
-const { LOOP_FEATURES } = require("../probes/detail");
+const { FEATURES } = require("../probes/detail");
 const { hangUp, isRelaying } = require("./inspector");
 const { Outbox } = require("../transport/outbox");
 const { Server } = require("../transport/server");
@@ -190,7 +190,7 @@ class Watcher {
       agent_thread: nativeThreadId(),
       agent_root: path.dirname(__dirname),
       scenarios: this.#scenarios,
-      features: ["profile", ...LOOP_FEATURES],
+      features: FEATURES,
       name: this.#settings.name || ownTitle(),
       folder: this.#settings.workingFolder,
     };

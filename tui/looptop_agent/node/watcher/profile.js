@@ -11,12 +11,14 @@ const { mapStack } = require("./source_maps");
 const REPORT_MS = 1000;
 const ASKED_PERIOD_MS = 10;
 // A sample costs over half a millisecond. Unasked, a busy spell gets enough for a first answer, and then fewer and fewer.
-const AUTO_PERIOD_MS = { first: 22, last: 125 };
+// A server with many requests spends part of the agent's budget on its routes.
+const AUTO_PERIOD_MS = { first: 22, firstWithManyRequests: 70, last: 125 };
 const FIRST_ANSWER_MS = 10_000;
 const BUSY_MEMORY_MS = 1000;
 // Shares of recent time that the loop was busy.
 const AUTO_STARTS = 0.25;
 const AUTO_STOPS = 0.15;
+const SATURATED = 0.95;
 const WORTH_WAKING = 0.08; // where an idle thread cannot be told from a busy one, each sample wakes it
 // A sample stands for at most this many periods. More busy time than that was not looked at.
 const MAX_PERIODS = 4;
@@ -29,6 +31,8 @@ const USUAL_STEP_MS = 0.02;
 class Profile {
   /** The mean time between samples, or 0 while there are none. */
   periodMs = 0;
+  /** @type {Seen["stack"] | undefined} from probes/spin.js, until the next report */
+  queuedBy;
   #figures;
   #onReport;
   #onTime;
@@ -56,6 +60,10 @@ class Profile {
     this.#onReport = onReport;
   }
 
+  get isSaturated() {
+    return this.#recentlyBusy >= SATURATED;
+  }
+
   /**
    * The loop was busy for so long, since the previous call.
    * @param {number} at
@@ -77,8 +85,9 @@ class Profile {
   /**
    * @param {import("../transport/detail").Detail} detail
    * @param {boolean} seesIdle whether the kernel tells when the thread is in its poll
+   * @param {boolean} manyRequests
    */
-  configure({ level, wanted }, seesIdle) {
+  configure({ level, wanted }, seesIdle, manyRequests) {
     const isAsked = level === "full" || wanted.includes("profile") || wanted.includes("routes");
     const askedFrom = seesIdle ? 0 : WORTH_WAKING;
     const autoFrom = this.periodMs ? AUTO_STOPS : AUTO_STARTS;
@@ -88,7 +97,8 @@ class Profile {
       this.#startedAt = this.#countedUntil;
       this.#beginSpan();
     }
-    const slowed = AUTO_PERIOD_MS.first * Math.max((this.#countedUntil - this.#startedAt) / FIRST_ANSWER_MS, 1);
+    const first = manyRequests ? AUTO_PERIOD_MS.firstWithManyRequests : AUTO_PERIOD_MS.first;
+    const slowed = first * Math.max((this.#countedUntil - this.#startedAt) / FIRST_ANSWER_MS, 1);
     this.periodMs = isAsked ? ASKED_PERIOD_MS : Math.min(slowed, AUTO_PERIOD_MS.last);
   }
 
@@ -175,7 +185,8 @@ class Profile {
     const turns = this.#figures[Figure.TURNS] - this.#turns;
     const events = this.#figures[Figure.EVENTS] - this.#events;
     const span = { since: round(this.#since), at: round(this.#countedUntil) };
-    const counts = turns > 0 ? { turns, events } : {};
+    const counts = turns > 0 ? { turns, events, queued_by: this.queuedBy && mapStack(this.queuedBy) } : {};
+    this.queuedBy = undefined;
     if (span.at > span.since) this.#onReport({ type: "profile", ...span, samples, frames, stacks, ...counts });
     this.#beginSpan();
   }

@@ -66,8 +66,8 @@ class WatchedLoop {
    */
   putWishes(detail, thresholdMs) {
     this.#mailbox.putWishes(detail, thresholdMs);
-    this.#seesIdle ||= this.#clock?.isPolling() ?? false;
-    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle);
+    if (!this.profile.isSaturated) this.#seesIdle ||= this.#clock?.isPolling() ?? false;
+    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle, this.#cells[Cell.MANY_REQUESTS] !== 0);
     this.#mayBeQuiet = detail.doze;
     // Only the kernel can tell that a dozing loop has woken into a stall.
     const mayDoze = detail.doze && this.#seesIdle && !this.profile.periodMs;
@@ -97,6 +97,7 @@ class WatchedLoop {
       else if (note.type === "rested") this.timeline.onRested(note.at);
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
+      else if (note.type === "queued") this.profile.queuedBy = note.stack;
       else if (note.type === "figures") this.#figures = note;
       else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.timeline.id });
       else this.timeline.put({ ...note, stack: note.stack && mapStack(note.stack) });

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.profile.samples import PERIOD_MS, Sample
+from looptop_agent.probes.profile.samples import PERIOD_MS, Sample, auto_period_ms
 from looptop_agent.probes.profile.signal_sampler import SignalSampler
 from looptop_agent.probes.profile.window import Window
 from looptop_agent.probes.stacks import can_read_other_threads
@@ -41,11 +41,12 @@ class LoopProfile:
         self.heartbeat, self.always = heartbeat, always
         self.window: Window | None = None  # None while it is off
         self.signals: SignalSampler | None = None
+        self.period = PERIOD_MS
         self.beside_threads = False  # other threads are computing
         self._deliver, self._wake_thread, self._say = deliver, wake_thread, say
         self._stepping = _thread.allocate_lock()
         self._clocks = heartbeat.clocks
-        self._step_due = self._busy_until = self._thread_until = self._run_delay_ms = 0.0
+        self._started_at = self._step_due = self._busy_until = self._thread_until = self._run_delay_ms = 0.0
         self._turns: tuple[int, int] | None = None
         self._may_use_signals = self._clocks.idle_ns is not None
         self._stopped = False
@@ -73,7 +74,7 @@ class LoopProfile:
         self._stop_signals()
 
     def _on_beat(self, clocks: Clocks, running: bool) -> None:
-        if (signals := self.signals) and signals.period > 2 * PERIOD_MS:  # a stall has ended
+        if (signals := self.signals) and signals.period > 2 * self.period:  # a stall has ended
             signals.set_timer()
         if clocks[0] >= self._step_due or not running:
             self._step_due = clocks.at + _STEP_MS
@@ -94,6 +95,9 @@ class LoopProfile:
             self._stop_signals()
         if on and not (window and keeps_sampler):
             self._start(clocks)
+        self.period = PERIOD_MS if self.always else auto_period_ms(clocks.at - self._started_at)
+        if signals := self.signals:
+            signals.usual_period = self.period
         if on and clocks.at < self._thread_until:
             self._wake_thread()
 
@@ -109,7 +113,7 @@ class LoopProfile:
             self._stopped = True
             return
         self._run_delay_ms, self._turns = self._read_run_delay_ms(), self.heartbeat.read_turns()
-        self._thread_until = clocks.at + 2 * _STEP_MS
+        self._started_at, self._thread_until = clocks.at, clocks.at + 2 * _STEP_MS
         self.window = Window(self.heartbeat.id, clocks.at)
 
     def _keep(self, sample: Sample) -> None:

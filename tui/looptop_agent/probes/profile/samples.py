@@ -11,6 +11,9 @@ from looptop_agent.probes.current_route import current_route
 from looptop_agent.probes.stacks import shorten
 
 PERIOD_MS = 10.0
+# Unasked, a busy spell gets enough samples for a first answer, and then fewer and fewer.
+_FIRST_AUTO_PERIOD_MS, _LAST_AUTO_PERIOD_MS = 14.0, 50.0
+_FIRST_ANSWER_MS = 10_000
 _STALL_PERIOD_SHARE = 0.1  # of a stall so far. One of a week is then under 200 samples.
 _LONGEST_WAIT = 5  # periods
 _DEAR_SAMPLE_MS = 1
@@ -30,8 +33,12 @@ class Sample(NamedTuple):
     may_be_idle: bool
 
 
-def period_ms(since_beat_ms: float) -> float:
-    return max(since_beat_ms * _STALL_PERIOD_SHARE, PERIOD_MS)
+def auto_period_ms(busy_for_ms: float) -> float:
+    return min(_FIRST_AUTO_PERIOD_MS * max(busy_for_ms / _FIRST_ANSWER_MS, 1), _LAST_AUTO_PERIOD_MS)
+
+
+def period_ms(usual_ms: float, since_beat_ms: float) -> float:
+    return max(since_beat_ms * _STALL_PERIOD_SHARE, usual_ms)
 
 
 def rest_after_ms(cost_ms: float) -> float:

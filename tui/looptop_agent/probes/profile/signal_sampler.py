@@ -34,7 +34,7 @@ class SignalSampler:
     def __init__(self, heartbeat: Heartbeat, keep: Callable[[Sample], None]) -> None:
         self._heartbeat, self._keep = heartbeat, keep
         self.stopped = False
-        self.period = PERIOD_MS
+        self.period = self.usual_period = PERIOD_MS
         self._signals = 0
         self._due_ms = 0.0
         self._clocks, self._signals_before = heartbeat.clocks, 0
@@ -67,7 +67,7 @@ class SignalSampler:
         cpu_ms, clocks = time.thread_time() * 1000, self._heartbeat.clocks
         if clocks is not self._clocks:
             self._clocks, self._signals_before = clocks, self._signals
-        self.period = max(period_ms(cpu_ms - clocks.cpu_s * 1000), at_least_ms)
+        self.period = max(period_ms(self.usual_period, cpu_ms - clocks.cpu_s * 1000), at_least_ms)
         wait_ms = random_wait_ms(self.period)
         self._due_ms = cpu_ms + wait_ms
         if self._signals - self._signals_before < _MAX_SIGNALS_A_BEAT:

@@ -62,7 +62,7 @@ class ThreadSampler:
         profiles = [profile for profile in self._profiles() if profile.needs_thread(at)]
         if not profiles:
             return False
-        period = period_ms(min(at - profile.heartbeat.clocks.at for profile in profiles))
+        period = min(period_ms(profile.period, at - profile.heartbeat.clocks.at) for profile in profiles)
         if everything := [profile for profile in profiles if profile.signals is None]:
             self._sample_anywhere(everything, period)
         if blocking := [profile for profile in profiles if profile.signals is not None]:
@@ -106,8 +106,10 @@ class ThreadSampler:
         for profile in profiles:
             heartbeat = profile.heartbeat
             sample = take_sample(heartbeat, frames.get(heartbeat.ident), period + rested_ms, late_ms)
-            if not sample.may_be_idle and (window := profile.window):
-                window.anywhere.append(sample)
+            if window := profile.window:
+                window.looked_ms += sample.ms
+                if not sample.may_be_idle:
+                    window.anywhere.append(sample)
 
     def _shorten_interval(self) -> None:
         if has_gil() and not self._stopped:

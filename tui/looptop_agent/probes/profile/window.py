@@ -25,6 +25,7 @@ class Window:
         self.blocked: list[Sample] = []
         self.runnable: list[Sample] = []  # in a C call, and waiting for a core
         self.anywhere: list[Sample] = []  # where there is no CPU timer, in place of all those
+        self.looked_ms = 0.0  # what those stand for, with the ones that found the loop idle
         self.busy_ms: float | None = 0.0
         self.cpu_ms = self.blocked_ms = 0.0  # the second is the least that it can have been
         self.turns: tuple[int, int] | None = None
@@ -35,7 +36,9 @@ class Window:
     def shares(self) -> Iterator[tuple[Sample, float]]:
         if self.anywhere or self.busy_ms is None:
             seen_ms = sum(sample.ms for sample in self.anywhere)
-            scale = 1 if self.busy_ms is None else min(self.busy_ms / seen_ms, 1)
+            # A sampler that is itself held up takes fewer samples, so each stands for more.
+            scale = min((self.at - self.since) / max(self.looked_ms, seen_ms, 1), _MOST_STRETCH)
+            scale = scale if self.busy_ms is None else min(self.busy_ms / seen_ms, scale)
             yield from ((sample, sample.ms * scale) for sample in self.anywhere)
             return
         # Waiting for I/O takes some CPU too, which is not busy time.

@@ -1,6 +1,7 @@
 // Counts requests by route, and tells the samplers which route is running.
 "use strict";
 
+const { Cell } = require("../../transport/mailbox");
 const { now, round } = require("../../transport/protocol");
 const { currentRoute } = require("../current_route");
 const { Slices } = require("../slices");
@@ -71,6 +72,7 @@ class RoutesProbe {
     const requests = this.#requests;
     if (stalled && requests.spells.limited) this.#followAfterStall(since, at);
     requests.onBeat(at);
+    this.#mailbox.cells[Cell.MANY_REQUESTS] = Number(requests.spells.limited);
     if (!requests.anySeen) return;
     const inFlight = stalled ? requests.open.list().filter((request) => !request.abandoned) : null;
     this.#delays.onBeat(since, at, inFlight);
