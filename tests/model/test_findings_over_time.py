@@ -4,8 +4,8 @@ import random
 
 from looptop.model.events import Reset
 from looptop.model.news import FindingNews
+from looptop.model.routes.rows import route_rows
 from looptop.outputs.metrics import render_metrics
-from looptop.ui.widgets.route_list import route_rows
 from looptop.wire import messages as wire
 from tests.support.shop import LOAD, RATES, SCORE, stuck_shop
 from tests.support.story import Story
@@ -105,6 +105,14 @@ def test_a_routes_share_does_not_shrink_when_the_loop_is_seldom_sampled():
     story.profile(((SCORE,), 300, POLL))
     story.steady(100, elu=0.3)
     assert 0.28 < route_rows([story.loop], whole_run=True)[0].share < 0.32
+
+
+def test_a_stall_counts_for_its_route_while_it_lasts():
+    story = Story()
+    story.requests(wire.RouteCounts(POLL, 1))
+    story.sample(2000, route="GET /report")
+    first, _ = route_rows([story.loop], whole_run=False)
+    assert (first.figures.route, first.figures.stall_count, first.figures.blocked) == ("GET /report", 1, 2000)
 
 
 def test_a_stall_that_was_not_sampled_is_not_shared_out_among_other_routes():

@@ -1,5 +1,6 @@
 """The model's frozen answers. Each topic's part is in its own view.py."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from looptop.model.code.frames import Frame
 from looptop.model.findings.finding import Finding
 from looptop.model.lab.view import Load, Run
 from looptop.model.lag.view import Health, LagView
-from looptop.model.profile.view import ProfileView
+from looptop.model.profile.view import Profile, ProfileView, merge_profiles
 from looptop.model.resources.view import ResourcesView
 from looptop.model.routes.view import RoutesView
 from looptop.model.stalls.sites import rank_sites
@@ -90,3 +91,8 @@ class Snapshot(Struct, frozen=True):
     def sites(self) -> tuple[SiteTotal, ...]:
         """Of all loops together, ranked."""
         return rank_sites(total for loop in self.loops for total in loop.stalls.sites)
+
+
+def joint_profile(loops: Iterable[LoopSnapshot], whole_run: bool) -> Profile:
+    views = [loop.profile for loop in loops if loop.profile]
+    return merge_profiles(piece for each in views for piece in ([each.overall] if whole_run else each.recent))

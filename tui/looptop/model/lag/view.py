@@ -62,6 +62,10 @@ class Overload(Struct, frozen=True):
     span: float
     until: float
 
+    @property
+    def since(self) -> float:
+        return self.until - self.span
+
 
 class Trends(Struct, frozen=True):
     """The longest of each kind that was ever seen."""

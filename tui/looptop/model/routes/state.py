@@ -23,7 +23,7 @@ class RoutesState:
         self._recent: deque[tuple[float, RouteFigures]] = deque(maxlen=_MAX_RECENT)
         self._in_flight: list[RouteFigures] = []
         self._counted_since: float | None = None
-        self._profiled_at: float | None = None
+        self._is_profiled = False
         self._followed: float = 1
 
     def add_counts(self, message: wire.Routes) -> None:
@@ -40,7 +40,7 @@ class RoutesState:
                 self._in_flight.append(RouteFigures(route, in_flight=each.in_flight))
 
     def add_busy(self, profile: Profile) -> None:
-        self._profiled_at = profile.until
+        self._is_profiled = True
         busy = dict(rank((path.route, ms) for path, ms in profile.times.items()))
         total = sum(busy.values())
         routed = total - busy.pop(None, 0)
@@ -69,12 +69,10 @@ class RoutesState:
     def view(self, now: float, counts_from: float) -> RoutesView | None:
         if not self._overall and self._counted_since is None:
             return None
-        whole_ms, profiled_at = max(now - (self._counted_since or counts_from), 1), self._profiled_at
+        whole_ms = max(now - (self._counted_since or counts_from), 1)
         recent = (*(piece for at, piece in self._recent if at > now - WINDOW_MS), *self._in_flight)
-        return RoutesView(
-            RouteSpan(min(whole_ms, WINDOW_MS), profiled_at is not None and profiled_at > now - WINDOW_MS, recent),
-            RouteSpan(whole_ms, profiled_at is not None, (*self._overall.values(), *self._in_flight)),
-        )
+        overall = RouteSpan(whole_ms, (*self._overall.values(), *self._in_flight))
+        return RoutesView(RouteSpan(min(whole_ms, WINDOW_MS), recent), overall, self._is_profiled)
 
     def _add(self, at: float, piece: RouteFigures) -> str:
         if piece.route not in self._overall and len(self._overall) >= MAX_ROUTES:

@@ -53,13 +53,13 @@ class RouteFigures(Struct, frozen=True):
 
 class RouteSpan(Struct, frozen=True):
     ms: float
-    is_profiled: bool  # if not, the routes' busy time is unknown
     pieces: tuple[RouteFigures, ...]  # a route may have several; see merge_routes
 
 
 class RoutesView(Struct, frozen=True):
     recent: RouteSpan  # the last WINDOW_MS
     overall: RouteSpan
+    is_profiled: bool  # if not, the routes' busy time is unknown
 
 
 def merge_routes(pieces: Iterable[RouteFigures]) -> list[RouteFigures]:

@@ -18,8 +18,8 @@ _SUMMARY_ROUTES = 8
 def loop_json(loop: LoopSnapshot, report: Report) -> Json:
     if loop.routes is None:
         return {"routes": None}
-    span = loop.routes.overall
-    return {"routes": [_route_json(figures, span.is_profiled) for figures in merge_routes(span.pieces)]}
+    routes = merge_routes(loop.routes.overall.pieces)
+    return {"routes": [_route_json(figures, loop.routes.is_profiled) for figures in routes]}
 
 
 def _route_json(figures: RouteFigures, is_profiled: bool) -> Json:
@@ -56,8 +56,7 @@ def summary(report: Report) -> Iterator[str]:
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:
     if loop.routes:
-        span = loop.routes.overall
-        for each in merge_routes(span.pieces):
+        for each in merge_routes(loop.routes.overall.pieces):
             yield Series("route_blocked_seconds", each.blocked / 1000, each.route)
-            yield Series("route_busy_seconds", each.busy / 1000 if span.is_profiled else None, each.route)
+            yield Series("route_busy_seconds", each.busy / 1000 if loop.routes.is_profiled else None, each.route)
             yield Series("route_delayed_requests", each.delayed, each.route)

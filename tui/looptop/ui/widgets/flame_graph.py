@@ -8,12 +8,13 @@ from textual.binding import BindingType
 from looptop.formatting import duration, percent
 from looptop.model.code.frames import Origin
 from looptop.model.profile.flame import Box, Call, CallKey, boxes, call_tree
+from looptop.model.snapshot import joint_profile
 from looptop.ui.keys import bind
 from looptop.ui.rows import Row, clip, fit, gap, middle, paragraph, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.code import folder_of
 from looptop.ui.widgets.panel import Panel
-from looptop.ui.widgets.profile_list import profile_titles, shown_profile, why_no_profile
+from looptop.ui.widgets.profile_list import profile_titles, why_no_profile
 
 _Keys = tuple[CallKey, ...]
 
@@ -39,7 +40,7 @@ class FlameGraph(Panel, can_focus=True):
         self._top = 0  # the depth of the first row
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
-        profile = shown_profile(view.loops, view.whole_run)
+        profile = joint_profile(view.loops, view.whole_run)
         self.caption(*profile_titles(view, "Flame graph", profile))
         if not profile.busy:
             self._boxes = {}

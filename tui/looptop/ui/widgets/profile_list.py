@@ -1,12 +1,12 @@
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 from rich.segment import Segment
 
 from looptop.formatting import count, duration, percent, printable
 from looptop.model.code.frames import Frame, Origin
 from looptop.model.profile.rows import GROUPINGS, ProfileRow, profile_rows
-from looptop.model.profile.view import Profile, merge_profiles
-from looptop.model.snapshot import LoopSnapshot
+from looptop.model.profile.view import Profile
+from looptop.model.snapshot import joint_profile
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
@@ -15,11 +15,6 @@ from looptop.ui.widgets.table import Order, Table
 _NAME, _FUNCTION, _ROUTE = 24, 20, 22
 _SMALLEST_SHARE = 0.005  # less would read 0%
 _SOURCE = 20  # the least room in which source text is of use
-
-
-def shown_profile(loops: Iterable[LoopSnapshot], whole_run: bool) -> Profile:
-    views = [loop.profile for loop in loops if loop.profile]
-    return merge_profiles(piece for each in views for piece in ([each.overall] if whole_run else each.recent))
 
 
 def profile_titles(view: View, title: str, profile: Profile) -> tuple[str, str]:
@@ -52,8 +47,8 @@ class ProfileList(Table[ProfileRow]):
     _earlier: dict[Hashable, float] | None = None
 
     def all_items(self, view: View) -> Sequence[ProfileRow]:
-        self._profile, grouping = shown_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
-        earlier = profile_rows(shown_profile(view.before.current_loops, False), grouping) if view.before else None
+        self._profile, grouping = joint_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
+        earlier = profile_rows(joint_profile(view.before.current_loops, False), grouping) if view.before else None
         self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
         return [row for row in profile_rows(self._profile, grouping) if row.share >= _SMALLEST_SHARE]
 

@@ -7,14 +7,14 @@ from looptop.formatting import count, duration, printable
 from looptop.model.findings.finding import in_route
 from looptop.model.profile.rows import rank
 from looptop.model.profile.view import Profile
+from looptop.model.routes.rows import RouteRow
+from looptop.model.snapshot import joint_profile
 from looptop.model.stalls.sites import rank_sites, total_of
 from looptop.model.stalls.view import Stall
 from looptop.ui.view import View
 from looptop.ui.widgets.code import facts_table
 from looptop.ui.widgets.detail import Detail
 from looptop.ui.widgets.profile_detail import share_lines
-from looptop.ui.widgets.profile_list import shown_profile
-from looptop.ui.widgets.route_list import RouteRow
 
 _MAX_SITES = 5
 
@@ -34,7 +34,7 @@ class RouteDetail(Detail[RouteRow]):
         stalls = [stall for loop in view.loops for stall in loop.stalls.kept]
         own = [stall for stall in stalls if stall.route == figures.route]
         others = [stall for stall in stalls if any(each.route == figures.route for each in stall.delayed or ())]
-        times = shown_profile(view.loops, view.whole_run).times
+        times = joint_profile(view.loops, view.whole_run).times
         profile = Profile(times={path: ms for path, ms in times.items() if path.route == figures.route})
         lines = rank((path.site.short if path.site else "unattributed", ms) for path, ms in profile.times.items())
         return Group(

@@ -1,42 +1,16 @@
 from collections.abc import Hashable, Sequence
-from statistics import fmean
-from typing import NamedTuple
 
 from rich.segment import Segment
 
 from looptop.formatting import UNKNOWN, count, duration, percent, printable, rate
-from looptop.model.routes.view import RouteFigures, merge_routes
-from looptop.model.snapshot import LoopSnapshot
+from looptop.model.routes.rows import RouteRow, route_rows
+from looptop.model.routes.view import RouteFigures
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column
 from looptop.ui.view import View
-from looptop.ui.widgets.profile_list import shown_profile
 from looptop.ui.widgets.table import Order, Table
 
 _WIDE_FROM = 110
-
-
-class RouteRow(NamedTuple):
-    figures: RouteFigures
-    a_second: float
-    share: float | None  # of the time of the loops that serve it
-
-
-def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]:
-    loops = [loop for loop in loops if loop.routes]
-    spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
-    longest_ms, all_ms = max((span.ms for span in spans), default=1), sum(span.ms for span in spans)
-    profile = shown_profile(loops, whole_run)
-    sampled_ms = profile.busy
-    elu = fmean([(loop.lag.overall if whole_run else loop.lag.recent).elu or 0 for loop in loops] or [0])
-    # The loop may have been sampled only in its busy spells, and its ELU may hold a stall that was not sampled.
-    busy_share = min(elu, sampled_ms / (profile.span or 1))
-
-    def share(route: RouteFigures) -> float | None:
-        return min(max(route.busy / sampled_ms * busy_share, route.blocked / all_ms), 1) if sampled_ms and elu else None
-
-    routes = merge_routes(piece for span in spans for piece in span.pieces)
-    return [RouteRow(each, each.requests * 1000 / longest_ms, share(each)) for each in routes]
 
 
 class RouteList(Table[RouteRow]):

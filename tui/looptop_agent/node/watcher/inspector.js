@@ -21,6 +21,8 @@ const { cells } = new Mailbox(workerData.memory); // the main thread's
 const relays = new Set();
 /** @type {Map<number, Prepare>} */
 const forWorkers = new Map();
+/** @type {typeof import("node:inspector") | undefined} loaded late, since Node can be built without it */
+let inspector;
 
 /**
  * @param {number} threadId
@@ -94,7 +96,8 @@ function connect() {
     Atomics.wait(cells, Cell.SIGNALLING, 1, SIGNALLING_MS);
     Atomics.add(cells, Cell.SESSIONS, 1);
   }
-  const session = new (require("node:inspector").Session)();
+  inspector ??= require("node:inspector");
+  const session = new inspector.Session();
   session.connectToMainThread();
   return session;
 }
