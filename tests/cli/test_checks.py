@@ -46,6 +46,7 @@ def test_with_no_loop_nothing_was_checked():
 
 def test_a_rule_that_could_never_fire_is_refused():
     assert_one_sentence(looptop("run", "--fail-on", "leak", "--detail", "off", "true"), 2, "could never fire")
+    assert_one_sentence(looptop("run", "--fail-on", "sync-io", "true"), 2, "Add --trace-sync-io")
 
 
 @pytest.mark.slow

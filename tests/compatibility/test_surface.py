@@ -11,16 +11,20 @@ from looptop.outputs.metrics import render_metrics
 from tests.support.processes import ROOT
 from tests.support.story import Story
 
-WATCHING = "--headless --duration --threshold --warmup --grace --max-lag --report --record --listen --app-root"
+WATCHING = (
+    "--headless --duration --threshold --warmup --grace --max-lag --report --record --listen --app-root "
+    "--detail --stuck --fail-on --log --keep"
+)
 OPTIONS = {
     "demo": f"{WATCHING} --runtime --tour --workers --load --scenarios --trace-sync-io",
     "run": f"{WATCHING} --trace-sync-io --allow-scenarios --scenarios",
-    "attach": f"{WATCHING} --inject --socket",
+    "attach": f"{WATCHING} --inject --socket --force",
     "ps": "--json",
     "scenarios": "--runtime --scenarios --json",
-    "compare": "--runtime --set --load --workers --scenarios --json",
+    "compare": "--runtime --set --rounds --load --workers --scenarios --json",
     "replay": "",
     "report": "-o --output --json",
+    "diff": "--json --check",
     "agent": "",
 }
 NAMES = {
@@ -28,11 +32,13 @@ NAMES = {
     "looptop.scenario": "Scenario Parameter Catalogue Ask Broken NO_SCENARIOS SCENARIO_KEYS",
     "looptop_agent": "start",
     "looptop_agent.hooks": "start_on_demand",
-    "looptop_agent.lab:Lab": "steps hash_rounds time_left folder new_pool emit stopwatch",
+    "looptop_agent.lab:Lab": "steps hash_rounds time_left folder new_pool emit stopwatch request",
 }
 METRICS = (
     "lag_seconds utilization_ratio busy_seconds_total blocked_seconds_total heartbeats_total heartbeats_missed_total "
-    "stalls_total current_stall_seconds"
+    "stalls_total current_stall_seconds tasks handles connections heap_bytes pool_queued_jobs pool_wait_seconds "
+    "gc_collections_total gc_seconds_total stuck_waits route_blocked_seconds_total route_busy_seconds_total "
+    "route_delayed_requests_total"
 )
 
 

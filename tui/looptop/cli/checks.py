@@ -15,6 +15,12 @@ _NOTHING_CHECKED = 1
 _NEED_DETAIL = {"spin", "stuck", "deadlock", "leak"}
 
 
+def check_sync_io_is_traced(options: WatchOptions, trace_sync_io: bool) -> None:
+    """For commands that start the agent. One that is attached to may have been started with the flag."""
+    if "sync-io" in options.fail_on and not trace_sync_io:
+        raise UsageError("--fail-on sync-io could never fire, since no call is traced. Add --trace-sync-io.")
+
+
 class Checks:
     def __init__(self, options: WatchOptions) -> None:
         if options.detail == "off" and (blind := options.fail_on & _NEED_DETAIL):

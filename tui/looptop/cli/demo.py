@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from looptop.cli.checks import check_sync_io_is_traced
 from looptop.cli.console import say
 from looptop.cli.lab_options import load_option, runtime_option, scenarios_option, workers_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
@@ -35,6 +36,7 @@ def demo(
     """Watch a small HTTP server, and block its loop at the press of a key."""
     if tour and not options.has_dashboard:
         raise UsageError("The tour needs the dashboard. Run it in a terminal and without --headless.")
+    check_sync_io_is_traced(options, trace_sync_io)
     with Session(options, options.settings(RUNTIMES[runtime].folder, *map(Path, folders))) as session:
         server = Demo(session.monitor, runtime, trace_sync_io, folders, workers)
         server.opens_with_tour = tour

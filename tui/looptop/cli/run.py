@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 import psutil
 
+from looptop.cli.checks import check_sync_io_is_traced
 from looptop.cli.console import say, say_lines
 from looptop.cli.lab_options import scenarios_option
 from looptop.cli.options import WatchOptions, trace_sync_io_option, watch_options
@@ -39,6 +40,7 @@ def run(
     """Start a command with the agent in it and in its children, and watch it."""
     if not command:
         raise UsageError("There is no command to run. Give one, as in: looptop run -- uvicorn app:app")
+    check_sync_io_is_traced(options, trace_sync_io)
     if folders and not allow_scenarios:
         raise UsageError("--scenarios would run code inside your command. Add --allow-scenarios to permit that.")
     if options.max_lag is None and any(word.partition("=")[0] == "--max-lag" for word in command):

@@ -8,7 +8,6 @@ from looptop.model.news import FindingNews, News, NoticeNews, StallNews
 from looptop.outputs.text import stall_line
 
 _MAX_WAITING = 200
-# The stalls' own lines have said what these rules say.
 
 
 class Stream:
