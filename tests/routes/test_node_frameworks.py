@@ -158,6 +158,8 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         app.use("/one/:a", deep).use(/^\\/user\\w+/, express.Router().get("/home", end)).use("/graphql", end);
         const restore = (request, _, next) => next(void (request.url = request.originalUrl));
         app.use("/web", express.Router().use(restore).get("/web/:page", end));
+        app.use("/east", express().use(shared)).use("/west", express().use(shared));
+        app.use((_, response) => response.status(401).end()).get("/:file.json", end).get("/:user", end);
         if ({int("before" in package)}) {{
           // As they are in those versions: with nothing but a function that matches.
           for (const layer of [...app.router.stack, ...deep.stack]) delete layer.rawPath;
@@ -174,6 +176,9 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         "/userhunter2/home": "GET /*/home",
         "/graphql/hunter2": "GET /graphql/*",
         "/web/hunter2": "GET /web/:page",
+        "/east/a/hunter2": "GET /east/a/:id",
+        "/west/a/hunter2": "GET /west/a/:id",
+        "/alice": "GET (no route)",
     }
     for path in expected:
         server.get(path)

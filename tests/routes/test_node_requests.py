@@ -159,6 +159,33 @@ def test_with_full_detail_a_flood_is_counted_exactly(service):
     assert not any(message.estimated for message in server.said("routes"))
 
 
+def test_a_websocket_that_is_given_a_response_is_no_request(service):
+    server = service("""
+        const http = require("node:http");
+        serve(http.createServer().on("upgrade", (request, socket) => {
+          new http.ServerResponse(request).assignSocket(socket); // as @fastify/websocket does
+          socket.resume().write("HTTP/1.1 101 Switching Protocols\\r\\n\\r\\n");
+        }));
+    """)
+    server.send("/chat", headers={"Connection": "Upgrade", "Upgrade": "websocket"})
+    server.until_waiting(lambda group: group.on == "Client connection")
+    assert [group for group in server.next_census() if group.kind == "request"] == []
+
+
+def test_the_apps_own_patches_stay_out_of_its_imports(service):
+    server = service(
+        """
+        import("node:fs").then((imported) => {
+          imported.default.existsSync = (path) => imported.existsSync(path);
+          serve((_, response) => response.end(String(imported.default.existsSync("/"))));
+        });
+        """,
+        how="attach",
+    )
+    server.attach()
+    assert server.get("/")[2] == b"true"
+
+
 def test_turning_detail_off_leaves_nothing_behind(service):
     server = service("""
         const { channel } = require("node:diagnostics_channel");

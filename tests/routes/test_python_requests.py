@@ -47,6 +47,15 @@ def test_a_stall_has_the_route_of_its_request_until_that_is_answered(serve):
     assert latencies(reader, "GET /background")[0] < 300
 
 
+def test_a_greenlet_that_has_yet_to_start_is_not_taken_for_the_running_one(serve):
+    service = serve("flask")
+    reader = service.read()
+    service.begin("/timed")
+    reader.until("routes", lambda message: in_flight(message) == {"GET /timed": 1})
+    service.begin("/shop/orders/7")
+    assert until_blocked(reader)["route"] == "GET /shop/orders/<id>"
+
+
 def test_a_greenlet_that_outlives_its_request_has_no_route(serve):
     service = serve("flask")
     reader = service.read()

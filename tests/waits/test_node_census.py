@@ -281,6 +281,17 @@ def test_the_census_keeps_nothing_alive_and_the_wrappers_change_nothing(service)
     assert server.get("/same") == bare.get("/same")
 
 
+def test_an_async_hook_of_the_apps_sees_the_agents_resources_end(service):
+    server = service("""
+        const open = new Set();
+        let made = 0;
+        const init = (id, type) => type === "looptop" && open.add(id) && made++;
+        require("node:async_hooks").createHook({ init, destroy: (id) => open.delete(id) }).enable();
+        serve((_, response) => response.end(`${made > 1} ${open.size}`));
+    """)
+    wait_until(lambda: server.get("/")[2] == b"true 0")
+
+
 def test_a_stack_overflow_can_still_be_caught_while_a_route_is_traced(service):
     server = service("""
         function recurse() { new Promise(() => {}); recurse(); }

@@ -87,7 +87,13 @@ LOCKS = """
         while True:
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(lock.acquire(), 0.4)  # impatient
+    async def submit(slots):
+        while True:
+            await asyncio.wait_for(slots.acquire(), 30)  # handed on
+            asyncio.ensure_future(asyncio.sleep(0.05)).add_done_callback(lambda _: slots.release())
     async def locks():
+        slots = asyncio.Semaphore(1)
+        start(*(submit(slots) for _ in range(4)))
         a, b, c, d, e, f, g, h, i = (asyncio.Lock() for _ in range(9))
         two, one = asyncio.Semaphore(2), asyncio.Semaphore(1)
         start(hold(two), hold(two), behind(two), behind(two), behind(two), lose(one), lose(one), again(g))
@@ -131,7 +137,7 @@ def test_tasks_are_grouped_by_line_and_locks_have_their_holders(censuses, python
     assert groups["behind"]["unchanged"] == groups["behind"]["longest"] > 1500
     assert census.holders(groups["behind"]) == ["holder", "holder"]
     assert census.holders(groups["guard"]) == ["managed"]
-    assert groups["turns"]["unchanged"] == 0
+    assert groups["turns"]["unchanged"] == groups["handed on"]["unchanged"] == 0
     cycles = {mark: group["cycle"] for mark, group in groups.items() if group.get("cycle") is not None}
     assert cycles.keys() == {"deadlock", "by hand", "again"}
     assert len(set(cycles.values())) == 3
@@ -211,6 +217,18 @@ def test_it_keeps_nothing_alive_and_runs_none_of_the_apps_code(censuses, python)
     census.until(lambda groups: groups["waits"]["unchanged"] > 0)
     print(file=census.process.stdin, flush=True)
     assert census.process.stdout.readline() == "[] [True, True]\n"
+
+
+def test_a_transport_of_the_apps_own_is_not_asked_whether_it_is_open(censuses):
+    source = """
+        class Own(asyncio.Transport):
+            def is_closing(self): os._exit(1)
+        async def serve(transport):
+            await forever()  # serves
+        async def main():
+            start(*(serve(Own()) for _ in range(60)))
+    """
+    censuses(source).until(lambda groups: groups["serves"]["connected"] == 60)
 
 
 def test_a_few_stuck_tasks_are_found_among_many_tasks_and_many_groups(censuses):

@@ -1,5 +1,6 @@
 """Requests that wait, on real servers, whether they began before the agent came or after."""
 
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,11 @@ pytest_plugins = ["tests.support.python_web"]
 
 def unanswered(message):
     return [group for group in message["groups"] if "unanswered" in group]
+
+
+def longest_unanswered(message):
+    groups = sorted(unanswered(message), key=lambda group: group["unanswered"])
+    return {group["routes"][0][0]: group["unanswered"] for group in groups if group["routes"]}
 
 
 @pytest.mark.parametrize(
@@ -62,3 +68,15 @@ def test_streams_sleeps_and_websockets_are_not_unanswered(serve, app, server):
     assert sockets["count"] == 2
     assert sockets["connected"] >= 1
     assert any(dict(group["routes"]).get("GET /stream") == 2 for group in message["groups"])
+
+
+def test_a_request_that_gets_further_is_not_unanswered_for_the_sake_of_another_task(serve):
+    service = serve("fastapi", "uvicorn")
+    service.begin("/accepted")  # before the attach, so that it is not followed
+    reader = service.read()
+    service.begin("/helped")
+    with socket.create_connection(("127.0.0.1", service.port)) as uploading:
+        uploading.sendall(b"GET /upload HTTP/1.1\r\nHost: test\r\nContent-Length: 9\r\n\r\n")
+        service.begin("/hang/1")
+        message = reader.until("waits", lambda message: longest_unanswered(message).get("GET /hang/{id}", 0) > 4500)
+    assert {route for route, ms in longest_unanswered(message).items() if ms > 2500} == {"GET /hang/{id}"}

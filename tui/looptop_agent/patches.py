@@ -5,6 +5,8 @@ from functools import partial, wraps
 from typing import Any
 
 _INHERITED = object()
+# Replacements that were wrapped in turn when they were to be undone, by id. Each is kept with what it replaced.
+_covered: dict[int, tuple[object, object]] = {}
 
 
 class Patches:
@@ -31,8 +33,12 @@ class Patches:
 
 
 def _restore(owner: type, name: str, before: object, replacement: object) -> None:
-    if vars(owner).get(name) is replacement:
-        if before is _INHERITED:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, before)
+    if vars(owner).get(name) is not replacement:
+        _covered[id(replacement)] = replacement, before
+        return
+    while id(before) in _covered:
+        _, before = _covered.pop(id(before))
+    if before is _INHERITED:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, before)

@@ -23,6 +23,10 @@ def order_later():
     return "later"
 
 
+def hang_with_a_timer():
+    gevent.spawn_later(3600, print).join()
+
+
 def control(what):
     if what == "attach":
         from looptop_agent.hooks import start_on_demand

@@ -20,6 +20,10 @@ async def hang():
     await asyncio.Event().wait()  # hang
 
 
+async def consume():
+    await asyncio.Queue().get()
+
+
 async def control(what):
     if what == "attach":
         from looptop_agent.hooks import start_on_demand

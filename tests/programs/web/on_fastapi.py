@@ -2,7 +2,7 @@ import asyncio
 import time
 
 import handlers
-from fastapi import APIRouter, BackgroundTasks, FastAPI, WebSocket
+from fastapi import APIRouter, BackgroundTasks, FastAPI, Request, WebSocket
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from pydantic import BaseModel, field_serializer
 
@@ -42,6 +42,26 @@ async def control(what: str):
 @app.get("/nap")
 async def nap():
     await asyncio.sleep(3600)
+
+
+@app.get("/upload")
+async def upload(request: Request):
+    await asyncio.gather(request.body())
+
+
+@app.get("/helped")
+async def helped():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(handlers.consume())
+        while True:
+            await asyncio.to_thread(time.sleep, 0.05)
+
+
+@app.get("/accepted")
+async def accepted():
+    job = asyncio.create_task(handlers.consume())
+    app.state.job = job
+    await asyncio.wait([job], timeout=3)
 
 
 @app.get("/stream")

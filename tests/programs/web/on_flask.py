@@ -28,6 +28,11 @@ def background():
     return greenlet_handlers.order_later()
 
 
+@app.get("/timed")
+def timed():
+    return greenlet_handlers.hang_with_a_timer()
+
+
 @app.get("/control/<what>")
 def control(what):
     return greenlet_handlers.control(what)

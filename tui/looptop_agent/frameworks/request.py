@@ -1,6 +1,7 @@
 """One request on any server, and the ways to follow it. Nothing here raises into the app."""
 
 import re
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import repeat
@@ -50,6 +51,7 @@ class Request:
     is_websocket = False
     tracker: Tracker | None = None
     arrived = began = 0.0
+    task_id = 0  # of the asyncio task in which it began
 
     def __init__(self, source: Any, weight: int = 1) -> None:
         self.source = source
@@ -118,6 +120,8 @@ class Request:
                 return
             current.set(self)
             self.inspect()
+            if (asyncio := sys.modules.get("asyncio")) and (loop := asyncio._get_running_loop()):
+                self.task_id = id(task) if (task := asyncio.current_task(loop)) is not None else 0
             if following.tracker and not self.is_websocket:
                 following.tracker().begin(self)
         except Exception as error:

@@ -52,9 +52,11 @@ def running_request(thread: int) -> Request | None:
     if thread == _thread.get_ident():
         served = _serving.get(sys.modules["greenlet"].getcurrent())
         return served[1]() if served else None
+    has_started = sys.modules["greenlet"].greenlet.__bool__  # gevent's own is true as soon as one is scheduled
     for reference in _serving.keyrefs():
         greenlet = reference()
         # Only a suspended greenlet has a frame.
-        if greenlet and greenlet.gr_frame is None and (served := _serving.get(greenlet)) and served[0] == thread:
+        is_running = greenlet is not None and has_started(greenlet) and greenlet.gr_frame is None
+        if is_running and (served := _serving.get(greenlet)) and served[0] == thread:
             return served[1]()
     return None

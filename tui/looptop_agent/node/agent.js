@@ -1,6 +1,7 @@
 // The agent of one thread. Every part is started here, and gives back the function that undoes it.
 "use strict";
 
+const { syncBuiltinESMExports } = require("node:module");
 const { isMainThread } = require("node:worker_threads");
 const { isTestRunner } = require("./launchers");
 const { Blockers } = require("./probes/blockers");
@@ -130,6 +131,8 @@ function watchLoop(undo, mailbox, link, handle) {
   sampler.wokeAt = () => heartbeat.wokeAt();
   if (!isMainThread) undo.push(followRole(heartbeat, wrappers));
   if (handle.follow) heartbeat.beginNow(true);
+  // Never later than the start, since it would also put the app's own patches into its ES modules' imports.
+  else syncBuiltinESMExports();
 }
 
 module.exports = { start };

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
 
 finder: Callable[[Heartbeat], str | None] | None = None
@@ -12,5 +13,6 @@ def current_route(heartbeat: Heartbeat) -> str | None:
     find = finder
     try:
         return find(heartbeat) if find else None
-    except Exception:
+    except Exception as error:
+        raise_if_from_app(error)
         return None

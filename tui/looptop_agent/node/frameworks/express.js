@@ -9,8 +9,8 @@ const MAX_DEPTH = 8;
 const MAX_PREFIXES = 32;
 const MAX_SEARCHES = 50; // for one route, while a later request may show a prefix that is unknown
 
-/** @type {WeakMap<object, {templates: string[], searchesLeft: number}>} */
-const routes = new WeakMap();
+/** @type {WeakMap<object, WeakMap<object, {templates: string[], searchesLeft: number}>>} apps may share a route */
+const routesByApp = new WeakMap();
 
 /** @param {any} app Express 4 throws if asked for `router` */
 const layersOf = (app) => (app._router ?? app.router).stack;
@@ -79,6 +79,8 @@ function predict(layers, method, path, depth = 0) {
  * @param {any} route
  */
 function templatesOf(request, app, route) {
+  const routes = routesByApp.get(app) ?? new WeakMap();
+  routesByApp.set(app, routes);
   const earlier = routes.get(route);
   if (earlier && !earlier.searchesLeft) return earlier.templates;
   const asked = segments(request.path());
@@ -125,5 +127,16 @@ module.exports = {
     request.expressTemplate = template ?? null;
     request.expressRoute = route;
     return request.expressTemplate;
+  },
+
+  isMounted(request) {
+    let { app } = request.incoming;
+    if (typeof app?.handle !== "function") return false;
+    for (let depth = 0; app.parent && depth < MAX_DEPTH; depth++) app = app.parent;
+    const [first] = segments(request.path());
+    const mounts = layersOf(app).flatMap(
+      (/** @type {any} */ layer) => (!layer.route && mountTemplates(layer, [first])) || [],
+    );
+    return mounts.some((/** @type {string} */ mount) => segments(mount)[0] === first);
   },
 };

@@ -11,6 +11,7 @@ const { quietly } = require("../quietly");
  * @property {(wrappers: Wrappers, exported: any, current: () => Request | undefined) => void} [observe]
  * @property {(request: Request) => string | null | undefined} template null: it is this router's, but has no route.
  *   It may be called from an interrupt, where a regular expression would change the app's RegExp.$1.
+ * @property {(request: Request) => boolean} [isMounted] whether something is mounted at its path's first segment
  */
 
 /** @type {Framework[]} an app of one may be mounted in a later one */
@@ -29,6 +30,15 @@ function templateOf(request) {
     }
   }
   return found;
+}
+
+/** @param {Request} request */
+function isMounted(request) {
+  try {
+    return FRAMEWORKS.some((framework) => framework.isMounted?.(request));
+  } catch {
+    return false;
+  }
 }
 
 /** Observes the routers that the app has loaded. It never loads one. */
@@ -60,4 +70,4 @@ class Routers {
   }
 }
 
-module.exports = { Routers, templateOf };
+module.exports = { Routers, isMounted, templateOf };

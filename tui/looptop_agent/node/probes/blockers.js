@@ -1,7 +1,6 @@
 // Wraps the native calls that are known to block, since a stack sample cannot see into them.
 "use strict";
 
-const { syncBuiltinESMExports } = require("node:module");
 const { quietly } = require("../quietly");
 const { LATE_MODULES, addonCalls, builtInCalls, slow } = require("./native_calls");
 
@@ -30,7 +29,6 @@ class Blockers {
       this.#wrapAddon(args[1], args[0]);
       return result;
     });
-    syncBuiltinESMExports();
   }
 
   /** Wraps the modules that the app has loaded since the last beat. */

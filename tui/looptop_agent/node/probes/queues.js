@@ -2,14 +2,11 @@
 // It queues jobs of its own and sees whether they run. A promise hook would slow every promise, even once removed.
 "use strict";
 
-const { AsyncResource } = require("node:async_hooks");
+const { nextAsyncId } = require("./internals");
 
 const { nextTick } = process;
 const settled = Promise.resolve();
 const MAX_ROUNDS = 64; // so that the probe can never itself keep the queues full
-
-/** Node numbers every tick, so a jump in this number shows that the app queued one. */
-const nextAsyncId = () => new AsyncResource("looptop", { requireManualDestroy: true }).asyncId();
 
 class Queues {
   /** How often the promise queue was seen to move on. */
@@ -42,6 +39,7 @@ class Queues {
 
   /**
    * From a promise job: passes through both queues, and again for as long as the app queues ticks in between.
+   * A jump in the async ids shows that it did.
    * @param {number} rounds
    * @param {boolean} refilled
    */

@@ -1,8 +1,6 @@
 // Puts wrappers around functions, and takes them off. A wrapper keeps the function's name, length and properties.
 "use strict";
 
-const { syncBuiltinESMExports } = require("node:module");
-
 /** @typedef {(original: Function, self: unknown, args: any[]) => unknown} Apply */
 
 class Wrappers {
@@ -41,7 +39,6 @@ class Wrappers {
     for (const [owner, key, original, wrapper] of this.#installed.splice(0)) {
       if (Reflect.get(owner, key) === wrapper) Reflect.set(owner, key, original);
     }
-    syncBuiltinESMExports();
   }
 }
 

@@ -77,7 +77,7 @@ class Profile {
     this.#recentlyBusy += (busy / span - this.#recentlyBusy) * (1 - Math.exp(-span / BUSY_MEMORY_MS));
     if (!this.periodMs) return;
     this.#busyMs += busy;
-    // Native code has yet to say whether it is a known call.
+    // The report waits for a sample that native code holds up, since its answer may name the call.
     if (at - this.#since >= REPORT_MS && this.#waiting < 2) this.#report();
     else if (at - this.#since >= 2 * REPORT_MS) this.#report();
   }

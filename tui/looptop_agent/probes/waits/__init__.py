@@ -1,10 +1,10 @@
 """Takes a census of each loop's waiting tasks, on the agent's thread, in slices too short to delay the loop."""
 
-import sys
 from collections.abc import Iterator
 
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.probes.schedule import next_report
+from looptop_agent.probes.stacks import has_gil
 from looptop_agent.probes.tasks import tasks_of
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
@@ -101,7 +101,7 @@ class WaitsProbe:
 def _why_unavailable(heartbeat: Heartbeat) -> str | None:
     if heartbeat.runtime == "gevent":
         return "gevent keeps no list of its greenlets. Call gevent.util.print_run_info() in the app to see them."
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if not has_gil():
         return "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
     return None
 

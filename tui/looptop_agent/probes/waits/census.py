@@ -1,7 +1,7 @@
 """One pass over a loop's tasks. Its steps are generators that yield often, so that it can be run in short slices."""
 
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,8 @@ from looptop_agent.probes.waits.lock_survey import survey_locks
 from looptop_agent.probes.waits.locks import Lock
 from looptop_agent.probes.waits.origins import Origins
 from looptop_agent.probes.waits.register import Register
-from looptop_agent.probes.waits.wait import Place, Wait, ancestors, chain_of
+from looptop_agent.probes.waits.unanswered import Unanswered
+from looptop_agent.probes.waits.wait import Adopted, Place, Wait, ancestors, chain_of
 from looptop_agent.transport.protocol import Message
 
 _MAX_GROUPS = 200
@@ -32,9 +33,7 @@ class Census:
         self._locks: dict[int, Lock] = {}
         self._ready: list[weakref.ref[Any]] = []
         self._has_servers = frameworks.any_imported()
-        # A task that waits for others stands for its request only if no other task of that request can.
-        self._delegating: list[tuple[Wait, str | None]] = []
-        self._represented: set[weakref.ref[Request]] = set()
+        self._unanswered = Unanswered(register, at)
         self.size = 0
         self.growing: set[int] = set()  # the ids of the code of tasks whose origin is wanted
 
@@ -47,7 +46,7 @@ class Census:
             except Exception:  # it is no ordinary task, or has ended meanwhile
                 continue
         yield from register.forget_ended(at, self.size)
-        yield from self._settle_delegating()
+        yield from self._unanswered.settle()
         yield from survey_locks(register, self._locks, self._ready, at)
         for reference, stack in reversed(origins.known()):
             if (wait := register.get(reference)) is not None and wait.came < at == wait.seen:
@@ -70,8 +69,7 @@ class Census:
         wait, waiter = self._register.get(reference), tasks.waiter(task)
         if waiter is None:
             self._ready.append(reference)
-            if served := self._register.request_of(task):
-                self._represented.add(served)
+            self._unanswered.add_ready(task)
             return True
         costly = wait is None or wait() is not waiter
         if wait is None or costly:
@@ -106,24 +104,12 @@ class Census:
             return
         if route := request.route():
             group.routes[route] += 1
-        kind = wait.place.kind
-        if kind.category == "stream" or request.answer_begun():
-            return
-        if kind.on_tasks:
-            self._delegating.append((wait, route))
-        else:
-            self._represented.add(weakref.ref(request))
-            group.note_unanswered(wait, route)
-
-    def _settle_delegating(self) -> Iterator[None]:
-        for wait, route in self._delegating:
-            # Only once it has lasted: a child task that began during this census was not seen.
-            if wait.request not in self._represented and wait.since < self._at:
-                self._groups[wait.place].note_unanswered(wait, route)
-            yield
+        self._unanswered.add(wait, request, group, route)
 
     def _count_adopted(self, wait: Wait, task: Any, group: Group) -> bool:
         """For a request that began before the agent came, or that it chose not to follow."""
+        if wait.adopted and wait.adopted.has_parent and self._tasks.parent(task) is None:
+            wait.adopted = None  # the request may have been answered without it
         has_lasted = wait.since < self._at or self._at == self._register.first_at
         look = wait.adopted is None and has_lasted and (group.adoptions < _ADOPTIONS_A_GROUP or group.oldest is wait)
         if look:
@@ -131,9 +117,9 @@ class Census:
             wait.adopted = ()
             chains = [chain_of(self._tasks, each) for each in (*reversed(ancestors(self._tasks, task)), task)]
             if request := frameworks.adopt(objects_in([link for links in chains for link in links])):
-                wait.adopted = request.route(), request.answer_begun()
+                wait.adopted = Adopted(request.route(), request.answer_begun(), has_parent=len(chains) > 1)
         if wait.adopted:
-            route, answer_begun = wait.adopted
+            route, answer_begun, _ = wait.adopted
             if route:
                 group.routes[route] += 1
             if not answer_begun and not wait.place.kind.on_tasks and wait.place.kind.category != "stream":
@@ -143,7 +129,7 @@ class Census:
     def _count_connection(self, wait: Wait, task: Any, group: Group) -> bool:
         """Each connection counts once, since leaked tasks may all refer to one client of a database."""
         place = wait.place
-        # Where many tasks running have no connection of their own, only one is looked at in each census.
+        # Where many consecutive tasks have no connection of their own, only one is looked at in each census.
         look = wait.connection is None and (place.unconnected < _LARGE_GROUP or not group.searched)
         if look:
             wait.connection, group.searched = (), True

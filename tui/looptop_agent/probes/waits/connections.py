@@ -7,6 +7,7 @@ from looptop_agent.probes.waits.chain import Link, attributes, class_names, obje
 
 _TRANSPORTS = frozenset(("asyncio.Transport", "uvloop.UVBaseTransport", "uvloop._SSLProtocolTransport"))
 _CONNECTIONS = _TRANSPORTS | {"socket.socket", "trio._SocketType"}
+_LIBRARIES = ("asyncio", "uvloop", "trio", "socket", "_socket")
 
 
 def connection_in(links: list[Link]) -> "weakref.ref[Any] | None":
@@ -23,8 +24,14 @@ def connection_in(links: list[Link]) -> "weakref.ref[Any] | None":
 def is_open(connection: Any) -> bool:
     names = class_names(connection)
     if not _TRANSPORTS.isdisjoint(names):
-        return not connection.is_closing()
+        return _is_the_apps(connection, "is_closing") or not connection.is_closing()
     if not _CONNECTIONS.isdisjoint(names):
-        return bool(connection.fileno() != -1)
+        return _is_the_apps(connection, "fileno") or bool(connection.fileno() != -1)
     # The owner of a transport that cannot be referred to weakly.
     return any(is_open(each) for each in attributes(connection) if not _CONNECTIONS.isdisjoint(class_names(each)))
+
+
+def _is_the_apps(connection: Any, method: str) -> bool:
+    """A method of the app's own subclass must not be called."""
+    owner = next(kind for kind in type(connection).__mro__ if method in vars(kind))
+    return owner.__module__.partition(".")[0] not in _LIBRARIES

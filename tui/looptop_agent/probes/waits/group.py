@@ -2,20 +2,16 @@
 
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
-from looptop_agent.frameworks.request import Request, current
 from looptop_agent.probes.stacks import Frame, task_name
 from looptop_agent.probes.tasks import Tasks
-from looptop_agent.probes.waits.chain import Link, class_names, objects_in, stack_of
+from looptop_agent.probes.waits.chain import stack_of
 from looptop_agent.probes.waits.locks import Lock
-from looptop_agent.probes.waits.wait import Wait, chain_of, full_chain
-from looptop_agent.transport.protocol import MAX_TEXT, Message, monotonic
+from looptop_agent.probes.waits.wait import Wait, chain_of, ends_in_s, full_chain, request_of
+from looptop_agent.transport.protocol import MAX_TEXT, Message
 
 _MAX_ROUTES = 32
 _MAX_HOLDERS = 16
-_NEVER_S = 1e9
-_TIMERS = frozenset(("asyncio.TimerHandle", "uvloop.TimerHandle"))
 
 
 class Group:
@@ -74,26 +70,6 @@ def _describe_task(tasks: Tasks, wait: Wait) -> Message:
         if wait.came == wait.since and (due_s := ends_in_s(tasks, task, links)) is not None:
             facts["due"] = round(due_s * 1000, 2)
     return facts
-
-
-def request_of(tasks: Tasks, task: Any) -> Request | None:
-    context = tasks.context(task)
-    request = None if context is None else context.get(current)
-    return None if request is None or request.source is None else request
-
-
-def ends_in_s(tasks: Tasks, task: Any, links: list[Link]) -> float | None:
-    """By its sleep or by a timeout. Both of asyncio's loops keep the monotonic clock."""
-    times = [tasks.cancelled_in_s(task)]
-    for each in objects_in(links):
-        names = class_names(each)
-        if "asyncio.Timeout" in names or "anyio.CancelScope" in names:
-            each = getattr(each, "_timeout_handler" if "asyncio.Timeout" in names else "_timeout_handle", None)
-            names = class_names(each)
-        if not names.isdisjoint(_TIMERS) and not each.cancelled():
-            times.append(each.when() - monotonic())
-    soonest = min((time for time in times if time > -1), default=0)  # a variable may still have a timer that has fired
-    return max(soonest, 0) if soonest < _NEVER_S else None
 
 
 def _describe_holders(tasks: Tasks, lock: Lock) -> list[Message] | None:

@@ -22,6 +22,7 @@ LOCKS = frozenset(
 _LOCK = Kind("Lock", "lock", classes=LOCKS)
 _SLEEP = Kind("sleep", "sleep")
 _CLIENT = Kind("client", "stream")
+DISCONNECT = Kind("disconnect", "stream")  # a framework's task beside the handler's, for as long as the request lasts
 _WEBSOCKET = Kind("WebSocket", "stream")
 _TASK_GROUP = Kind("TaskGroup", on_tasks=True)
 
@@ -57,11 +58,11 @@ _OUTER = [
     ("/starlette/middleware/base.py", "wrapped_receive", _CLIENT),
     ("/litestar/connection/request.py", "stream", _CLIENT),
     ("/django/core/handlers/asgi.py", "read_body", _CLIENT),
-    ("/quart/asgi.py", "handle_messages", _CLIENT),
+    ("/quart/asgi.py", "handle_messages", DISCONNECT),
     ("/aiohttp/web_request.py", "read", _CLIENT),
     ("/sanic/server/protocols/", "receive_more", _CLIENT),
-    ("/", "listen_for_disconnect", _CLIENT),
-    ("/", "_listen_for_disconnect", _CLIENT),
+    ("/", "listen_for_disconnect", DISCONNECT),
+    ("/", "_listen_for_disconnect", DISCONNECT),
 ]
 # These count only as the innermost frame.
 _INNERMOST = [

@@ -1,17 +1,17 @@
 """The part of a census that looks for holders. That means reading every task, so it is only for locks that have had
-waiters at two censuses running."""
+waiters at two censuses in a row."""
 
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from looptop_agent.probes.waits.group import ends_in_s
 from looptop_agent.probes.waits.holding import ANY_LOCK, Holding, holding
 from looptop_agent.probes.waits.kinds import LOCKS, lock_in
 from looptop_agent.probes.waits.locks import Lock, mark_cycles
 from looptop_agent.probes.waits.register import Register
-from looptop_agent.probes.waits.wait import Wait, ancestors, chain_of, full_chain
+from looptop_agent.probes.waits.wait import Wait, ancestors, chain_of, ends_in_s, full_chain
+from looptop_agent.transport.protocol import now
 
 _MAX_SURVEYED = 100  # locks, those unchanged for longest
 
@@ -28,7 +28,7 @@ def survey_locks(
     if surveyed:
         yield from _find_holders(register, surveyed, before, ready, at)
     for key in lasting:
-        locks[key].follow(before[key])
+        locks[key].follow(before[key], at)
     yield
     holders = {task for lock in surveyed.values() for task in lock.holders or ()}
     if holders:
@@ -46,7 +46,8 @@ def _inspect(register: Register, lock: Lock) -> None:
         task = lock.first.task()
         links, _ = full_chain(register.tasks, task)
         lock.note_loans(lock_in(links, lock.first.place.kind))
-        lock.times_out = ends_in_s(register.tasks, task, links) is not None
+        if (left_s := ends_in_s(register.tasks, task, links)) is not None:
+            lock.gives_up_at = now() + left_s * 1000
 
 
 def _find_holders(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from looptop_agent.probes.waits.wait import Place, Wait
+from looptop_agent.transport.protocol import now
 
 # Objects that a pool makes anew for each loan.
 _LOANS: dict[str, Callable[[Any], list[Any]]] = {
@@ -23,7 +24,7 @@ class Lock:
     first: Wait  # any of its waiters
     waiters: int = 0
     stayed: int = 0  # waiters that the census before saw too
-    times_out: bool = False  # its waiters give up after a time
+    gives_up_at: float | None = None  # when `first` will, if the waiters have a timeout
     loans: "list[weakref.ref[Any]]" = field(default_factory=list)
     holders: "list[weakref.ref[Any]] | None" = None  # tasks. None: unknown.
     holders_stayed: bool = True  # each is at the wait where the census before saw it
@@ -34,11 +35,14 @@ class Lock:
         with suppress(Exception):
             self.loans = list(map(weakref.ref, _LOANS[self.first.place.kind.on](pool)))
 
-    def follow(self, before: "Lock") -> None:
+    def follow(self, before: "Lock", at: float) -> None:
         """Waiters are served in turn, so if none has left, it has not changed hands. But they may also time out."""
         same_loans = bool(self.loans) and self.loans == before.loans
         same_holders = self.holders == before.holders and self.holders_stayed
-        same_hands = same_loans if self.loans else same_holders and self.holders is not None and self.times_out
+        times_out = self.gives_up_at is not None
+        if self.holders == []:  # it may be held where no task shows it, so a waiter that left early was served
+            times_out &= before.first.seen == at or (before.gives_up_at or 0) <= now()
+        same_hands = same_loans if self.loans else same_holders and self.holders is not None and times_out
         if self.stayed >= before.waiters or same_hands:
             self.unchanged_since = before.unchanged_since
 

@@ -7,10 +7,9 @@ from typing import Any
 from looptop_agent.frameworks.request import Request
 from looptop_agent.probes.tasks import Tasks
 from looptop_agent.probes.waits.chain import Link, frame_of, stack_of
-from looptop_agent.probes.waits.group import request_of
 from looptop_agent.probes.waits.kinds import kind_of
 from looptop_agent.probes.waits.locks import Lock
-from looptop_agent.probes.waits.wait import Place, Wait, full_chain
+from looptop_agent.probes.waits.wait import Place, Wait, full_chain, request_of
 
 _SHARDS = 251  # one dictionary of 100,000 would hold the GIL for milliseconds as it grows
 

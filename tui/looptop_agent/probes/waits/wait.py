@@ -2,16 +2,19 @@
 
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from looptop_agent.frameworks.request import Request
+from looptop_agent.frameworks.request import Request, current
 from looptop_agent.probes.stacks import Frame
 from looptop_agent.probes.tasks import Tasks
-from looptop_agent.probes.waits.chain import Link, await_chain, innermost_own
+from looptop_agent.probes.waits.chain import Link, await_chain, class_names, innermost_own, objects_in
 from looptop_agent.probes.waits.holding import Holding
 from looptop_agent.probes.waits.kinds import Kind, kind_of
+from looptop_agent.transport.protocol import monotonic
 
 _MAX_ANCESTORS = 4
+_NEVER_S = 1e9
+_TIMERS = frozenset(("asyncio.TimerHandle", "uvloop.TimerHandle"))
 
 
 @dataclass(eq=False)
@@ -21,8 +24,16 @@ class Place:
     kind: Kind
     stack: list[Frame]  # of the first task that was seen there
     count: int = 0  # at the last census
-    unconnected: int = 0  # how many tasks running had no connection, or the same one as the task before
+    unconnected: int = 0  # how many consecutive tasks had no connection, or the same one as the task before
     last_connection: int = 0  # its id
+
+
+class Adopted(NamedTuple):
+    """A request that nobody followed, as its task's variables showed it."""
+
+    route: str | None
+    answer_begun: bool
+    has_parent: bool
 
 
 class Wait(weakref.ref):  # type: ignore[type-arg]
@@ -38,7 +49,7 @@ class Wait(weakref.ref):  # type: ignore[type-arg]
     lock: int | None
     request: "weakref.ref[Request] | None"
     # These are found only when they are needed. None: not looked for yet.
-    adopted: tuple[str | None, bool] | tuple[()] | None  # of a request that nobody followed: route, and answer begun
+    adopted: Adopted | tuple[()] | None
     connection: "weakref.ref[Any] | tuple[()] | None"
     holds: Holding | None
 
@@ -72,3 +83,23 @@ def full_chain(tasks: Tasks, task: Any) -> tuple[list[Link], int]:
                 return links, own
         return alone, -1
     return links, own
+
+
+def request_of(tasks: Tasks, task: Any) -> Request | None:
+    context = tasks.context(task)
+    request = None if context is None else context.get(current)
+    return None if request is None or request.source is None else request
+
+
+def ends_in_s(tasks: Tasks, task: Any, links: list[Link]) -> float | None:
+    """By its sleep or by a timeout. Both of asyncio's loops keep the monotonic clock."""
+    times = [tasks.cancelled_in_s(task)]
+    for each in objects_in(links):
+        names = class_names(each)
+        if "asyncio.Timeout" in names or "anyio.CancelScope" in names:
+            each = getattr(each, "_timeout_handler" if "asyncio.Timeout" in names else "_timeout_handle", None)
+            names = class_names(each)
+        if not names.isdisjoint(_TIMERS) and not each.cancelled():
+            times.append(each.when() - monotonic())
+    soonest = min((time for time in times if time > -1), default=0)  # a variable may still have a timer that has fired
+    return max(soonest, 0) if soonest < _NEVER_S else None

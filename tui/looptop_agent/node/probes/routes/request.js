@@ -1,13 +1,14 @@
 // One request to this thread's HTTP servers, and the name of its route.
 "use strict";
 
-const { templateOf } = require("../../frameworks");
+const { isMounted, templateOf } = require("../../frameworks");
 
 const MAX_ROUTES = 200;
 const MAX_PATH = 2048;
 const LONGEST_WORD = 16;
 const LONGEST_TEMPLATE = 200;
 const NOT_FOUND = 404;
+const NO_ROUTE = "(no route)";
 const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"]);
 
 /** @type {Map<string, Map<string, string>>} by template, then by method */
@@ -121,14 +122,15 @@ class Request {
     const template = templateOf(this);
     if (template !== undefined) serversWithRouter.add(this.#server);
     if (typeof template === "string") return routeName(this.method, template);
-    // Middleware may serve what no route matches.
-    const unmatched = template === null && this.#response.statusCode === NOT_FOUND;
-    return routeName(this.method, unmatched ? "(no route)" : firstSegment(this.path()));
+    // Middleware may serve what no route matches. Unless it is mounted there, the first segment may be a parameter.
+    const unmatched = template === null && (this.#response.statusCode === NOT_FOUND || !isMounted(this));
+    return routeName(this.method, unmatched ? NO_ROUTE : firstSegment(this.path()));
   }
 
   /** Nothing while a router may yet name it: its first segment would be a route that no request ends under. */
   certainRoute() {
     const route = this.route();
+    if (route.endsWith(NO_ROUTE)) return undefined;
     if (finalNames.has(route) || typeof templateOf(this) === "string") return route;
     const server = this.#server;
     const isExpress = typeof server._events.request?.handle === "function";

@@ -6,6 +6,7 @@ const { channel } = require("node:diagnostics_channel");
 const { Routers } = require("../../frameworks");
 const { now } = require("../../transport/protocol");
 const { mayUseHooks } = require("../async_hooks_safety");
+const { symbolOf } = require("../internals");
 const { each } = require("../slices");
 const { OpenRequests } = require("./open_requests");
 const { Request, forgetRoutes } = require("./request");
@@ -54,7 +55,7 @@ class Requests {
     if (!this.#mayEnterContext) this.#leaveContext();
   }
 
-  /** A timer or a pool that an earlier request began still carries that request, so one that has ended is nobody. */
+  /** A timer or a pool that an earlier request began still carries that request, so an ended one is ignored. */
   current() {
     if (!this.#followedOpen) return undefined;
     // With no context, a request is known only up to its first await.
@@ -72,14 +73,15 @@ class Requests {
    */
   ownerOf(timer) {
     if (this.#storage.kResourceStore) return timer[this.#storage.kResourceStore];
-    this.#frameKey ??= Object.getOwnPropertySymbols(timer).find((key) => key.description === "kAsyncContextFrame");
+    this.#frameKey ??= symbolOf(timer, "kAsyncContextFrame");
     return this.#frameKey && timer[this.#frameKey]?.get(this.#storage);
   }
 
   /** @param {any} handle if it is a connection with a request that was not followed, that is added */
   adopt(handle) {
     const response = handle.server && handle._httpMessage;
-    if (!response?.req || this.open.find(handle, response)) return;
+    // Fastify gives each WebSocket a response, which is never answered.
+    if (!response?.req || response.req.upgrade || this.open.find(handle, response)) return;
     this.anySeen = true;
     this.open.add(new Request(response.req, response, handle, now(), false));
   }

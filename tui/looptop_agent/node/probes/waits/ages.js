@@ -1,12 +1,12 @@
 // How old a timer or a handle is. Node numbers them in order, so a number tells between which censuses it was made.
 "use strict";
 
-const { AsyncResource } = require("node:async_hooks");
 const { now } = require("../../transport/protocol");
+const { nextAsyncId } = require("../internals");
 
 const MAX_MARKS = 600;
 
-const mark = () => ({ at: now(), id: new AsyncResource("looptop", { requireManualDestroy: true }).asyncId() });
+const mark = () => ({ at: now(), id: nextAsyncId() });
 
 class Ages {
   #first = mark();

@@ -4,7 +4,6 @@
 const { ChildProcess } = require("node:child_process");
 const dgram = require("node:dgram");
 const fs = require("node:fs");
-const { syncBuiltinESMExports } = require("node:module");
 const net = require("node:net");
 const timers = require("node:timers");
 const timerPromises = require("node:timers/promises");
@@ -60,7 +59,6 @@ class Origins {
     this.#watch([ChildProcess.prototype], "spawn", (_error, child) => child);
     this.#watch([fs], "watch", (watcher) => watcher);
     this.#watch([fs], "watchFile", (watcher) => watcher);
-    syncBuiltinESMExports();
   }
 
   /** @param {object} thing */
@@ -121,12 +119,4 @@ const usesHttp = () => /** @type {any} */ (process).moduleLoadList.includes("Nat
 /** @param {any} agent */
 const isLimited = (agent) => agent.maxSockets < Infinity || agent.maxTotalSockets < Infinity;
 
-/**
- * @param {object} object
- * @param {string} description
- * @returns {any}
- */
-const symbolOf = (object, description) =>
-  Object.getOwnPropertySymbols(object).find((key) => key.description === description);
-
-module.exports = { Origins, callbackSource, likeness, symbolOf };
+module.exports = { Origins, callbackSource, likeness };

@@ -5,8 +5,9 @@ const { clearTimeout, setTimeout } = require("node:timers");
 const { isNativeError } = require("node:util").types;
 const { quietly } = require("../../quietly");
 const { clip, round } = require("../../transport/protocol");
+const { symbolOf } = require("../internals");
 const { Groups } = require("./groups");
-const { callbackSource, likeness, symbolOf } = require("./origins");
+const { callbackSource, likeness } = require("./origins");
 const { walkTimers } = require("./timer_lists");
 
 const GROWING_FROM = 10;

@@ -1,0 +1,68 @@
+"""Which wait stands for a request that has no answer yet. A request may have several tasks."""
+
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from looptop_agent.frameworks.request import Request
+from looptop_agent.probes.waits.group import Group
+from looptop_agent.probes.waits.kinds import DISCONNECT
+from looptop_agent.probes.waits.register import Register
+from looptop_agent.probes.waits.wait import Wait
+
+_Key = weakref.ref[Request] | None
+
+
+class Unanswered:
+    """For one census."""
+
+    def __init__(self, register: Register, at: float) -> None:
+        self._register, self._at = register, at
+        self._moved_at: dict[_Key, float] = {}  # when any task of the request last got further
+        self._represented: set[_Key] = set()
+        self._children: list[tuple[Wait, Group, str | None]] = []
+        self._delegating: list[tuple[Wait, Group, str | None]] = []
+
+    def add_ready(self, task: Any) -> None:
+        if key := self._register.request_of(task):
+            self._represented.add(key)
+            self._moved_at[key] = self._at
+
+    def add(self, wait: Wait, request: Request, group: Group, route: str | None) -> None:
+        kind, key = wait.place.kind, weakref.ref(request)
+        if kind is DISCONNECT or request.answer_begun():
+            return
+        moved_at = self._at if kind.category in ("sleep", "stream") else wait.since
+        self._moved_at[key] = max(self._moved_at.get(key, 0), moved_at)
+        if kind.category == "stream":
+            self._represented.add(key)
+        elif kind.on_tasks:
+            self._delegating.append((wait, group, route))
+        elif request.task_id in (0, id(wait.task())):
+            self._note(wait, group, route)
+        else:
+            self._children.append((wait, group, route))
+
+    def settle(self) -> Iterator[None]:
+        """Once all tasks have been added."""
+        for wait, group, route in self._children:
+            # A request that gets further is not held up by a task that it only started, such as a consumer.
+            if self._moved_at.get(wait.request, 0) <= wait.since or self._is_awaited(wait):
+                self._note(wait, group, route)
+            yield
+        for wait, group, route in self._delegating:
+            # Only if no other task stands for it, and once it has lasted: one that began meanwhile was not seen.
+            if wait.request not in self._represented and wait.since < self._at:
+                group.note_unanswered(wait, route)
+            yield
+
+    def _note(self, wait: Wait, group: Group, route: str | None) -> None:
+        self._represented.add(wait.request)
+        group.note_unanswered(wait, route)
+
+    def _is_awaited(self, wait: Wait) -> bool:
+        with suppress(Exception):  # it has ended, or has no parent
+            above = self._register.get(weakref.ref(self._register.tasks.parent(wait.task())))
+            return above is not None and above.place.kind.on_tasks
+        return False
