@@ -49,7 +49,9 @@ def test_a_worker_is_judged_in_full_once_it_serves(every_node, tmp_path, spawn, 
         assert (first["role"], first["adopted"]) == ("worker", False)
         assert first["thread"].endswith(" (api)") == (process.stdout.readline() == "api\n")
         print(file=process.stdin, flush=True)
-        assert reader.until("loop", lambda message: message["loop"] == first["loop"]) == first | {"role": "main"}
+        # A new reader may be told of the loop twice: in its greeting, and in the history.
+        later = reader.until("loop", lambda message: message["loop"] == first["loop"] and message != first)
+        assert later == first | {"role": "main"}
         reader.until("sample", lambda message: any(frame[2] == "pause" for frame in message.get("stack", [])))
 
 

@@ -87,13 +87,7 @@ LOCKS = """
         while True:
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(lock.acquire(), 0.4)  # impatient
-    async def submit(slots):
-        while True:
-            await asyncio.wait_for(slots.acquire(), 30)  # handed on
-            asyncio.ensure_future(asyncio.sleep(0.05)).add_done_callback(lambda _: slots.release())
     async def locks():
-        slots = asyncio.Semaphore(1)
-        start(*(submit(slots) for _ in range(4)))
         a, b, c, d, e, f, g, h, i = (asyncio.Lock() for _ in range(9))
         two, one = asyncio.Semaphore(2), asyncio.Semaphore(1)
         start(hold(two), hold(two), behind(two), behind(two), behind(two), lose(one), lose(one), again(g))
@@ -137,7 +131,7 @@ def test_tasks_are_grouped_by_line_and_locks_have_their_holders(censuses, python
     assert groups["behind"]["unchanged"] == groups["behind"]["longest"] > 1500
     assert census.holders(groups["behind"]) == ["holder", "holder"]
     assert census.holders(groups["guard"]) == ["managed"]
-    assert groups["turns"]["unchanged"] == groups["handed on"]["unchanged"] == 0
+    assert groups["turns"]["unchanged"] == 0
     cycles = {mark: group["cycle"] for mark, group in groups.items() if group.get("cycle") is not None}
     assert cycles.keys() == {"deadlock", "by hand", "again"}
     assert len(set(cycles.values())) == 3
@@ -229,6 +223,23 @@ def test_a_transport_of_the_apps_own_is_not_asked_whether_it_is_open(censuses):
             start(*(serve(Own()) for _ in range(60)))
     """
     censuses(source).until(lambda groups: groups["serves"]["connected"] == 60)
+
+
+def test_a_semaphore_that_a_callback_hands_on_is_not_unchanged(censuses):
+    source = """
+        slots = asyncio.Semaphore(1)
+        def work():
+            asyncio.get_running_loop().call_later(0.02, slots.release)
+        async def submit():
+            while True:
+                async with asyncio.timeout(30):
+                    await slots.acquire()  # handed on
+                work()
+        async def main():
+            start(*(submit() for _ in range(4)))
+    """
+    census = censuses(source)
+    assert max(census.next()["handed on"]["unchanged"] for _ in range(4)) == 0
 
 
 def test_a_few_stuck_tasks_are_found_among_many_tasks_and_many_groups(censuses):
