@@ -23,7 +23,7 @@ const { now } = require(`${AGENT}/transport/protocol`);
 const { Mailbox } = require(`${AGENT}/transport/mailbox`);
 const mailbox = new Mailbox();
 const probes = ["routes", "waits"].map((name) => require(`${AGENT}/probes/${name}`).create(mailbox));
-for (const probe of probes) probe.configure({ level: "auto", stuckMs: 10_000 });
+for (const probe of probes) probe.configure({ level: "auto", wanted: [], stuckMs: 10_000 });
 
 if (kind === "timers") {
   for (let i = 0; i < count; i++) setInterval(() => i, 600_000 + (i % 10));

@@ -59,8 +59,8 @@ class RoutesProbe {
   }
 
   /** @param {import("../../transport/detail").Detail} detail */
-  configure({ level }) {
-    this.#requests.configure(level);
+  configure(detail) {
+    this.#requests.configure(detail);
   }
 
   /**

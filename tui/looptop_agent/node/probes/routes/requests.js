@@ -26,6 +26,7 @@ class Requests {
   #storage = new AsyncLocalStorage();
   #inContext = false;
   #mayEnterContext = false;
+  #sparesContext = false;
   /** @type {Request | undefined} */
   #latest;
   #latestAsyncId = 0;
@@ -48,9 +49,10 @@ class Requests {
     Requests.active = this;
   }
 
-  /** @param {string} level */
-  configure(level) {
+  /** @param {import("../../transport/detail").Detail} detail */
+  configure({ level, wanted }) {
     this.spells.always = level === "full";
+    this.#sparesContext = Boolean(this.#storage.kResourceStore) && !wanted.includes("routes");
     this.#mayEnterContext = !this.#storage.kResourceStore || mayUseHooks(level);
     if (!this.#mayEnterContext) this.#leaveContext();
   }
@@ -158,7 +160,7 @@ class Requests {
     this.#latestAsyncId = executionAsyncId();
     this.anySeen = true;
     this.#onFollow(request);
-    if (!this.#mayEnterContext) return;
+    if (!this.#mayEnterContext || (this.#sparesContext && !this.#inContext && !this.spells.needsContext)) return;
     this.#inContext = true;
     this.#storage.enterWith(request);
     // From Node 24, a body's events come in the context of the connection.

@@ -6,6 +6,8 @@ const { Allowance } = require("../allowance");
 const FOLLOW_ALL_PER_SECOND = 1100; // 1,000, with room for uneven arrivals
 const BURST = 2 * FOLLOW_ALL_PER_SECOND;
 const REQUESTS_PER_SPELL = 100;
+// Past this, so few are followed that hardly a sample would fall in one of them.
+const SAMPLED_UP_TO_PER_SECOND = 3000;
 
 class Spells {
   /** `--detail full` */
@@ -14,6 +16,7 @@ class Spells {
   limited = false;
   #allowance = new Allowance(FOLLOW_ALL_PER_SECOND, BURST);
   #leftInSpell = 0;
+  #tooFewToSample = false;
   #extraUntil = 0;
   #inExtra = false;
   /** @type {number | undefined} */
@@ -23,6 +26,11 @@ class Spells {
 
   get following() {
     return !this.limited || this.#inExtra || this.#leftInSpell > 0;
+  }
+
+  /** Whether it is of use to know a followed request after an await. If not, it is only counted and timed. */
+  get needsContext() {
+    return !this.limited || this.#inExtra || !this.#tooFewToSample;
   }
 
   /** Counts a request, and says whether to follow it. */
@@ -55,6 +63,7 @@ class Spells {
   nextSpan(spanMs) {
     const scale = Math.max(this.#arrived / Math.max(this.#followed, 1), 1);
     if (this.always || this.#arrived < (spanMs * FOLLOW_ALL_PER_SECOND) / 1000) this.limited = false;
+    this.#tooFewToSample = this.#arrived > (spanMs * SAMPLED_UP_TO_PER_SECOND) / 1000;
     this.#leftInSpell = REQUESTS_PER_SPELL;
     this.#arrived = this.#followed = 0;
     return scale;
