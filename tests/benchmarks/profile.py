@@ -22,6 +22,7 @@ from tests.benchmarks.throughput import take_turns
 from tests.support.profiles import PROFILED, run_profiled, time_by_function, worst_error
 
 SECONDS = 10
+RUNS = 3
 SETS = int(os.environ.get("SETS", 4))
 ROUNDS = 40
 PY_SPY = [Path(sys.executable).with_name("py-spy"), "record", "--nonblocking", "--idle", "--format", "raw"]
@@ -45,6 +46,10 @@ def error_of(truth, times):
 def looptops_error(runtime, place):
     truth, profiles = run_profiled([sys.executable, PROFILED, runtime, place, SECONDS])
     return error_of(truth, time_by_function(profiles))
+
+
+def in_several_runs(measure, *arguments):
+    return "/".join(f"{error:.1f}" for error in sorted(measure(*arguments) for _ in range(RUNS)))
 
 
 def py_spys_error(folder):
@@ -91,9 +96,9 @@ def measure_set(folder):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         errors = {
-            "CPU timer": f"{looptops_error('asyncio', 'main'):.1f}; uvloop {looptops_error('uvloop', 'main'):.1f}",
-            "thread sampler": f"{looptops_error('asyncio', 'thread'):.1f}",
-            "py-spy": f"{py_spys_error(folder):.1f}",
+            "CPU timer": in_several_runs(looptops_error, "asyncio", "main"),
+            "thread sampler": in_several_runs(looptops_error, "asyncio", "thread"),
+            "py-spy": in_several_runs(py_spys_error, folder),
             "noise": "",
         }
         sets = [measure_set(folder) for _ in range(SETS)]

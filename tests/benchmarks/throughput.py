@@ -1,4 +1,4 @@
-"""Throughput that real servers lose under wrk, with looptop's agent at its default and at `--detail full`.
+"""Throughput that real servers lose under wrk, with looptop's agent at each level of `--detail`.
 
 A variant and its bare twin run at once, confined to one core, and each has a wrk on another. The wrks take turns of 40
 ms, so both meet the same noise. With more than two, an agent would see too low a rate of requests, and would follow
@@ -24,7 +24,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from tests.benchmarks._measure import cpu_seconds
-from tests.benchmarks._servers import BARE, FULL, WATCHED, install_peers, serving
+from tests.benchmarks._servers import BARE, FULL, OFF, WATCHED, install_peers, serving
 
 CASES = {
     "aiohttp": ("python", "aiohttp"),
@@ -108,7 +108,7 @@ def measure_set(language, app, tools):
 
 def compare(case, sets, with_peers):
     language, app = CASES[case]
-    tools = [BARE, WATCHED, FULL, *(PEERS[language] if with_peers else [])]
+    tools = [BARE, WATCHED, FULL, OFF, *(PEERS[language] if with_peers else [])]
     tools = os.environ["TOOLS"].split(",") if "TOOLS" in os.environ else tools
     pairs = {tool: [measure_set(language, app, [BARE, tool]) for _ in range(sets)] for tool in tools}
     bare = [rate for rates in pairs.values() for rate, _ in rates]

@@ -128,6 +128,10 @@ class Monitor:
         with self._lock:
             return self._model.has_stall()
 
+    def has_open_run(self) -> bool:
+        with self._lock:
+            return self._model.has_open_run()
+
     def totals(self) -> tuple[Snapshot, dict[str, Totals]]:
         """By loop, with a snapshot of the same moment."""
         with self._lock:

@@ -1,6 +1,7 @@
 """Starts scenarios and waits for them, one at a time. It has its own thread, so a stuck server cannot block the UI."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,7 +15,8 @@ from looptop.scenario import Ask, Catalogue
 from looptop.target import Load
 from looptop_agent.scenarios.files import OVERTIME_S, TIME_CAP_S
 
-_POLL_S = 0.25  # each look takes a snapshot, which is a good part of the dashboard's cost
+_POLL_S = 0.25
+_SNAPSHOT_EVERY_S = 1  # while a run goes on, since snapshots are a good part of the dashboard's cost
 _BETWEEN_RUNS_S = 0.3  # so that one run's waiting requests are not put down to the next
 _AGENT_FIRST_S = OVERTIME_S + 1.5  # the agent's own cap needs no restart
 _START_WAIT_S = 20
@@ -89,10 +91,13 @@ class ScenarioRunner:
         return runs
 
     def _run(self, job: _Job, loop: LoopSnapshot, ask: Ask) -> Run | None:
-        job.asked_at = asked_at = self._monitor.snapshot().now
+        job.asked_at = asked_at = loop.taken_at
         self._monitor.run_scenario(loop, job.name, ask.values)
+        snapshot_due = 0.0
         while not job.cancelled.wait(_POLL_S):
-            snapshot = self._monitor.snapshot()
+            if job.began and time.monotonic() < snapshot_due and self._monitor.has_open_run():
+                continue
+            snapshot, snapshot_due = self._monitor.snapshot(), time.monotonic() + _SNAPSHOT_EVERY_S
             run = job.find(snapshot)
             gone = all(each.source != loop.source for each in _living(snapshot))
             if gone or (run and run.ended):

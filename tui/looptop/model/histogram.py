@@ -34,9 +34,12 @@ class Histogram:
 
     def copy(self) -> "Histogram":
         twin = Histogram()
-        twin._hdr.add(self._hdr)
-        twin._sum_units = self._sum_units
+        twin.add_all(self)
         return twin
+
+    def add_all(self, other: "Histogram") -> None:
+        self._hdr.add(other._hdr)
+        self._sum_units += other._sum_units
 
     def percentiles(self, *wanted: int) -> list[float]:
         """The histogram must not be empty."""
@@ -44,9 +47,9 @@ class Histogram:
         return [found[each] / _UNITS_A_MS for each in wanted]
 
     def counts_up_to(self, bounds_ms: Iterable[float]) -> list[int]:
-        """By index, since the library's iterators walk the whole range: 10 ms, against 0.2 ms."""
+        """By index, since the library's iterators walk the whole range: 10 ms, against 0.1 ms."""
         used = _indexes_up_to(self._hdr.get_max_value())
-        below = [0, *accumulate(map(self._hdr.get_count_at_index, range(used)))]
+        below = [0, *accumulate(self._hdr.counts[:used])]
         return [below[min(_indexes_up_to(round(ms * _UNITS_A_MS)), used)] for ms in bounds_ms]
 
 

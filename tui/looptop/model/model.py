@@ -92,6 +92,9 @@ class Model:
     def has_stall(self) -> bool:
         return any(loop.beats.overdue(self._now) for loop in self._loops())
 
+    def has_open_run(self) -> bool:
+        return any(loop.runs.is_open for loop in self._loops())
+
     def snapshot(self, reusable: Mapping[str, LoopSnapshot] | None = None) -> Snapshot:
         """`reusable` are earlier views, by loop, that will do unless that loop has stalled, stopped or the like."""
         loops = tuple(self._loop_snapshot(loop, (reusable or {}).get(loop.id)) for loop in self._loops())

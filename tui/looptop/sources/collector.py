@@ -27,6 +27,7 @@ from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 
 _LAST_READS = 50
 _CLOSELY_WATCHED = 8
+_EARLY_TICK_MS = 15  # waking is most of an idle watch's cost, so a calm tick shares a wake with a batch if it can
 _SLOWEST_LOOKS_MS = 400
 _DOZING_LOOKS_MS = 2000
 _ELSEWHERE = "The source is not shown: the process cannot be seen from here."
@@ -49,7 +50,7 @@ class Collector:
         self._observers: dict[int, Observer] = {}
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
         self._connections = ConnectionCounter()
-        self._tick_due = now()
+        self._tick_due = self._earliest_tick = now()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
 
@@ -133,7 +134,7 @@ class Collector:
         while not self._new_links.empty():
             link = self._new_links.get()
             self._selector.register(link.connection, selectors.EVENT_READ, link)
-        ticking = at >= self._tick_due
+        ticking = at >= self._earliest_tick
         # With many processes, each calm one is read less often, so the total cost stays the same.
         calm_ms = min(CALM_LOOK_EVERY_MS * max(len(self._observers) / _CLOSELY_WATCHED, 1), _SLOWEST_LOOKS_MS)
         looked = []
@@ -142,7 +143,7 @@ class Collector:
             if observer.wants_look(at, silence := link.silence(at)):
                 looked.append(link)
                 every_ms = _DOZING_LOOKS_MS if link.running_loops and link.is_dozing else calm_ms
-                for event in observer.look(at, self._tick_due, silence, every_ms):
+                for event in observer.look(at, self._tick_due, silence, every_ms - _EARLY_TICK_MS):
                     self._emit(event)
         ready = self._selector.select(0)
         for key, _ in ready:
@@ -157,11 +158,18 @@ class Collector:
             loops = sum(len(link.running_loops) for link in self.links)
             if self._detail.doze != (loops > _CLOSELY_WATCHED):
                 self._set_detail(replace(self._detail, doze=loops > _CLOSELY_WATCHED))
-            quiet_ms = max((link.silence(at) for link in self.links if link.source in self._observers), default=0)
-            self._tick_due = at + (CALM_LOOK_EVERY_MS if quiet_ms < SILENT_MS - LOOK_EVERY_MS else LOOK_EVERY_MS)
+            self._plan_tick(at)
         if ticking or self._stopping:
             self._emit(Tick(at))
         return bool(ready)
+
+    def _plan_tick(self, at: float) -> None:
+        quiet_ms = max((link.silence(at) for link in self.links if link.source in self._observers), default=0)
+        if quiet_ms < SILENT_MS - LOOK_EVERY_MS:
+            self._tick_due = at + CALM_LOOK_EVERY_MS
+            self._earliest_tick = self._tick_due - _EARLY_TICK_MS
+        else:
+            self._tick_due = self._earliest_tick = at + LOOK_EVERY_MS
 
     def _set_detail(self, detail: SetDetail) -> None:
         if detail != self._detail:

@@ -18,7 +18,7 @@ from looptop.sources.source_files import read_excerpt
 from looptop.sources.thread_probe import ProcessProbe, ThreadProbe, open_probe
 from looptop.wire.messages import Hello
 
-_STATS_EVERY_MS = 500
+_STATS_EVERY_MS = 1000
 SILENT_MS = 120
 _CLOSE_LOOK_MS = 150
 _DUMP_AFTER_MS = 150

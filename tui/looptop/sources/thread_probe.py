@@ -13,7 +13,7 @@ from looptop.model.events import ThreadReading
 from looptop.processes.linux import thread_folder
 
 LOOK_EVERY_MS = 20
-CALM_LOOK_EVERY_MS = 40  # the kernel's counts lose nothing by this, only the sampled state does
+CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sampled state does
 _HELD_UP_MS = 15
 _NOTABLE_MS = 4
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence

@@ -42,6 +42,7 @@ from looptop.ui.widgets.title_bar import TitleBar
 
 _FRAME_S = 0.1
 _CALM_FRAME_S = 0.25
+_LINE_KNOWN_MS = 500
 _SPANS_S = (60, 30, 15)
 
 
@@ -219,13 +220,15 @@ class Dashboard(NoColorApp[None]):
     def _next_frame(self) -> None:
         if self._time_to_leave():
             self.exit()
-        elif self._monitor.has_stall() or self._is_stale():
+        elif self._is_stale():
             self._show(at_once=False)
 
     def _is_stale(self) -> bool:
-        """Calm loops need few frames. A stall needs one at once, and so does its end."""
+        """A stall needs a frame at once, and so do its line and its end. Otherwise a few a second will do."""
         frame, self._calm_frame = self._calm_frame, time.monotonic() // _CALM_FRAME_S
-        return frame != self._calm_frame or any(loop.stalls.current for loop in self.view.snapshot.loops)
+        shown = [stall for loop in self.view.snapshot.loops if (stall := loop.stalls.current)]
+        awaits_line = any(stall.site is None and stall.duration < _LINE_KNOWN_MS for stall in shown)
+        return frame != self._calm_frame or awaits_line or self._monitor.has_stall() != bool(shown)
 
     def _show(self, at_once: bool = True) -> None:
         before, self.view = self.view, self._make_view()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 
 from looptop.model.histogram import Histogram
@@ -10,6 +11,7 @@ from looptop.model.lag.view import BIN_EDGES_MS, LAG_BOUNDS_MS, Figures, Lag, La
 
 _MAX_UNRECORDED_GAPS = 200
 _PRECISION = 0.005
+_LONG_GAP_MS = 300
 _INNER_BIN_TOPS_MS = [edge - 0.01 for edge in BIN_EDGES_MS[1:-1]]  # an edge belongs to the bin above it
 
 
@@ -72,6 +74,8 @@ class BeatStats:
         for gap, times in self._unrecorded.items():
             if gap < 2 * interval:
                 histogram.add(max(gap - interval, 0), times)
+            elif gap > _LONG_GAP_MS and times == 1:
+                histogram.add_all(_histogram_of_stall(gap - interval, interval))
             else:
                 _add_with_swallowed(histogram, gap - interval, interval, times)
         return histogram
@@ -84,6 +88,14 @@ class BeatStats:
         p50, p90, p99 = (min(value, self.max_lag) for value in histogram.percentiles(50, 90, 99))
         below = [0, *histogram.counts_up_to(_INNER_BIN_TOPS_MS), histogram.count]
         return Lag(p50, p90, p99, self.max_lag, tuple(after - before for before, after in pairwise(below)))
+
+
+@lru_cache(maxsize=16)
+def _histogram_of_stall(lag_ms: float, interval_ms: float) -> Histogram:
+    """A long stall takes hundreds of steps to add, and every frame of the next 10 s adds it again."""
+    histogram = Histogram()
+    _add_with_swallowed(histogram, lag_ms, interval_ms, 1)
+    return histogram
 
 
 def _add_with_swallowed(histogram: Histogram, lag_ms: float, interval_ms: float, times: int) -> None:

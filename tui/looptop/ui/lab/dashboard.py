@@ -135,7 +135,7 @@ class LabDashboard(Dashboard):
             self._show()
 
     def _next_frame(self) -> None:
-        if self._queue and self._refusal():
+        if self._queue and (self._lab.busy_with(self.view.snapshot) or self._refusal()):
             self._busy_at = time.monotonic()
         elif self._queue and time.monotonic() >= self._busy_at + _BETWEEN_RUNS_S:
             self._start(self._queue.pop(0))
