@@ -49,6 +49,18 @@ def test_a_librarys_import_is_start_up_although_the_loop_has_waited_for_a_file()
     assert not story.stall(300, (IMPORTING, SERVER)).startup
 
 
+def test_a_librarys_work_before_a_servers_first_request_is_no_finding_unless_it_comes_again():
+    story = Story(adopted=False)
+    story.steady(2)
+    assert not story.stall(300, (SERVER,)).startup
+    story.stall(200)
+    story.requests(wire.RouteCounts("GET /", 1))
+    assert [each.site.file for each in story.loop.findings if each.site] == [HANDLER.file]
+    story.stall(300, (SERVER,))
+    story.steady(1)
+    assert [each.site.file for each in story.loop.findings if each.site] == [SERVER.file, HANDLER.file]
+
+
 def test_a_worker_is_left_out_until_it_serves():
     story = Story(language="node")
     story.say(wire.Loop(42, story.now, "worker 1", "node", role="worker"))

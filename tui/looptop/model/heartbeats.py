@@ -35,7 +35,7 @@ class HeartbeatTracker:
         self._uncounted: deque[LateBeat | Beat] = deque()
         self._quiet_ms = 0.0
         self._began_at = description.since
-        self._start_up_ends = 0.0 if description.adopted else description.since + _START_UP_MS
+        self.start_up_ends = 0.0 if description.adopted else description.since + _START_UP_MS
         self._idle_ms = 0.0
 
     @property
@@ -81,7 +81,7 @@ class HeartbeatTracker:
 
     def lose_track(self) -> None:
         """Messages were lost. One may have said that the loop stopped, or that its stack changed."""
-        self.running, self._start_up_ends = False, 0
+        self.running, self.start_up_ends = False, 0
         self._stalls.seen.forget_samples()
 
     def settle(self, now: float) -> list[Stall]:
@@ -146,11 +146,11 @@ class HeartbeatTracker:
 
     def _resume(self, at: float) -> None:
         if not self.last_beat and at > self._began_at + wire.BATCH_MS:
-            self._start_up_ends = 0  # its first beats were not heard, so how long it has been idle is unknown
+            self.start_up_ends = 0  # its first beats were not heard, so how long it has been idle is unknown
         self.last_beat, self.running, self._quiet_ms = at, True, 0
 
     def _age(self, at: float) -> LoopAge:
-        if at >= self._start_up_ends:
+        if at >= self.start_up_ends:
             return "settled"
         return "starting" if self._idle_ms < _START_UP_IDLE_MS else "young"
 

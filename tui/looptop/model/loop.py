@@ -2,6 +2,7 @@
 
 from looptop.model import events
 from looptop.model.cause import Cause
+from looptop.model.code.frames import Origin
 from looptop.model.findings import find_all
 from looptop.model.findings.finding import Facts, Finding
 from looptop.model.heartbeats import HeartbeatTracker
@@ -18,7 +19,7 @@ from looptop.model.resources.state import ResourcesState
 from looptop.model.routes.state import RoutesState
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.model.stalls.state import StallsState
-from looptop.model.stalls.view import Stall
+from looptop.model.stalls.view import SiteTotal, Stall
 from looptop.model.waits.state import WaitsState
 from looptop.wire import messages as wire
 
@@ -32,6 +33,7 @@ class LoopModel:
         self.process = process
         self._introduced_at = process.heard_at
         self._warm_at = description.since + process.settings.warmup_ms
+        self._serving_at: float | None = None  # when its first requests were counted
         self._unavailable: dict[str, str] = {}
         self.stalls = StallsState(loop_id, process)
         self.beats = HeartbeatTracker(description, process, self.stalls, self._count)
@@ -118,7 +120,7 @@ class LoopModel:
         facts = Facts(
             now=now,
             trends=self.lag.trends.view,
-            sites=tuple(total for total in self.stalls.log.sites(current) if not total.worst.is_expected),
+            sites=tuple(total for total in self.stalls.log.sites(current) if not self._is_harmless(total)),
             resources=self.resources.view(self.process.reading),
             hot_spots=self.profile.hot_spots,
             spins=self.profile.spins,
@@ -173,6 +175,13 @@ class LoopModel:
         current = self.beats.current_stall(now)
         return WholeRun(self.history.view(self._uncounted(now, current)), self.stalls.log.stacks(current))
 
+    def _is_harmless(self, total: SiteTotal) -> bool:
+        """Besides start-up and workers: a library's own work as a server gets ready, which delayed no request."""
+        site, serving_at = total.worst.site, self._serving_at
+        in_library = site is not None and site.origin is Origin.LIBRARY and not total.routes
+        is_early = serving_at is not None and total.last_at < min(serving_at, self.beats.start_up_ends)
+        return total.worst.is_expected or (in_library and is_early and not total.worst.delayed)
+
     def _hear_detail(self, message: wire.DetailMessage) -> None:
         self._unavailable.pop(str(message.__struct_config__.tag), None)
         match message:
@@ -184,6 +193,7 @@ class LoopModel:
                 self.routes.add_busy(self.profile.add(message))
             case wire.Routes():
                 self.stalls.follows_requests = True
+                self._serving_at = self._serving_at or message.at
                 if message.at > self.beats.meter.counts_from:
                     self.routes.add_counts(message)
             case wire.Delayed():

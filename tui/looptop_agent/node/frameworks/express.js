@@ -12,8 +12,8 @@ const MAX_SEARCHES = 50; // for one route, while a later request may show a pref
 /** @type {WeakMap<object, WeakMap<object, {templates: string[], searchesLeft: number}>>} apps may share a route */
 const routesByApp = new WeakMap();
 
-/** @param {any} app Express 4 throws if asked for `router` */
-const layersOf = (app) => (app._router ?? app.router).stack;
+/** @param {any} app Express 4 throws if asked for `router`, and has no `_router` until it is given a route */
+const layersOf = (app) => (app.lazyrouter ? (app._router?.stack ?? []) : app.router.stack);
 
 /** @param {any} layer */
 const layersIn = (layer) => (layer.handle.set ? layersOf(layer.handle) : layer.handle.stack);
