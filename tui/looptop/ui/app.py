@@ -281,6 +281,7 @@ def _status(view: View) -> object:
         plot.is_loaded(),
         stalled,
         loop and (loop.id, loop.state, loop.health),
+        loop and (loop.profile is None, loop.routes is None, loop.waits is None),
     )
 
 
