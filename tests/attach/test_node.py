@@ -95,6 +95,14 @@ def test_an_inspector_that_the_app_opened_stays_open(obedient, attach):
     assert ports(app) == [port]
 
 
+def test_with_any_port_allowed_an_inspector_that_the_app_opened_later_is_found(obedient, attach, tmp_path):
+    (opener := tmp_path / "opener.js").write_text('require("node:inspector").open();')
+    app = obedient("--inspect-port=0", f"--require={opener}")
+    before = ports(app)
+    stall_once_watched(app, attach(app.pid, "--inject"))
+    assert ports(app) == before != []
+
+
 def test_a_taken_port_is_never_connected_to(obedient):
     with socket.create_server(("127.0.0.1", 0)) as other:
         app = obedient(f"--inspect-port={other.getsockname()[1]}")

@@ -78,6 +78,10 @@ def inspector_port(options: str) -> int:
     return int([_USUAL_INSPECTOR_PORT, *_INSPECTOR_PORT.findall(options)][-1])
 
 
+def opens_inspector(options: str) -> bool:
+    return any(word.partition("=")[0] in ("--inspect", "--inspect-brk", "--inspect-wait") for word in options.split())
+
+
 def hides_inspector_address(options: str) -> bool:
     return "http" not in ["http", *_PUBLISH_UID.findall(options)][-1]
 

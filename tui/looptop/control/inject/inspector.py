@@ -38,10 +38,13 @@ class LeftOpenError(Exception):
 def visit(pid: int, agent_folder: str, force: bool) -> None:
     handle = os.pidfd_open(pid)  # so that the signal cannot reach a later process with the same PID
     process = psutil.Process(pid)
-    port = node_options.inspector_port(node_options.options_of(process))
+    port = node_options.inspector_port(options := node_options.options_of(process))
     _enter_network_of(pid)
     own_guard = InspectorGuard(pid)
-    if opened_by_app := find_inspector({each for each in own_guard.before if port in (0, each.port)}):
+    possible = {each for each in own_guard.before if port in (0, each.port)}
+    # With any port allowed, asking means a request to each of the app's own servers, so that is left until last.
+    asks_last = port == 0 and not node_options.opens_inspector(options)
+    if not asks_last and (opened_by_app := find_inspector(possible)):
         _start_agent(opened_by_app, agent_folder, then_close=False)
         return
     if any(each.port == port for each in own_guard.before):
@@ -57,7 +60,10 @@ def visit(pid: int, agent_folder: str, force: bool) -> None:
     try:
         for guard in guards:
             guard.start()
-        _start_agent(_wait_for_inspector(pid, own_guard.before), agent_folder, then_close=True)
+        opened = _wait_for_inspector(pid, own_guard.before)
+        if not (inspector := opened or (find_inspector(possible) if asks_last else None)):
+            raise RefusedError(f"its inspector did not open on SIGUSR1. {_RUN_INSTEAD}")
+        _start_agent(inspector, agent_folder, then_close=opened is not None)
     finally:
         own_guard.start()
         _finish(own_guard, guards)
@@ -124,7 +130,7 @@ def _enter_network_of(pid: int) -> None:
                 raise RefusedError("it has a network of its own, which takes CAP_SYS_ADMIN to enter. Use sudo.")
 
 
-def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> Inspector:
+def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> Inspector | None:
     """For as long as it takes: in a native call, Node opens it only when the call returns."""
     idle_looks, held_up_at = 0, time.monotonic() + _HELD_UP_S
     while idle_looks < _IDLE_LOOKS and linux.descriptors(pid):
@@ -138,7 +144,7 @@ def _wait_for_inspector(pid: int, before: set[linux.Listener]) -> Inspector:
             with suppress(OSError):  # looptop may have gone
                 os.write(1, b"held up\n")
         time.sleep(_POLL_S if held_up_at < float("inf") else _SLOW_POLL_S)
-    raise RefusedError(f"its inspector did not open on SIGUSR1. {_RUN_INSTEAD}")
+    return None
 
 
 if __name__ == "__main__":
