@@ -20,9 +20,13 @@ _SIGEV_THREAD_ID = 4
 _SIGACTION_WORDS = 32  # more than any C library's struct
 
 
+def is_available() -> bool:
+    return _libc is not None and sys.platform == "linux"
+
+
 def has_safe_cpu_timers() -> bool:
     system = os.uname()
-    if _libc is None or sys.platform != "linux" or sys.maxsize < 2**32 or system.machine not in _MACHINES:
+    if not is_available() or sys.maxsize < 2**32 or system.machine not in _MACHINES:
         return False
     return tuple(map(int, re.findall(r"\d+", system.release)[:2])) >= _MACHINES[system.machine][1]
 

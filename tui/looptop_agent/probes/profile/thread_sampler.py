@@ -96,9 +96,9 @@ class ThreadSampler:
         rested_ms = now() - began
         try:
             self._shorten_interval()
-            cpu_s = time.process_time()
+            cpu_s, switches = time.process_time(), _count_own_waits()
             time.sleep(wait_ms / 1000)
-            frames = current_frames()
+            frames, gil_was_free = current_frames(), _count_own_waits() - switches == 1
         finally:
             self._restore_interval()
         # Lateness is the loop's only if the process was computing meanwhile.
@@ -109,7 +109,8 @@ class ThreadSampler:
             if window := profile.window:
                 window.looked_ms += sample.ms
                 if not sample.may_be_idle:
-                    window.anywhere.append(sample)
+                    is_asleep = gil_was_free and not linux.wants_a_core(heartbeat.id)
+                    (window.asleep if is_asleep else window.anywhere).append(sample)
 
     def _shorten_interval(self) -> None:
         if has_gil() and not self._stopped:
@@ -135,4 +136,5 @@ def _wait_for_most_of(period: float, profiles: list[LoopProfile]) -> float | Non
 
 
 def _count_own_waits() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    """Always 0 where the system does not count them by thread."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw if linux.is_available() else 0

@@ -25,21 +25,18 @@ class Window:
         self.blocked: list[Sample] = []
         self.runnable: list[Sample] = []  # in a C call, and waiting for a core
         self.anywhere: list[Sample] = []  # where there is no CPU timer, in place of all those
-        self.looked_ms = 0.0  # what those stand for, with the ones that found the loop idle
+        self.asleep: list[Sample] = []  # likewise, but known to be in a blocking call
+        self.looked_ms = 0.0  # what those two stand for, with the ones that found the loop idle
         self.busy_ms: float | None = 0.0
         self.cpu_ms = self.blocked_ms = 0.0  # the second is the least that it can have been
         self.turns: tuple[int, int] | None = None
 
     def count_samples(self) -> int:
-        return len(self.on_cpu) + len(self.blocked) + len(self.anywhere)
+        return len(self.on_cpu) + len(self.blocked) + len(self.anywhere) + len(self.asleep)
 
     def shares(self) -> Iterator[tuple[Sample, float]]:
-        if self.anywhere or self.busy_ms is None:
-            seen_ms = sum(sample.ms for sample in self.anywhere)
-            # A sampler that is itself held up takes fewer samples, so each stands for more.
-            scale = min((self.at - self.since) / max(self.looked_ms, seen_ms, 1), _MOST_STRETCH)
-            scale = scale if self.busy_ms is None else min(self.busy_ms / seen_ms, scale)
-            yield from ((sample, sample.ms * scale) for sample in self.anywhere)
+        if self.anywhere or self.asleep or self.busy_ms is None:
+            yield from self._shares_without_timer()
             return
         # Waiting for I/O takes some CPU too, which is not busy time.
         waits_ms = sum(sample.ms for sample in self.on_cpu if sample.may_be_idle)
@@ -52,6 +49,18 @@ class Window:
         running_ms = self.busy_ms - blocked_ms
         yield from _spread(on_cpu, running_ms, _MOST_STRETCH * max(running_ms / max(self.cpu_ms, 1), 1))
         yield from _spread(blocked, blocked_ms, _MOST_BLOCKED_STRETCH)
+
+    def _shares_without_timer(self) -> Iterator[tuple[Sample, float]]:
+        running_ms, asleep_ms = (sum(sample.ms for sample in samples) for samples in (self.anywhere, self.asleep))
+        seen_ms = max(running_ms + asleep_ms, 1)
+        # A sampler that is itself held up takes fewer samples, so each stands for more.
+        total_ms = seen_ms * min((self.at - self.since) / max(self.looked_ms, seen_ms), _MOST_STRETCH)
+        total_ms = min(total_ms, total_ms if self.busy_ms is None else self.busy_ms)
+        asleep_ms *= total_ms / seen_ms
+        if self.busy_ms is not None:  # it gets a core most easily while the loop sleeps, and so sees that too often
+            asleep_ms = min(asleep_ms, max(self.busy_ms - self.cpu_ms, 0))
+        yield from _spread(self.anywhere, total_ms - asleep_ms, _MOST_STRETCH)
+        yield from _spread(self.asleep, asleep_ms, _MOST_STRETCH)
 
 
 def _spread(samples: list[Sample], total_ms: float, most_stretch: float) -> Iterator[tuple[Sample, float]]:
