@@ -85,7 +85,7 @@ def test_an_app_that_takes_the_signal_gets_only_its_own_and_is_still_profiled(pr
     """
     output, samples = profiled(source)
     assert output == "True\n[1]\n"
-    assert samples > 20  # the CPU timer had time for about 10
+    assert samples > 30  # the CPU timer had time for about 10
 
 
 def test_a_wake_up_descriptor_of_the_apps_own_is_kept_and_left_alone(profiled):

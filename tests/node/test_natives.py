@@ -78,6 +78,18 @@ def test_a_promise_loop_that_never_yields_is_blamed_on_its_await(every_node, tmp
     assert stall["cause"] == "microtasks"
 
 
+def test_so_is_one_that_node_runs_between_two_timers(node, tmp_path):
+    source = """
+        const isReady = async () => false;
+        async function wait() {
+          while (!(await isReady())); // blame
+        }
+        later(() => { setTimeout(wait, 5); setTimeout(() => {}, 5); });
+    """
+    script = write_script(tmp_path, source)
+    assert_blames(watch(tmp_path, node, script, flags=["--duration", 2.5]).longest, script)
+
+
 def test_frozen_intrinsics_still_give_a_line(node, tmp_path):
     script = write_script(tmp_path, "later(() => pause(400));")
     assert_blames(watch(tmp_path, node, "--frozen-intrinsics", script).longest, script, "pause")

@@ -9,6 +9,15 @@ const { captureStack } = require("./stacks");
 // V8 optimizes promises a little less once any hook has been set, so the hook waits for this evidence.
 const FRAMELESS_SAMPLES = 3;
 
+/**
+ * Without the frames that run the queue. It has some when Node runs it between two timers or ticks.
+ * @param {import("../transport/protocol").RawFrame[]} frames
+ */
+function depthInJob(frames) {
+  const runner = frames.findIndex(([file]) => file === "node:internal/process/task_queues");
+  return runner < 0 ? frames.length : runner;
+}
+
 class Awaits {
   /** @type {import("../transport/protocol").RawFrame[]} */
   #latest = [];
@@ -22,8 +31,9 @@ class Awaits {
    * @param {boolean} inBody if not, a lone frame only shows the first line of a function that is being resumed
    */
   standIn(frames, inBody) {
-    if (!frames.length) this.#frameless++;
-    else if (inBody || frames.length > 1) return frames;
+    const depth = depthInJob(frames);
+    if (!depth) this.#frameless++;
+    else if (inBody || depth > 1) return frames;
     if (this.#frameless >= FRAMELESS_SAMPLES) this.#unhook ??= promiseHooks.onInit(this.#onPromise);
     return this.#latest.length ? this.#latest : frames;
   }
@@ -40,7 +50,7 @@ class Awaits {
     if (!parent) return; // not a continuation
     quietly(() => {
       const { frames } = captureStack();
-      if (!frames.length) return; // the agent's own
+      if (!depthInJob(frames)) return; // the agent's own
       this.#latest = frames;
       this.#removeHook();
     });

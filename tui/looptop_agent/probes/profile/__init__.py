@@ -57,7 +57,7 @@ class Profiler:
             profile.stop()
 
     def _begin(self, heartbeat: Heartbeat) -> LoopProfile:
-        return LoopProfile(heartbeat, self._always, self._ended.append, self._sampler.wake, self._outbox.put_bulk)
+        return LoopProfile(heartbeat, self._always, self._ended.append, self._sampler, self._outbox.put_bulk)
 
     def _send(self) -> None:
         with self._sending:  # so that a flush at exit waits for what the agent's thread has begun

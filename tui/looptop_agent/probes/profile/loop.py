@@ -4,6 +4,7 @@ All of that is decided on the loop's own thread, at its beats.
 """
 
 from collections.abc import Callable
+from typing import Protocol
 
 from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.loops.heartbeat import Heartbeat
@@ -29,13 +30,19 @@ _NO_SAMPLER = (
 )
 
 
+class _Thread(Protocol):
+    def wake(self) -> None: ...
+
+    def let_in(self, at: float, wanted: bool) -> None: ...
+
+
 class LoopProfile:
     def __init__(
         self,
         heartbeat: Heartbeat,
         always: bool,
         deliver: Callable[[Window], None],
-        wake_thread: Callable[[], None],
+        thread: _Thread,
         say: Callable[[Message], None],
     ) -> None:
         self.heartbeat, self.always = heartbeat, always
@@ -43,13 +50,13 @@ class LoopProfile:
         self.signals: SignalSampler | None = None
         self.period = PERIOD_MS
         self.beside_threads = False  # other threads are computing
-        self._deliver, self._wake_thread, self._say = deliver, wake_thread, say
+        self._deliver, self._thread, self._say = deliver, thread, say
         self._stepping = _thread.allocate_lock()
         self._clocks = heartbeat.clocks
         self._started_at = self._step_due = self._busy_until = self._thread_until = self._run_delay_ms = 0.0
         self._turns: tuple[int, int] | None = None
         self._may_use_signals = self._clocks.idle_ns is not None
-        self._stopped = False
+        self._stopped = self._lets_thread_in = False
         heartbeat.on_beat = self._on_beat
 
     def needs_thread(self, at: float) -> bool:
@@ -82,6 +89,10 @@ class LoopProfile:
                 self._step(clocks, running)
             if self._stopped or not running:  # perhaps by another thread, meanwhile
                 self.stop()
+        wanted = self.signals is None and self.window is not None and clocks[0] < self._thread_until
+        if wanted or self._lets_thread_in:
+            self._lets_thread_in = wanted
+            self._thread.let_in(clocks[0], wanted)
 
     def _step(self, clocks: Clocks, running: bool) -> None:
         self._count(clocks)
@@ -99,7 +110,7 @@ class LoopProfile:
         if signals := self.signals:
             signals.usual_period = self.period
         if on and clocks.at < self._thread_until:
-            self._wake_thread()
+            self._thread.wake()
 
     def _start(self, clocks: Clocks) -> None:
         if self._may_use_signals:

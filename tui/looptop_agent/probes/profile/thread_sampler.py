@@ -29,6 +29,8 @@ class ThreadSampler:
         self._started = self._stopped = False
         self._resting = _thread.allocate_lock()
         self._apps_interval: list[float] = []  # while it is shortened
+        self._rests_until = 0.0
+        self._is_looking = False
 
     def start(self) -> None:
         """From the agent's thread, whose mask of blocked signals the new one inherits."""
@@ -40,6 +42,14 @@ class ThreadSampler:
     def wake(self) -> None:
         with suppress(RuntimeError):  # it was not resting
             self._resting.release()
+
+    def let_in(self, at: float, wanted: bool) -> None:
+        """At a loop's beat. A loop that lets go of the GIL every few milliseconds takes it back before a waiting thread
+        has woken, and that thread's wait starts again. So with the app's own interval, it might never get the GIL."""
+        if self._is_looking or (wanted and at > self._rests_until):
+            self._shorten_interval()
+        else:
+            self._restore_interval()
 
     def stop(self) -> None:
         self._stopped = True
@@ -53,9 +63,13 @@ class ThreadSampler:
                 if not self._sample():
                     self._resting.acquire()
                 elif rest_ms := rest_after_ms((time.thread_time() - began_s) * 1000):
-                    time.sleep(rest_ms / 1000)
+                    self._rest(rest_ms)
             except Exception:
-                time.sleep(_BESIDE_THREADS_REST_MS / 1000)
+                self._rest(_BESIDE_THREADS_REST_MS)
+
+    def _rest(self, ms: float) -> None:
+        self._rests_until = now() + ms
+        time.sleep(ms / 1000)
 
     def _sample(self) -> bool:
         at = now()
@@ -92,14 +106,16 @@ class ThreadSampler:
             return
         began = now()
         if any(profile.beside_threads for profile in profiles):
-            time.sleep(_BESIDE_THREADS_REST_MS / 1000)
+            self._rest(_BESIDE_THREADS_REST_MS)
         rested_ms = now() - began
         try:
+            self._is_looking = True
             self._shorten_interval()
             cpu_s, switches = time.process_time(), _count_own_waits()
             time.sleep(wait_ms / 1000)
             frames, gil_was_free = current_frames(), _count_own_waits() - switches == 1
         finally:
+            self._is_looking = False
             self._restore_interval()
         # Lateness is the loop's only if the process was computing meanwhile.
         late_ms = max(min(now() - began - rested_ms - wait_ms, (time.process_time() - cpu_s) * 1000), 0)
@@ -113,15 +129,19 @@ class ThreadSampler:
                     (window.asleep if is_asleep else window.anywhere).append(sample)
 
     def _shorten_interval(self) -> None:
-        if has_gil() and not self._stopped:
-            self._apps_interval.append(sys.getswitchinterval())
+        if has_gil() and not self._stopped and not _is_short(seconds := sys.getswitchinterval()):
+            self._apps_interval.append(seconds)
             sys.setswitchinterval(_SHORT_SWITCH_S + _ROUNDING_S)
 
     def _restore_interval(self) -> None:
-        if abs(sys.getswitchinterval() - _SHORT_SWITCH_S) < _ROUNDING_S:  # or the app has set its own meanwhile
+        if _is_short(sys.getswitchinterval()):  # or the app has set its own meanwhile
             for seconds in self._apps_interval[-1:]:
                 sys.setswitchinterval(seconds + _ROUNDING_S)
         del self._apps_interval[:-1]
+
+
+def _is_short(interval_s: float) -> bool:
+    return abs(interval_s - _SHORT_SWITCH_S) < _ROUNDING_S
 
 
 def _wait_for_most_of(period: float, profiles: list[LoopProfile]) -> float | None:
