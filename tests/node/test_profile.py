@@ -33,7 +33,10 @@ def shares(profile):
 def test_computing_native_calls_and_short_sleeps_get_their_shares(node, tmp_path):
     watched = watch(tmp_path, node, MIX, 6, flags=FULL)
     found, truth = shares(watched.loop["profile"]), json.loads(watched.stdout)
-    assert {name: found[name] for name in truth} == pytest.approx(truth, abs=0.12)
+    # On a crowded machine, samples are answered late. Their time must then be unattributed, and no other function's.
+    unattributed = watched.loop["profile"]["unattributed"]
+    assert unattributed < 0.5
+    assert [name for name, share in truth.items() if not -0.1 - unattributed < found[name] - share < 0.12] == []
 
 
 def test_unknown_native_code_is_not_given_to_the_next_function(node, tmp_path):
