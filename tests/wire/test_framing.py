@@ -39,6 +39,23 @@ def test_unknown_types_and_fields_are_skipped_in_silence():
     assert read(b'{"type":"novelty"}\n', b'{"type":"dropped","count":2,"why":[1]}\r\n', b"\n") == [wire.Dropped(2)]
 
 
+def test_a_flush_and_its_reply():
+    assert encode(wire.Flush()) == b'{"type":"flush"}\n'
+    assert read(b'{"type":"flushed"}\n') == [wire.Flushed()]
+
+
+def test_a_field_that_an_older_agent_omits_differs_from_zero_and_from_an_empty_list():
+    span = b'"loop":1,"since":1,"at":2'
+    routes, told, untold = read(
+        b'{"type":"routes",%s,"routes":[{"route":"a","failed":0,"abandoned":0},{"route":"b"}]}\n' % span,
+        b'{"type":"delayed",%s,"routes":[["a",2]],"first":[]}\n' % span,
+        b'{"type":"delayed",%s,"routes":[["a",2]]}\n' % span,
+    )
+    assert [(each.failed, each.abandoned) for each in routes.routes] == [(0, 0), (None, None)]
+    assert (told.first, untold.first) == ((), None)
+    assert read(*map(encode, (routes, told, untold))) == [routes, told, untold]
+
+
 @pytest.mark.parametrize(
     "line",
     [

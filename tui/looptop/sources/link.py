@@ -9,7 +9,7 @@ from looptop.model.events import Connected, Event, Heard, Notice
 from looptop.processes.system import system
 from looptop.sources.clock import AgentClock, now
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import Beats, Command, Dozed, Dropped, Hello, Message, Sample
+from looptop.wire.messages import Beats, Command, Dozed, Dropped, Flushed, Hello, Message, Sample
 
 _MAX_LOOPS = 512
 _READ_BYTES = 96 * 1024  # from 128 KB on, malloc would map new memory for every read
@@ -61,6 +61,8 @@ class Link:
         for message in self._decoder.feed(data):
             if isinstance(message, Hello):
                 yield self._greet(message, at)
+            elif isinstance(message, Flushed):
+                continue
             elif not isinstance(message, Malformed):
                 messages.append(message)
             elif not self._told_of_malformed:

@@ -17,7 +17,7 @@ from looptop.sources.source_files import read_excerpt
 from looptop.sources.thread_probe import LOOK_EVERY_MS, ThreadProbe
 from looptop.testing import loop_hooks
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import PROTOCOL, Hello
+from looptop.wire.messages import PROTOCOL, Flushed, Hello
 from looptop_agent.loops.heartbeat import Heartbeat, keeps_real_time
 from looptop_agent.probes.gc import GcClock
 from looptop_agent.probes.stalls import Watchdog
@@ -126,7 +126,7 @@ class Probe:
         self.outbox.seal()
         data, self._read_until = self.outbox.read_from(self._read_until, sys.maxsize)
         for message in self._decoder.feed(data):
-            if not isinstance(message, Malformed):
+            if not isinstance(message, Malformed | Flushed):
                 self._model.apply(Heard(_SOURCE, at, message))
         for file, line in self._model.unread_lines(_SOURCE):
             self._model.apply(SourceRead(_SOURCE, read_excerpt(file, line, time.time())))

@@ -8,11 +8,11 @@ from typing import get_args
 
 import msgspec
 
-from looptop.wire.messages import PROTOCOL, Command, Hello, Message
+from looptop.wire.messages import PROTOCOL, Command, Flushed, Hello, Message
 
 MAX_LINE_BYTES = 1024 * 1024
 
-_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Message)}
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Message | Flushed)}
 _UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeError)
 
 
@@ -31,11 +31,11 @@ class _Envelope(msgspec.Struct):
     protocol: object = None
 
 
-_decode_message = msgspec.json.Decoder(Message).decode
+_decode_message = msgspec.json.Decoder(Message | Flushed).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
-def encode(message: Message | Command) -> bytes:
+def encode(message: Message | Flushed | Command) -> bytes:
     return msgspec.json.encode(message) + b"\n"
 
 
@@ -44,7 +44,7 @@ class Decoder:
         self._partial = b""
         self._greeted = False
 
-    def feed(self, data: bytes) -> Iterator[Message | Malformed]:
+    def feed(self, data: bytes) -> Iterator[Message | Flushed | Malformed]:
         *lines, self._partial = (self._partial + data).split(b"\n")
         for line in lines:
             _check_length(line)
@@ -76,9 +76,9 @@ def _read_hello(line: bytes) -> Hello:
     raise ProtocolError("began with a malformed message. Check that it is a looptop agent.")
 
 
-def _read(line: bytes) -> Message | Malformed | None:
+def _read(line: bytes) -> Message | Flushed | Malformed | None:
     try:
-        message: Message = _decode_message(line)
+        message: Message | Flushed = _decode_message(line)
     except _UNREADABLE as error:
         try:
             from_newer_agent = _decode_envelope(line).type not in _KNOWN_TYPES

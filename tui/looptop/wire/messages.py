@@ -11,10 +11,12 @@ from msgspec import Meta, Struct
 PROTOCOL = 1
 HEARTBEAT_MS = 10
 FEATURES = ("profile", "routes", "waits")
+AGENT = "agent"  # stands for a feature in Unavailable: any other part of the agent, such as stack samples or counters
 BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
 Ms = Annotated[float, Meta(ge=0, le=1e13)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Words = Annotated[str, Meta(max_length=4096)]
 
 
@@ -191,6 +193,7 @@ class Profile(_Message, frozen=True, tag="profile"):
     turns: Count | None = None  # of the loop
     events: Count | None = None  # of I/O, which those turns handled
     queued_by: Stack = ()  # of a call that asked for the next turn, where the loop does little else
+    followed: Share | None = None  # of the sampled requests, those that could be given a route. None: as in Routes.
 
     def __post_init__(self) -> None:
         if any(max(each.frames, default=-1) >= len(self.frames) for each in self.stacks):
@@ -202,6 +205,8 @@ class RouteCounts(Struct, frozen=True, omit_defaults=True):
     requests: Count = 0  # that ended in the span, answered or not
     in_flight: Count = 0  # at its end
     latencies: tuple[tuple[Ms, Annotated[int, Meta(ge=1, le=10**9)]], ...] = ()  # of those answered, with counts
+    failed: Count | None = None  # of `requests`. None: the agent does not report outcomes.
+    abandoned: Count | None = None  # of `requests`: the client left before an answer began
 
 
 class Routes(_Message, frozen=True, tag="routes"):
@@ -209,8 +214,8 @@ class Routes(_Message, frozen=True, tag="routes"):
     since: Ms
     at: Ms
     routes: Annotated[tuple[RouteCounts, ...], Meta(max_length=256)]
-    estimated: bool = False  # only some requests were followed, and the counts are scaled up
-    followed: Annotated[float, Meta(ge=0, le=1)] = 1  # the share of them; only those have a route in the profile
+    estimated: bool = False  # the counts are scaled up from a sample of the requests
+    followed: Share = 1  # of the span's requests; only followed requests have a route in the profile
 
 
 class RouteRequests(Struct, frozen=True, array_like=True):
@@ -225,6 +230,8 @@ class Delayed(_Message, frozen=True, tag="delayed"):
     since: Ms
     at: Ms
     routes: Annotated[tuple[RouteRequests, ...], Meta(max_length=256)]
+    # Those of `routes` that no earlier stall delayed, without the one that blocked. None: the agent does not tell.
+    first: Annotated[tuple[RouteRequests, ...], Meta(max_length=256)] | None = None
 
 
 class WaitHolder(Struct, frozen=True, omit_defaults=True):
@@ -266,11 +273,16 @@ class Waits(_Message, frozen=True, tag="waits"):
 
 
 class Unavailable(_Message, frozen=True, tag="unavailable"):
-    """A feature cannot be measured on this loop. Its next message says that it can again."""
+    """A feature cannot be measured on this loop. Its next message says that it can again, unless it `failed`."""
 
     loop: Count
-    feature: Words
+    feature: Words  # one of FEATURES, or AGENT
     reason: Words  # follows "because", and ends with the next step
+    failed: bool = False  # the agent's own code failed, so the feature's figures may be partial for the rest of the run
+
+
+class Flushed(_Message, frozen=True, tag="flushed"):
+    """The reply to Flush. It ends a reader's wait, and is neither told to the model nor recorded."""
 
 
 class DetailSet(_Message, frozen=True, tag="detail"):
@@ -290,6 +302,10 @@ class SetThreshold(_Message, frozen=True, tag="threshold"):
     ms: float
 
 
+class Flush(_Message, frozen=True, tag="flush"):
+    """Asks for the route counts and the profile that the agent has not sent yet."""
+
+
 class RunScenario(_Message, frozen=True, tag="run"):
     scenario: str
     parameters: dict[str, float] = {}
@@ -298,4 +314,4 @@ class RunScenario(_Message, frozen=True, tag="run"):
 DetailMessage = Profile | Routes | Delayed | Waits | Unavailable
 LoopMessage = Beats | Dozed | Sample | Collected | Counters | SyncIo | RunStarted | RunEnded | DetailMessage
 Message = Hello | Loop | Collecting | Dropped | DetailSet | LoopMessage
-Command = SetThreshold | SetDetail | RunScenario
+Command = SetThreshold | SetDetail | Flush | RunScenario
