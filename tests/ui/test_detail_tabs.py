@@ -82,6 +82,31 @@ async def test_what_is_not_measured_says_why():
         assert "0 waiting" not in user.text
 
 
+async def test_an_agents_failure_is_not_taken_for_an_empty_tab():
+    story = Story()
+    story.steady(1)
+    for feature in ("profile", "routes", "waits", "agent"):
+        story.say(wire.Unavailable(42, feature, f"its {feature} broke", failed=True))
+    async with showing(story, (80, 24)) as user:
+        for key, feature in (("3", "profile"), ("f", "profile"), ("4", "routes"), ("5", "waits")):
+            await user.press(key)
+            await user.sees(f"not measured, because its {feature} broke.", "its agent broke")
+            assert not any(claim in user.text for claim in ("No samples", "No HTTP", "0 routes", "Counting"))
+
+
+async def test_an_agents_failure_is_shown_below_the_figures_that_still_come():
+    story = busy_shop()
+    for feature in ("profile", "routes"):
+        story.say(wire.Unavailable(42, feature, f"its {feature} broke", failed=True))
+    async with showing(story, (80, 24)) as user:
+        await user.press("4")
+        await user.sees("GET /cart", "Routes may be incomplete, because its routes broke.", "its profile broke")
+        await user.press("3")
+        await user.sees("61%", "Busy time may be incomplete")
+        await user.press("f")
+        await user.sees("Flame graph ·", "handler", "Busy time may be incomplete")
+
+
 async def test_the_site_is_whole_in_a_tiny_terminal():
     story = Story()
     story.steady(1)

@@ -112,6 +112,11 @@ class HeartbeatTracker:
         late = self.overdue(now)
         return late and self._stalls.preview(late, ahead=sum(isinstance(each, LateBeat) for each in self._uncounted))
 
+    def unjudged_stalls(self, current: Stall | None) -> list[Stall]:
+        """As they look so far, without suspensions."""
+        stalls = [self._stalls.preview(each) for each in self._uncounted if isinstance(each, LateBeat)]
+        return [stall for stall in (*stalls, current) if stall and stall.blocked]
+
     def uncounted(self, now: float, current: Stall | None) -> list[Beat]:
         """For views, which show a stall's lag at once unless it looks like a suspension so far."""
         beats = []

@@ -20,10 +20,11 @@ from looptop.model.routes.state import RoutesState
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.model.stalls.state import StallsState
 from looptop.model.stalls.view import SiteTotal, Stall
+from looptop.model.unmeasured import OFF
 from looptop.model.waits.state import WaitsState
 from looptop.wire import messages as wire
 
-_OFF = "--detail is off"
+_NO_AGENT = "its loop has been too stuck to start the agent"
 _OLD_AGENT = "its agent is from an older looptop. Restart the process with today's"
 
 
@@ -151,7 +152,7 @@ class LoopModel:
             stalls=self.stalls.log.view(current),
             resources=self.resources.view(process.reading),
             profile=self.profile.view(until),
-            routes=self.routes.view(until, self.beats.meter.counts_from),
+            routes=self.routes.view(until, self.beats.meter.counts_from, current),
             waits=self.waits.view,
             unmeasured=self._unmeasured(),
             excerpts=process.code.excerpts(),
@@ -169,7 +170,7 @@ class LoopModel:
         return was_reset or (old.state, old.stalls.count) != (self._state(now, None), self.stalls.log.count)
 
     def totals(self) -> Totals:
-        return Totals(self.lag.overall.totals(), self.stalls.log.totals())
+        return Totals(self.lag.overall.totals(), self.stalls.log.totals(), self.routes.totals())
 
     def whole_run(self, now: float) -> WholeRun:
         current = self.beats.current_stall(now)
@@ -186,13 +187,15 @@ class LoopModel:
         self._unavailable.pop(str(message.__struct_config__.tag), None)
         match message:
             case wire.Unavailable() if message.feature in wire.FEATURES:
-                self._unavailable[message.feature] = message.reason.rstrip(".")
+                if not message.failed:  # the model keeps failures, which outlive their loops
+                    self._unavailable[message.feature] = message.reason.rstrip(".")
                 if message.feature == "waits":
                     self.waits.forget_census()
             case wire.Profile() if message.at > self.beats.meter.counts_from:
-                self.routes.add_busy(self.profile.add(message))
+                unjudged = self.beats.unjudged_stalls(self.beats.current_stall(self.process.heard_at))
+                self.routes.add_busy(self.profile.add(message), message.followed, unjudged)
             case wire.Routes():
-                self.stalls.follows_requests = True
+                self.stalls.followed = message.followed
                 self._serving_at = self._serving_at or message.at
                 if message.at > self.beats.meter.counts_from:
                     self.routes.add_counts(message)
@@ -203,7 +206,9 @@ class LoopModel:
 
     def _unmeasured(self) -> dict[str, str]:
         if self.process.settings.detail == "off":
-            return dict.fromkeys(wire.FEATURES, _OFF)
+            return dict.fromkeys(wire.FEATURES, OFF)
+        if self.process.features is None:
+            return dict.fromkeys(wire.FEATURES, _NO_AGENT)
         return {each: _OLD_AGENT for each in wire.FEATURES if each not in self.process.features} | self._unavailable
 
     def _state(self, now: float, current: Stall | None) -> LoopState:

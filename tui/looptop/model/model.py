@@ -14,6 +14,7 @@ from looptop.model.report import Report, Totals
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.model.stalls.view import Stall
+from looptop.model.unmeasured import FailureLog, Unmeasured, sentences
 from looptop.wire import messages as wire
 
 MAX_RESTING_LOOPS = 128
@@ -35,6 +36,7 @@ class Model:
         self._worst_forgotten: float | None = None
         self._was_reset = False
         self._failure: str | None = None
+        self._agent_failures = FailureLog()
 
     @property
     def now(self) -> float:
@@ -111,6 +113,7 @@ class Model:
             notices=tuple(self._notices),
             load=self._load.view(),
             failure=self._failure,
+            agent_failures=self._agent_failures.view(),
         )
 
     def totals(self) -> dict[str, Totals]:
@@ -143,9 +146,19 @@ class Model:
             self._start = min(self._start, message.since)  # an agent's history reaches back before we came
         elif isinstance(message, wire.Loop):
             self._forget_resting_loops()
-        elif isinstance(message, wire.Unavailable) and message.feature not in wire.FEATURES:
-            what = printable(f"no {message.feature}, because {message.reason.rstrip('.')}")
-            self._add_notice(f"Process {process.state.pid} gives {what}.")
+        elif isinstance(message, wire.Unavailable):
+            self._hear_unavailable(process.state.pid, message)
+
+    def _hear_unavailable(self, pid: int, message: wire.Unavailable) -> None:
+        is_detail, reason = message.feature in wire.FEATURES, message.reason.rstrip(".")
+        if is_detail and self._settings.detail == "off":  # another reader asked for it
+            return
+        if message.failed or message.feature == wire.AGENT:
+            failure = Unmeasured(message.feature if is_detail else wire.AGENT, pid, reason, partial=True)
+            if self._agent_failures.add(failure):
+                self.news.publish(NoticeNews(*sentences([failure])))
+        elif not is_detail:  # a feature of a later release
+            self._add_notice(printable(f"Process {pid} gives no {message.feature}, because {reason}."))
 
     def _settle(self, now: float) -> int:
         return sum([self._publish(loop, loop.beats.settle(now)) for loop in self._loops()])

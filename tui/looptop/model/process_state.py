@@ -17,7 +17,7 @@ class ProcessState:
     heard_at: float
     interval: float = HEARTBEAT_MS
     scenarios: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
+    features: tuple[str, ...] | None = None  # None until its agent has spoken
     name: str = ""
     folder: str = ""
     reading: ProcessReading | None = None

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from looptop.model.history import History
 from looptop.model.lag.view import LagTotals
+from looptop.model.routes.view import RouteTotals
 from looptop.model.snapshot import Snapshot
 from looptop.model.stalls.view import StackTime, StallTotals
 
@@ -11,6 +12,7 @@ from looptop.model.stalls.view import StackTime, StallTotals
 class Totals(Struct, frozen=True):
     lag: LagTotals
     stalls: StallTotals
+    routes: tuple[RouteTotals, ...]
 
 
 class WholeRun(Struct, frozen=True):

@@ -1,9 +1,10 @@
 """The model's frozen answers. Each topic's part is in its own view.py."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from looptop.model.code.excerpt import Excerpt, Excerpts
 from looptop.model.code.frames import Frame
@@ -15,6 +16,7 @@ from looptop.model.resources.view import ResourcesView
 from looptop.model.routes.view import RoutesView
 from looptop.model.stalls.sites import rank_sites
 from looptop.model.stalls.view import SiteTotal, StallsView
+from looptop.model.unmeasured import Unmeasured, sentences
 from looptop.model.waits.view import WaitsView
 
 
@@ -44,7 +46,7 @@ class LoopSnapshot(Struct, frozen=True):
     profile: ProfileView | None
     routes: RoutesView | None
     waits: WaitsView | None
-    unmeasured: dict[str, str]  # why the profile, the routes or the waits cannot be had
+    unmeasured: dict[str, str]  # why the profile, the routes or the waits cannot be had; see also agent_failures
     excerpts: Excerpts
     runs: tuple[Run, ...]
     findings: tuple[Finding, ...]
@@ -57,6 +59,9 @@ class LoopSnapshot(Struct, frozen=True):
 
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return self.excerpts.get((frame.file, frame.line)) if frame else None
+
+    def has_figures(self, feature: str) -> bool:
+        return {"profile": self.profile, "routes": self.routes, "waits": self.waits}.get(feature) is not None
 
     @property
     def is_at_rest(self) -> bool:
@@ -74,6 +79,7 @@ class Snapshot(Struct, frozen=True):
     notices: tuple[str, ...]
     load: Load | None = None
     failure: str | None = None  # of looptop itself
+    agent_failures: tuple[Unmeasured, ...] = ()
 
     @property
     def loop_count(self) -> int:
@@ -86,6 +92,23 @@ class Snapshot(Struct, frozen=True):
 
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return next(filter(None, (loop.excerpt(frame) for loop in self.loops)), None)
+
+    def unmeasured(self, loops: Sequence[LoopSnapshot] = ()) -> list[Unmeasured]:
+        """Of these loops, or else of the whole run. A process has each feature and reason once."""
+        pids, loops = {loop.pid for loop in loops}, loops or self.loops
+        found = [
+            replace(each, partial=any(loop.pid == each.pid and loop.has_figures(each.feature) for loop in loops))
+            for each in self.agent_failures
+            if each.pid in pids or not pids
+        ]
+        found += [Unmeasured(feature, loop.pid, why) for loop in loops for feature, why in loop.unmeasured.items()]
+        return list(dict.fromkeys(found))
+
+    def why_unmeasured(self, *features: str, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
+        """Sentences for the user. They name processes only where there are others that they do not apply to."""
+        found = self.unmeasured(loops)
+        pids = {each.pid for each in found} | {loop.pid for loop in loops or self.loops}
+        return sentences((each for each in found if each.feature in features), pids)
 
     @property
     def sites(self) -> tuple[SiteTotal, ...]:

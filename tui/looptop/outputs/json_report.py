@@ -29,6 +29,9 @@ def render_report(made: Report) -> str:
         "loops_omitted": snapshot.loops_omitted,
         "runs": [_run(run, snapshot) for run in snapshot.runs if run.ended],
         "notices": snapshot.notices,
+        "unmeasured": [
+            {"feature": each.feature, "pid": each.pid, "reason": each.reason} for each in snapshot.unmeasured()
+        ],
     }
     return json.dumps(report, indent=2) + "\n"
 

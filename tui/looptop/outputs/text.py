@@ -69,7 +69,8 @@ def stall_report(stall: Stall) -> str:
 def summary(report: Report) -> str:
     snapshot = report.snapshot
     heading = f"watched {count(snapshot.loop_count, 'loop')} for {duration(snapshot.now - snapshot.start)}"
-    return "\n".join([heading, *(line for topic in TOPICS for line in topic.summary(report))])
+    failures = (f"  {sentence}" for sentence in snapshot.why_unmeasured("agent"))
+    return "\n".join([heading, *failures, *(line for topic in TOPICS for line in topic.summary(report))])
 
 
 def start_time(report: Report) -> str:

@@ -39,6 +39,8 @@ class Introductions:
                     _keep(process.open_stalls, loop, event)
                 case Heard(message=Loop(loop=loop)):
                     _keep(process.loops, loop, event, replaces=False)
+                case Heard(message=Unavailable(loop=loop, feature=feature, reason=reason, failed=True)):
+                    _keep(process.loops, (loop, feature, reason), event, replaces=False)
                 case Heard(message=Unavailable(loop=loop, feature=feature)):
                     _keep(process.loops, (loop, feature), event, replaces=False)
 

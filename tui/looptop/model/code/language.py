@@ -37,6 +37,7 @@ class Language(NamedTuple):
     finalizer: Callable[[Stack], Stack] = lambda stack: ()  # the part of a stack that the garbage collector called
     comment: str = "\n"  # begins a comment at the end of a line
     has_gil: bool = False
+    scales_culprit: bool = False  # in a `delayed` with no `first`, its agent scaled up the request that blocked too
     callback: Callable[[Stack], Stack] = lambda stack: stack  # the running callback's part of a loop's stack
     phase: Callable[[Stack], str | None] = lambda stack: None  # of the loop, where a stack shows it
     advice: Mapping[Cause, str] = {}

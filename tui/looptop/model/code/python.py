@@ -158,6 +158,7 @@ PYTHON = Language(
     finalizer=_finalizer,
     comment="  #",
     has_gil=True,
+    scales_culprit=True,
     callback=_callback,
     advice=_ADVICE,
     blockers=_BLOCKERS,

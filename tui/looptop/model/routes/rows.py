@@ -25,9 +25,10 @@ def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]
     busy_share = min(elu, sampled_ms / (profile.span or 1))
 
     def share(route: RouteFigures) -> float | None:
-        return min(max(route.busy / sampled_ms * busy_share, route.blocked / all_ms), 1) if sampled_ms and elu else None
+        if not (sampled_ms and elu):
+            return None
+        outside_stalls = max(route.busy - route.blocked, 0)
+        return min(outside_stalls / sampled_ms * busy_share + route.blocked / all_ms, 1)
 
-    stalls = [stall for loop in loops if (stall := loop.stalls.current)]
-    going_on = [RouteFigures(each.route, stall_count=1, blocked=each.blocked) for each in stalls if each.route]
-    routes = merge_routes([*(piece for span in spans for piece in span.pieces), *going_on])
+    routes = merge_routes(route for span in spans for route in span.routes())
     return [RouteRow(each, each.requests * 1000 / longest_ms, share(each)) for each in routes]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from looptop.model.histogram import Histogram
 
@@ -13,16 +14,28 @@ class Latency(Struct, frozen=True):
     max: float
 
 
+class Outcomes(Struct, frozen=True):
+    """Of the requests that ended."""
+
+    ok: int = 0
+    failed: int = 0
+    abandoned: int = 0  # the client left before an answer began
+
+    def plus(self, other: "Outcomes") -> "Outcomes":
+        return Outcomes(self.ok + other.ok, self.failed + other.failed, self.abandoned + other.abandoned)
+
+
 class RouteFigures(Struct, frozen=True):
     route: str
     requests: int = 0
     estimated: bool = False
     in_flight: int = 0
-    busy: float = 0  # from the profile
+    busy: float = 0  # its stalls, and its other time in the profile
     stall_count: int = 0
     blocked: float = 0
-    delayed: int = 0  # its requests that stalls held up
+    delayed: int = 0  # its requests that stalls held up, each counted once
     latencies: dict[float, int] = {}  # counts by time, so that those of workers can be added up
+    outcomes: Outcomes | None = Outcomes()  # None if an agent did not report them
 
     def __deepcopy__(self, _: object) -> "RouteFigures":
         return self
@@ -39,6 +52,7 @@ class RouteFigures(Struct, frozen=True):
             self.blocked + other.blocked,
             self.delayed + other.delayed,
             latencies,
+            self.outcomes and other.outcomes and self.outcomes.plus(other.outcomes),
         )
 
     def latency(self) -> Latency | None:
@@ -53,13 +67,39 @@ class RouteFigures(Struct, frozen=True):
 
 class RouteSpan(Struct, frozen=True):
     ms: float
-    pieces: tuple[RouteFigures, ...]  # a route may have several; see merge_routes
+    # A route may have several. Their `busy` leaves out stalls, and their `delayed` is as the agent reported it.
+    pieces: tuple[RouteFigures, ...]
+    busy: float | None  # of the loop while it was profiled, outside the routes' stalls. None if it never was.
+    has_outcomes: bool
+
+    def routes(self) -> list[RouteFigures]:
+        """Each once, with no more time than the loop was busy, and no more delayed than it had requests."""
+        routes = merge_routes(self.pieces)
+        estimated = sum(each.busy for each in routes)
+        scale = min((self.busy or 0) / estimated, 1) if estimated else 1
+        return merge_routes(
+            replace(
+                each,
+                busy=0 if self.busy is None else each.busy * scale + each.blocked,
+                delayed=min(each.delayed, each.requests + each.in_flight),
+                outcomes=each.outcomes if self.has_outcomes else None,
+            )
+            for each in routes
+        )
 
 
 class RoutesView(Struct, frozen=True):
     recent: RouteSpan  # the last WINDOW_MS
     overall: RouteSpan
-    is_profiled: bool  # if not, the routes' busy time is unknown
+
+
+class RouteTotals(Struct, frozen=True):
+    """For metrics. These only ever grow, so `busy` is an estimate that is not capped at the loop's busy time."""
+
+    route: str
+    blocked: float
+    busy: float | None
+    delayed: int
 
 
 def merge_routes(pieces: Iterable[RouteFigures]) -> list[RouteFigures]:

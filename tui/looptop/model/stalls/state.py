@@ -35,14 +35,14 @@ class StallsState:
         self.log = StallLog()
         self.in_worker = False
         self.runtime = ""
-        self.follows_requests = False
+        self.followed: float | None = None  # the share of requests that are followed, once any has been counted
         self.delayed: deque[wire.Delayed] = deque(maxlen=_MAX_DELAYED)
         self._loop_id, self._process = loop_id, process
         self._judged = 0  # a reset does not clear this, so no two stalls of a loop share a number
 
     def is_ready(self, late: LateBeat, now: float) -> bool:
         # A stall with a route may come before the first count of requests.
-        has_requests = self.follows_requests or any(sample.route for sample in late.samples)
+        has_requests = self.followed is not None or any(sample.route for sample in late.samples)
         awaits_delayed = has_requests and self._delayed_by(late) is None
         return now >= late.beat.at + (_DELAYED_MS if awaits_delayed else _SETTLE_MS)
 
@@ -61,7 +61,7 @@ class StallsState:
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
         stall = diagnose(stall, seen, self._process.code, late.age, self.runtime)
         delayed = self._delayed_by(late)
-        return replace(stall, delayed=_without_culprit(delayed, stall.route)) if delayed else stall
+        return replace(stall, delayed=self._delays(delayed, stall.route)) if delayed else stall
 
     def reset(self) -> None:
         self.log = StallLog()
@@ -70,7 +70,16 @@ class StallsState:
         since = late.due - self._process.interval
         return next((each for each in self.delayed if abs(each.since - since) < _SAME_BEAT_MS), None)
 
+    def _delays(self, delayed: wire.Delayed, culprit: str | None) -> tuple[Delay, ...]:
+        """Without the request that blocked."""
+        requests = Counter({each.route: each.requests for each in delayed.routes})
+        if culprit and culprit in requests:
+            requests[culprit] -= self._culprit_weight(delayed, requests[culprit])
+        first = requests if delayed.first is None else Counter({each.route: each.requests for each in delayed.first})
+        return tuple(Delay(route, count, min(first[route], count)) for route, count in (+requests).most_common())
 
-def _without_culprit(delayed: wire.Delayed, culprit: str | None) -> tuple[Delay, ...]:
-    requests = Counter({each.route: each.requests - (each.route == culprit) for each in delayed.routes})
-    return tuple(Delay(*pair) for pair in (+requests).most_common())
+    def _culprit_weight(self, delayed: wire.Delayed, of_its_route: int) -> int:
+        """How many requests the one that blocked was counted as."""
+        if delayed.first is not None or not self._process.code.language.scales_culprit or not self.followed:
+            return 1
+        return of_its_route // max(round(of_its_route * self.followed), 1)

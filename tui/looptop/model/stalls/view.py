@@ -14,6 +14,7 @@ Certainty = Literal["live", "after", "none"]
 class Delay(Struct, frozen=True):
     route: str
     requests: int
+    first: int  # how many of them no earlier stall delayed. All, if the agent does not say.
 
 
 class Stall(Struct, frozen=True):

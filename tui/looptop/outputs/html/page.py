@@ -10,7 +10,7 @@ from looptop.model.findings import RULES
 from looptop.model.profile.flame import boxes, call_tree
 from looptop.model.profile.rows import profile_rows
 from looptop.model.report import Report
-from looptop.model.snapshot import LoopSnapshot
+from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.model.stalls.view import SiteTotal
 from looptop.outputs import text
 from looptop.outputs.html import charts
@@ -58,9 +58,7 @@ def render_page(report: Report) -> str:
     return environment.get_template("page.html").render(
         snapshot=snapshot,
         started=text.start_time(report),
-        verdict=_verdict(
-            loops, faults := [total for total in sites if not total.worst.is_expected], snapshot.threshold
-        ),
+        verdict=_verdict(snapshot, loops, faults := [total for total in sites if not total.worst.is_expected]),
         faults=faults,
         loops=loops,
         timelines=timelines,
@@ -77,7 +75,7 @@ def render_page(report: Report) -> str:
     )
 
 
-def _verdict(loops: list[LoopSnapshot], sites: list[SiteTotal], threshold: float) -> Verdict:
+def _verdict(snapshot: Snapshot, loops: list[LoopSnapshot], sites: list[SiteTotal]) -> Verdict:
     if not any(loop.lag.overall.lag for loop in loops):
         return Verdict("none", "○ No data", "No event loop was measured.")
     findings = sorted((each for loop in loops for each in loop.findings), key=lambda each: RULES.index(each.rule))
@@ -94,6 +92,8 @@ def _verdict(loops: list[LoopSnapshot], sites: list[SiteTotal], threshold: float
         )
     if findings:
         return Verdict("warn", f"◆ No stalls, but {formatting.count(len(findings), 'finding')}", findings[0].text)
+    if snapshot.agent_failures:
+        return Verdict("warn", "◆ Incomplete", "No trouble was seen, but a part of looptop's agent failed.")
     if any(loop.stalls.blocked for loop in loops):
         return Verdict("good", "● Healthy", "No stalls, but for those at start-up or in worker threads.")
-    return Verdict("good", "● Healthy", f"No stalls: no heartbeat was {formatting.duration(threshold)} late.")
+    return Verdict("good", "● Healthy", f"No stalls: no heartbeat was {formatting.duration(snapshot.threshold)} late.")

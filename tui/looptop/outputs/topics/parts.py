@@ -1,11 +1,13 @@
 """What the topics' outputs are made of."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from looptop.formatting import printable
 from looptop.model.code.frames import Frame
 from looptop.model.report import Report
 from looptop.model.snapshot import LoopSnapshot
+from looptop.model.unmeasured import OFF
 
 MAX_LOOPS_IN_SUMMARY = 20
 
@@ -33,6 +35,14 @@ def frame_json(frame: Frame | None) -> Json | None:
 def loop_name(loop: LoopSnapshot) -> str:
     thread = "" if loop.on_main_thread else f" · {loop.thread}"
     return printable(f"{loop.name + ' · ' if loop.name else ''}pid {loop.pid} · {loop.runtime}{thread}")
+
+
+def section(title: str, feature: str, lines: Sequence[str], report: Report) -> Iterator[str]:
+    """A feature's part of the summary, with why any of it is missing. Whoever turned it off needs no reminder."""
+    snapshot = report.snapshot
+    is_off = any(loop.unmeasured.get(feature) == OFF for loop in snapshot.loops)
+    if lines := [*lines, *(() if is_off else snapshot.why_unmeasured(feature))]:
+        yield from ("", f"  {title}", *(f"    {line}" for line in lines))
 
 
 def most_blocked(report: Report) -> list[LoopSnapshot]:

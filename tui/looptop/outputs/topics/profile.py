@@ -6,7 +6,7 @@ from looptop.model.profile.rows import profile_rows
 from looptop.model.profile.view import Profile, merge_profiles
 from looptop.model.report import Report, Totals
 from looptop.model.snapshot import LoopSnapshot, Snapshot
-from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json
+from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json, section
 
 METRICS: tuple[MetricSpec, ...] = ()
 
@@ -33,12 +33,12 @@ def whole_profile(snapshot: Snapshot) -> Profile | None:
 
 def summary(report: Report) -> Iterator[str]:
     if (profile := whole_profile(report.snapshot)) is None:
-        return
+        return section("Busy time by line", "profile", [], report)
     unattributed = f", {percent(profile.unattributed / profile.busy)} unattributed" if profile.unattributed else ""
-    yield from ("", f"  Busy time by line ({duration(profile.busy)}, {count(profile.samples, 'sample')}{unattributed})")
-    for row in profile_rows(profile)[:_SUMMARY_LINES]:
-        if row.share >= _SUMMARY_SHARE:
-            yield f"    {percent(row.share):>4}  {row.site.short}{in_route(row.route)}"
+    title = f"Busy time by line ({duration(profile.busy)}, {count(profile.samples, 'sample')}{unattributed})"
+    rows = [row for row in profile_rows(profile)[:_SUMMARY_LINES] if row.share >= _SUMMARY_SHARE]
+    lines = [f"{percent(row.share):>4}  {row.site.short}{in_route(row.route)}" for row in rows]
+    return section(title, "profile", lines or [f"No line has {percent(_SUMMARY_SHARE)} of it."], report)
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterable[Series]:

@@ -1,14 +1,16 @@
 from collections.abc import Iterator
 
+from msgspec.structs import asdict
+
 from looptop.formatting import count, duration, printable
 from looptop.model.report import Report, Totals
 from looptop.model.routes.view import RouteFigures, merge_routes
 from looptop.model.snapshot import LoopSnapshot, Snapshot
-from looptop.outputs.topics.parts import Json, MetricSpec, Series
+from looptop.outputs.topics.parts import Json, MetricSpec, Series, section
 
 METRICS: tuple[MetricSpec, ...] = (
     MetricSpec("route_blocked_seconds", "counter", "Time in the stalls that a route caused.", "route"),
-    MetricSpec("route_busy_seconds", "counter", "The loop's time in a route, while it was profiled.", "route"),
+    MetricSpec("route_busy_seconds", "counter", "The loop's time in a route: its stalls, and its profile.", "route"),
     MetricSpec("route_delayed_requests", "counter", "A route's requests that waited for a stall of others.", "route"),
 )
 
@@ -18,8 +20,8 @@ _SUMMARY_ROUTES = 8
 def loop_json(loop: LoopSnapshot, report: Report) -> Json:
     if loop.routes is None:
         return {"routes": None}
-    routes = merge_routes(loop.routes.overall.pieces)
-    return {"routes": [_route_json(figures, loop.routes.is_profiled) for figures in routes]}
+    span = loop.routes.overall
+    return {"routes": [_route_json(figures, span.busy is not None) for figures in span.routes()]}
 
 
 def _route_json(figures: RouteFigures, is_profiled: bool) -> Json:
@@ -28,6 +30,7 @@ def _route_json(figures: RouteFigures, is_profiled: bool) -> Json:
         "route": figures.route,
         "requests": figures.requests,
         "estimated": figures.estimated,
+        "outcomes": figures.outcomes and asdict(figures.outcomes),
         "in_flight": figures.in_flight,
         "busy_ms": round(figures.busy, 2) if is_profiled else None,
         "stall_count": figures.stall_count,
@@ -38,25 +41,25 @@ def _route_json(figures: RouteFigures, is_profiled: bool) -> Json:
 
 
 def all_routes(snapshot: Snapshot) -> list[RouteFigures]:
-    return merge_routes(piece for loop in snapshot.loops if loop.routes for piece in loop.routes.overall.pieces)
+    return merge_routes(route for loop in snapshot.loops if loop.routes for route in loop.routes.overall.routes())
 
 
 def summary(report: Report) -> Iterator[str]:
-    if routes := all_routes(report.snapshot):
-        yield from ("", "  Routes")
-    for each in routes[:_SUMMARY_ROUTES]:
-        parts = [f"{'about ' if each.estimated else ''}{count(each.requests, 'request')}"]
-        parts += [f"p99 {duration(latency.p99)}"] if (latency := each.latency()) else []
-        parts += [f"busy for {duration(each.busy)}"] if each.busy else []
-        parts += [f"blocked for {duration(each.blocked)} in {count(each.stall_count, 'stall')}"] if each.blocked else []
-        parts += [f"{each.delayed:,} delayed by others"] if each.delayed else []
-        parts += [f"{each.in_flight:,} in flight"] if each.in_flight else []
-        yield f"    {printable(each.route)}: {', '.join(parts)}"
+    return section("Routes", "routes", [_line(each) for each in all_routes(report.snapshot)[:_SUMMARY_ROUTES]], report)
+
+
+def _line(each: RouteFigures) -> str:
+    parts = [f"{'about ' if each.estimated else ''}{count(each.requests, 'request')}"]
+    parts += [f"p99 {duration(latency.p99)}"] if (latency := each.latency()) else []
+    parts += [f"busy for {duration(each.busy)}"] if each.busy else []
+    parts += [f"blocked for {duration(each.blocked)} in {count(each.stall_count, 'stall')}"] if each.blocked else []
+    parts += [f"{each.delayed:,} delayed by others"] if each.delayed else []
+    parts += [f"{each.in_flight:,} in flight"] if each.in_flight else []
+    return f"{printable(each.route)}: {', '.join(parts)}"
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:
-    if loop.routes:
-        for each in merge_routes(loop.routes.overall.pieces):
-            yield Series("route_blocked_seconds", each.blocked / 1000, each.route)
-            yield Series("route_busy_seconds", each.busy / 1000 if loop.routes.is_profiled else None, each.route)
-            yield Series("route_delayed_requests", each.delayed, each.route)
+    for each in totals.routes:
+        yield Series("route_blocked_seconds", each.blocked / 1000, each.route)
+        yield Series("route_busy_seconds", None if each.busy is None else each.busy / 1000, each.route)
+        yield Series("route_delayed_requests", each.delayed, each.route)

@@ -6,7 +6,7 @@ from looptop.model.findings.finding import at_site
 from looptop.model.report import Report, Totals
 from looptop.model.snapshot import LoopSnapshot
 from looptop.model.waits.view import Wait, WaitsView, merge_waits
-from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json
+from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json, section
 
 METRICS: tuple[MetricSpec, ...] = (
     MetricSpec("stuck_waits", "gauge", "Tasks and requests at lines where a wait is stuck now."),
@@ -49,11 +49,13 @@ def all_waits(loops: Iterable[LoopSnapshot]) -> list[Wait]:
 
 def summary(report: Report) -> Iterator[str]:
     """A lone waiter that is in no trouble is left out: every program has some."""
-    if waits := [wait for wait in all_waits(report.snapshot.loops) if wait.trouble or (wait.site and wait.count > 1)]:
-        yield from ("", "  Waits")
-    for wait in waits[:_SUMMARY_WAITS]:
-        what = f"{count(wait.count, wait.kind)} on {printable(wait.on)}{at_site(wait.site)}, longest {wait.age}"
-        yield f"    {what}: {wait.trouble}" if wait.trouble else f"    {what}"
+    waits = [wait for wait in all_waits(report.snapshot.loops) if wait.trouble or (wait.site and wait.count > 1)]
+    return section("Waits", "waits", [_line(wait) for wait in waits[:_SUMMARY_WAITS]], report)
+
+
+def _line(wait: Wait) -> str:
+    what = f"{count(wait.count, wait.kind)} on {printable(wait.on)}{at_site(wait.site)}, longest {wait.age}"
+    return f"{what}: {wait.trouble}" if wait.trouble else what
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:

@@ -10,11 +10,12 @@ from looptop.model.code.frames import Origin
 from looptop.model.profile.flame import Box, Call, CallKey, boxes, call_tree
 from looptop.model.snapshot import joint_profile
 from looptop.ui.keys import bind
-from looptop.ui.rows import Row, clip, fit, gap, middle, paragraph, width_of
+from looptop.ui.rows import Row, clip, fit, gap, width_of
 from looptop.ui.view import View
 from looptop.ui.widgets.code import folder_of
 from looptop.ui.widgets.panel import Panel
 from looptop.ui.widgets.profile_list import profile_titles, why_no_profile
+from looptop.ui.widgets.unmeasured import instead_of_figures, reason_rows
 
 _Keys = tuple[CallKey, ...]
 
@@ -44,10 +45,11 @@ class FlameGraph(Panel, can_focus=True):
         self.caption(*profile_titles(view, "Flame graph", profile))
         if not profile.busy:
             self._boxes = {}
-            return middle(paragraph(why_no_profile(view), view.palette.muted, width - 2), width, height)
+            return instead_of_figures("profile", why_no_profile(view), view, width, height)
         root = call_tree(profile)
         self._lay_out(root, width)
-        room, depth = max(height - 1, 1), len(self._cursor)
+        reasons = reason_rows(("profile",), view, width, height)
+        room, depth = max(height - 1 - len(reasons), 1), len(self._cursor)
         self._top = min(max(self._top, depth - room + 1), depth)
         rows: list[Row] = [[] for _ in range(room)]
         for box in self._boxes.values():
@@ -55,7 +57,7 @@ class FlameGraph(Panel, can_focus=True):
                 left, right = round(box.left * width), round((box.left + box.width) * width)
                 text = fit(("▶" if box.keys == self._cursor else "▏") + box.call.name, right - left)
                 rows[y] += [gap(left - width_of(rows[y])), Segment(text, self._style(box, view))]
-        return [*rows, clip(_about(self._boxes[self._cursor].call, root.ms, view), width)]
+        return [*rows, clip(_about(self._boxes[self._cursor].call, root.ms, view), width), *reasons]
 
     def zoom_out(self) -> bool:
         was_zoomed, self._zoom = bool(self._zoom), ()

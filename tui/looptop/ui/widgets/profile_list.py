@@ -10,7 +10,8 @@ from looptop.model.snapshot import joint_profile
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
-from looptop.ui.widgets.table import Order, Table
+from looptop.ui.widgets.feature_table import FeatureTable
+from looptop.ui.widgets.table import Order
 
 _NAME, _FUNCTION, _ROUTE = 24, 20, 22
 _SMALLEST_SHARE = 0.005  # less would read 0%
@@ -31,16 +32,15 @@ def profile_titles(view: View, title: str, profile: Profile) -> tuple[str, str]:
 
 def why_no_profile(view: View) -> str:
     if view.whole_run or not any(loop.profile for loop in view.loops):
-        idle = "No samples yet. Only a loop's busy time is sampled."
-    else:
-        idle = "No samples in the last 10 s. Press h for the whole run."
-    return view.why_unmeasured("profile") or idle
+        return "No samples yet. Only a loop's busy time is sampled."
+    return "No samples in the last 10 s. Press h for the whole run."
 
 
-class ProfileList(Table[ProfileRow]):
+class ProfileList(FeatureTable[ProfileRow]):
     """Where the busy time goes."""
 
     EVERY_MS = EVERY_STALLED_MS = 1000
+    FEATURES = ("profile",)
     GROUPINGS = tuple(GROUPINGS)
 
     _profile = Profile()

@@ -8,13 +8,15 @@ from looptop.model.routes.view import RouteFigures
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column
 from looptop.ui.view import View
-from looptop.ui.widgets.table import Order, Table
+from looptop.ui.widgets.feature_table import FeatureTable
+from looptop.ui.widgets.table import Order
 
 _WIDE_FROM = 110
 
 
-class RouteList(Table[RouteRow]):
+class RouteList(FeatureTable[RouteRow]):
     EVERY_MS = EVERY_STALLED_MS = 1000
+    FEATURES = ("routes", "profile")
 
     _earlier: dict[str, RouteFigures] | None = None
 
@@ -35,12 +37,14 @@ class RouteList(Table[RouteRow]):
         return item.figures.route
 
     def titles(self, view: View, order: str, items: Sequence[RouteRow]) -> tuple[str, str]:
+        if not items:
+            return f"Routes · {view.span}{view.scope}", ""
         estimated = " · ~ is an estimate" if any(row.figures.estimated for row in items) else ""
         return f"Routes by {order} · {view.span}{view.scope}", count(len(items), "route") + estimated
 
     def why_empty(self, view: View) -> str:
         if view.whole_run or not any(loop.routes for loop in view.loops):
-            return view.why_unmeasured("routes") or "No HTTP request has been seen."
+            return "No HTTP request has been seen."
         return "No request in the last 10 s. Press h for the whole run."
 
     def key(self, item: RouteRow) -> Hashable:

@@ -8,15 +8,17 @@ from looptop.model.waits.view import Wait, merge_waits
 from looptop.outputs.topics.waits import all_waits
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
-from looptop.ui.widgets.table import Order, Table
+from looptop.ui.widgets.feature_table import FeatureTable
+from looptop.ui.widgets.table import Order
 
 _TROUBLE = {"deadlock": "■ DEADLOCK", "stuck": "■ STUCK", "leak": "▲ LEAK", "": ""}
 
 
-class WaitList(Table[Wait]):
+class WaitList(FeatureTable[Wait]):
     """All that waits, by line and by what it waits on."""
 
     EVERY_MS = EVERY_STALLED_MS = 1000
+    FEATURES = ("waits",)
 
     def all_items(self, view: View) -> Sequence[Wait]:
         if view.whole_run:
@@ -43,8 +45,7 @@ class WaitList(Table[Wait]):
         return f"Waits by {order}{view.scope} · {waiting:,} waiting{past}", f"{omitted:,} not listed" if omitted else ""
 
     def why_empty(self, view: View) -> str:
-        counted = any(loop.waits for loop in view.loops)
-        return view.why_unmeasured("waits") or ("Nothing is waiting." if counted else "Counting…")
+        return "Nothing is waiting." if any(loop.waits for loop in view.loops) else "Counting…"
 
     def key(self, item: Wait) -> Hashable:
         return item.key
