@@ -1,5 +1,6 @@
 """An idle loop goes without heartbeats while its readers allow that, and its stalls are still caught."""
 
+import os
 import re
 import sys
 import time
@@ -84,6 +85,63 @@ def test_a_reader_that_does_not_allow_it_ends_the_doze(app):
     dozes = [message for message in second.seen if message["type"] == "dozed"]
     assert dozes[-1]["quiet"] == 0
     assert dozes[-1]["at"] < arrived + 1000
+
+
+def until_a_doze_outlasts(reader, ms):
+    reader.send(type="detail", level="auto", doze=True)
+    reader.until("dozed", lambda message: message["at"] - message["since"] > ms)
+
+
+def test_waking_late_as_on_a_crowded_core_does_not_end_the_doze(start_app):
+    source = """
+        import selectors
+        class Late(selectors.EpollSelector):
+            def select(self, timeout=None): return super().select(timeout and timeout + 0.06)
+        async def main():
+            while True: await asyncio.sleep(0.2)
+        looptop_agent.start()
+        asyncio.SelectorEventLoop(Late()).run_until_complete(main())
+    """
+    with RawReader(start_app(source)[1]) as reader:
+        until_a_doze_outlasts(reader, 1000)
+
+
+def test_losing_the_core_while_awake_does_not_end_the_doze(start_app, spawn):
+    pin = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"
+    source = f"""
+        async def main():
+            while True:
+                await asyncio.sleep(0.4)
+                end = time.monotonic() + 0.005
+                while time.monotonic() < end: os.sched_yield()
+        {pin}; looptop_agent.start(); run(main())
+    """
+    with RawReader(start_app(source)[1]) as reader:
+        spawn([sys.executable, "-c", f"import os, signal; {pin}; signal.alarm(40)\nwhile True: pass"])
+        until_a_doze_outlasts(reader, 1000)
+
+
+@pytest.mark.parametrize(
+    "hold_up",
+    ["time.sleep(0.02)", "threading.Timer(0.05, ctypes.PyDLL(None).usleep, [400_000]).start()"],
+    ids=["a short blocking call", "the GIL held by a thread that uses no CPU"],
+)
+def test_waiting_for_anything_but_a_core_ends_the_doze(start_app, hold_up):
+    source = f"""
+        import ctypes
+        async def main():
+            asyncio.get_running_loop().add_reader(0, lambda: os.read(0, 100) and {hold_up})
+            while True: await asyncio.sleep(0.1)
+        looptop_agent.start(); run(main())
+    """
+    process, path = start_app(source)
+    with RawReader(path) as reader:
+        dozed = until_dozing(reader)
+        print(file=process.stdin, flush=True)
+        least_ms = 300 if "Timer" in hold_up else 20
+        reader.until(
+            "beats", lambda each: each["since"] >= dozed["at"] and any(gap >= least_ms for gap, _ in each["beats"])
+        )
 
 
 def test_with_no_reader_the_process_hardly_wakes(start_app, runtime):

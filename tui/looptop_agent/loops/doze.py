@@ -2,8 +2,12 @@
 
 A dozing loop sleeps with the agent's alarm off. As it wakes it sets the alarm, so a stall is sampled as ever. If it
 is soon back in its wait, as after a server's periodic tick, the doze goes on. Otherwise real beats begin again.
+
+Time spent waiting for a core does not end a doze. On a crowded machine, the beats and stack samples that followed
+would crowd it further, until the agents of many idle workers kept one another awake.
 """
 
+import resource
 from types import FrameType
 from typing import Any, Protocol
 
@@ -34,6 +38,9 @@ class DozingHeartbeat(Heartbeat):
         self._host = agent
         self._brief_until = 0.0  # a wake that lasts beyond this ends the doze
         self._slept_at = self._idle_ns_at_sleep = self._sleep_until = 0.0
+        self._blocks_at_sleep = 0
+        self._cpu_s_at_wake = 0.0
+        self._starved_ms = 0.0  # of the span: time awake that was spent waiting for a core
         super().__init__(agent, loop, caller, adopted)
         self._span_start = self.clocks  # of the span that must have been idle
 
@@ -43,27 +50,42 @@ class DozingHeartbeat(Heartbeat):
         if not self._host.may_doze or self.removed:
             return None
         if self.dozed_since:
-            if at > self._brief_until or not _was_idle(start, clocks):
-                self._span_start = clocks
+            if not _was_idle(start, clocks, self._starved_ms) or not self._was_brief(at):
+                self._span_start, self._starved_ms = clocks, 0
                 return None
             if at - start.at >= REPORT_MS - HEARTBEAT_MS:
                 self._report(clocks)
         elif clocks.at - start.at < _IDLE_FIRST_MS or at - clocks.at > _BRIEF_WAKE_MS:
             return None
         else:
-            self._span_start = clocks
-            if not _was_idle(start, clocks):
+            self._span_start, self._starved_ms = clocks, 0
+            if not _was_idle(start, clocks, 0):
                 return None
             self._report(clocks)
         self._slept_at, self._idle_ns_at_sleep = at, self._readers[3]() or 0
         self._sleep_until = min(self._span_start.at + REPORT_MS + HEARTBEAT_MS, at + longest_ms)
+        self._blocks_at_sleep = _count_blocks()
         self.asleep = True
         self._host.set_alarm()
         return max(self._sleep_until - at, 0) / 1000
 
+    def _was_brief(self, at: float) -> bool:
+        """Whether the wake that ends now was short, not counting any wait for a core."""
+        if at <= self._brief_until:
+            return True
+        cpu_ms = (self._readers[1]() - self._cpu_s_at_wake) * 1000
+        if cpu_ms > _BRIEF_WAKE_MS or not self._blocked_only_to_wait():
+            return False
+        self._starved_ms += at - self._brief_until + _BRIEF_WAKE_MS - cpu_ms
+        return True
+
+    def _blocked_only_to_wait(self) -> bool:
+        """False if, since it fell asleep, the thread has also waited for the GIL or in a call, or was stopped."""
+        return 0 < _count_blocks() <= self._blocks_at_sleep + 1
+
     def _report(self, clocks: Clocks) -> None:
         since = next(iter(self.dozed_since), clocks.at)
-        self.dozed_since, self._span_start = [clocks.at], clocks
+        self.dozed_since, self._span_start, self._starved_ms = [clocks.at], clocks, 0
         self._host.announce(self._describe_doze(since, clocks.at, _QUIET_MS))
 
     def _wake(self) -> None:
@@ -72,21 +94,26 @@ class DozingHeartbeat(Heartbeat):
         at = wall() * 1000
         # A callback written in C may have run unseen, and the wait itself may have been held up.
         woke_at = min(self._slept_at + ((idle_ns() or 0) - self._idle_ns_at_sleep) / 1e6, at)
-        if woke_at > self._sleep_until + HEARTBEAT_MS:
+        if woke_at > self._sleep_until + HEARTBEAT_MS and not self._blocked_only_to_wait():
             woke_at = self._sleep_until
         since = max(woke_at - HEARTBEAT_MS, self._slept_at)
         used = self.clocks[1:4] if at - woke_at > HEARTBEAT_MS else (cpu(), process_cpu(), gc_clock.total_ms)
         self.clocks = Clocks(since, *used, self._idle_ns_at_sleep + (since - self._slept_at) * 1e6)
-        self._brief_until = woke_at + _BRIEF_WAKE_MS
+        self._brief_until, self._cpu_s_at_wake = woke_at + _BRIEF_WAKE_MS, self.clocks.cpu_s
         self.asleep = False
         self._host.set_alarm()
 
 
-def _was_idle(start: Clocks, end: Clocks) -> bool:
+def _count_blocks() -> int:
+    """How often this thread has given up its core by itself. Being preempted does not count. Only Linux dozes."""
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+def _was_idle(start: Clocks, end: Clocks, starved_ms: float) -> bool:
     """Other threads count too: one that holds the GIL delays the loop, and only real beats would show it."""
     if start.idle_ns is None or end.idle_ns is None:
         return False
     span_ms = max(end.at - start.at, _IDLE_FIRST_MS)
-    busy_ms = end.at - start.at - (end.idle_ns - start.idle_ns) / 1e6
+    busy_ms = end.at - start.at - (end.idle_ns - start.idle_ns) / 1e6 - starved_ms
     cpu_ms = (end.process_cpu_s - start.process_cpu_s) * 1000
     return busy_ms <= span_ms * _BUSY_SHARE and cpu_ms <= span_ms * _PROCESS_CPU_SHARE
