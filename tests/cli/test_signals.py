@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import sys
@@ -6,7 +7,8 @@ import urllib.request
 import psutil
 import pytest
 
-from tests.support.processes import LOOPTOP, is_gone, wait_until, write_program
+from tests.outputs.test_monitoring import get
+from tests.support.processes import LOOPTOP, free_port, is_gone, wait_until, write_program
 
 pytestmark = pytest.mark.slow
 
@@ -75,3 +77,35 @@ def test_the_demo_serves_http_and_ends_with_looptop(spawn, number):
     family = wait_until(lambda: len(found := psutil.Process(process.pid).children(recursive=True)) >= 2 and found)
     process.send_signal(number)
     wait_until(lambda: all(map(is_gone, family)))
+
+
+# It stands in for an agent that holds seven requests back until it is asked for them.
+HOLDS_COUNTS = """
+    import json, socket
+    from looptop_agent.settings import AgentSettings
+    (link := socket.socket(socket.AF_UNIX)).connect(AgentSettings.from_environment(os.environ).launcher)
+    def send(**message): link.sendall(json.dumps(message).encode() + b"\\n")
+    since = time.monotonic() * 1000
+    send(type="hello", protocol=1, pid=os.getpid(), at=since, language="python", features=["routes"])
+    send(type="loop", loop=1, since=since, thread="main", runtime="asyncio")
+    send(type="dozed", loop=1, since=since, at=since, quiet=10_000)
+    print(os.getpid(), flush=True)
+    for line in link.makefile():
+        if json.loads(line)["type"] == "flush":
+            counts = [{"route": "GET /", "requests": 7}]
+            send(type="routes", loop=1, since=since, at=time.monotonic() * 1000, routes=counts)
+            send(type="flushed")
+            time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("ending", ["SIGTERM", "--duration"])
+def test_the_last_route_counts_are_fetched_before_the_command_is_ended(start, tmp_path, ending):
+    flags = "--report", tmp_path / "r.json", "--listen", (port := free_port())
+    process, _ = start(HOLDS_COUNTS, *flags, *(["--duration", "2"] if ending == "--duration" else []))
+    if ending == "SIGTERM":
+        wait_until(lambda: get(port, "/healthz")[0] == 200)
+        process.terminate()
+    process.wait(20)
+    (loop,) = json.loads((tmp_path / "r.json").read_text())["loops"]
+    assert [(each["route"], each["requests"]) for each in loop["routes"]] == [("GET /", 7)]

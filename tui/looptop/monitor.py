@@ -123,6 +123,10 @@ class Monitor:
         """Tell the agents which of the profile, the routes and the waits are on screen."""
         self._collector.ask_for_detail(wanted)
 
+    def flush(self) -> None:
+        """Get the agents' latest counts, before something that may end their processes. It waits up to 200 ms."""
+        self._collector.flush()
+
     def has_stall(self) -> bool:
         """Far cheaper than a snapshot."""
         with self._lock:

@@ -119,7 +119,7 @@ class Session:
         return time.monotonic() >= self._deadline or (bool(self._signals.received) and not self._relays)
 
     def _follow(self, target: Target) -> None:
-        relay = Relay(target.process) if self._relays and isinstance(target, Command) else None
+        relay = Relay(target.process, self.monitor.flush) if self._relays and isinstance(target, Command) else None
         patience_ends, kill_at = time.monotonic() + _PATIENCE_S, float("inf")
         if relay:
             self._exits.callback(relay.close)
@@ -130,6 +130,7 @@ class Session:
                 if number == signal.SIGTERM:
                     kill_at = min(kill_at, at + self._grace(_GRACE_S))
             if at >= kill_at and isinstance(target, Command):
+                self.monitor.flush()
                 target.kill()
             self._tell_news()
             if at >= patience_ends:

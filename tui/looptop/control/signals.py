@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -38,8 +39,8 @@ class Relay:
     where it was aimed. So an idle shell, the witness, is kept in the group: if it died too, the group was signalled.
     """
 
-    def __init__(self, command: subprocess.Popen[bytes]) -> None:
-        self._command = command
+    def __init__(self, command: subprocess.Popen[bytes], before_sending: Callable[[], None]) -> None:
+        self._command, self._before_sending = command, before_sending
         self._witness = _start_witness()
 
     def pass_on(self, number: int) -> None:
@@ -50,6 +51,7 @@ class Relay:
             self._witness = _start_witness()
         with suppress(ProcessLookupError):
             if not reached_group or os.getpgid(self._command.pid) != os.getpgrp():
+                self._before_sending()
                 self._command.send_signal(number)
 
     def close(self) -> None:

@@ -26,7 +26,10 @@ from looptop.wire.framing import ProtocolError
 from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 
 _LAST_READS = 50
+_FLUSH_WAIT_S = 0.2
 _CLOSELY_WATCHED = 8
+# Processes connect before their loops start. Were this many to begin beating, looptop might get no CPU to stop them.
+_MAX_LINKS_WITHOUT_DOZING = 2 * _CLOSELY_WATCHED
 _EARLY_TICK_MS = 15  # waking is most of an idle watch's cost, so a calm tick shares a wake with a batch if it can
 _SLOWEST_LOOKS_MS = 400
 _DOZING_LOOKS_MS = 2000
@@ -46,6 +49,7 @@ class Collector:
         self._listener: socket.socket | None = None
         self._sources = itertools.count(1)
         self._links: dict[int, Link] = {}
+        self._links_lock = threading.RLock()  # over adding links, and what they are told of the detail
         self._new_links: SimpleQueue[Link] = SimpleQueue()
         self._observers: dict[int, Observer] = {}
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
@@ -67,33 +71,39 @@ class Collector:
         except OSError:
             listener.close()
             raise
-        self._listener = listener
         path.chmod(0o600)
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
+        self._listener = listener
         self._selector.register(listener, selectors.EVENT_READ)
 
     def new_source(self) -> int:
         return next(self._sources)
 
     def add(self, connection: socket.socket, name: str, source: int | None = None) -> Link:
-        """From any thread."""
-        link = Link(source or self.new_source(), connection, name)
-        if self._stopping:
-            connection.close()
-            return link
-        link.send(SetThreshold(self._threshold_ms))
-        link.send(self._detail)
-        self._links[link.source] = link
-        self._new_links.put(link)
-        return link
+        """From any thread. The link is closed at once if that process has dialled in."""
+        with self._links_lock:
+            with suppress(OSError):  # the collector's thread tells of it
+                self._accept_waiting()
+            return self._admit(Link(source or self.new_source(), connection, name))
+
+    def flush(self) -> None:
+        """Wait briefly for the route counts and profiles that agents have not sent yet. From any other thread."""
+        if self._detail.level == "off" or not self._thread.is_alive():
+            return
+        deadline = time.monotonic() + _FLUSH_WAIT_S
+        asked = [link for link in self.links if link.running_loops]
+        for link in asked:
+            link.ask_to_flush()
+        for link in asked:
+            link.flushed.wait(max(deadline - time.monotonic(), 0))
 
     def send(self, source: int, command: Command) -> None:
         if link := self._links.get(source):
             link.send(command)
 
     def ask_for_detail(self, wanted: tuple[str, ...]) -> None:
-        self._set_detail(replace(self._detail, wanted=wanted))
+        self._set_detail(wanted=wanted)
 
     def read_source(self, source: int, file: str, line: int) -> Excerpt:
         observer = self._observers.get(source)
@@ -106,17 +116,20 @@ class Collector:
         """Read what is still on its way, and hang up. The model is not told: its loops did not end."""
         if self._stopping:
             return
+        self.flush()
         self._stopping = True
         if self._thread.is_alive():
             self._thread.join()
         for _ in range(_LAST_READS):
             if not self._turn():
                 break
-        for link in self.links:
-            self._hang_up(link)
-        if self._listener is not None:
-            Path(self._listener.getsockname()).unlink(missing_ok=True)
-            self._listener.close()
+        with self._links_lock:
+            for link in self.links:
+                self._hang_up(link)
+            if self._listener is not None:
+                Path(self._listener.getsockname()).unlink(missing_ok=True)
+                self._listener.close()
+                self._listener = None
         self._selector.close()
         self._helpers.shutdown(wait=False, cancel_futures=True)
 
@@ -155,9 +168,7 @@ class Collector:
             if link.source in self._observers:
                 self._observers[link.source].dump_if_silent(at, link.silence(at))
         if ticking:
-            loops = sum(len(link.running_loops) for link in self.links)
-            if self._detail.doze != (loops > _CLOSELY_WATCHED):
-                self._set_detail(replace(self._detail, doze=loops > _CLOSELY_WATCHED))
+            self._allow_dozing_if_many()
             self._plan_tick(at)
         if ticking or self._stopping:
             self._emit(Tick(at))
@@ -171,18 +182,41 @@ class Collector:
         else:
             self._tick_due = self._earliest_tick = at + LOOK_EVERY_MS
 
-    def _set_detail(self, detail: SetDetail) -> None:
-        if detail != self._detail:
-            self._detail = detail
-            for link in self.links:
-                link.send(detail)
+    def _allow_dozing_if_many(self) -> None:
+        links = self.links
+        loops = sum([len(link.running_loops) for link in links])
+        if (doze := loops > _CLOSELY_WATCHED or len(links) > _MAX_LINKS_WITHOUT_DOZING) != self._detail.doze:
+            self._set_detail(doze=doze)
+
+    def _set_detail(self, **changes: object) -> None:
+        with self._links_lock:
+            if (detail := replace(self._detail, **changes)) != self._detail:
+                self._detail = detail
+                for link in self.links:
+                    link.send(detail)
+
+    def _admit(self, link: Link) -> Link:
+        # Dialled links are taken while stopping too, since each holds all that its agent has said so far.
+        if (self._stopping and not link.dialled_in) or any(link.duplicates(other) for other in self.links):
+            link.close()
+            return link
+        link.send(SetThreshold(self._threshold_ms))
+        link.send(self._detail)
+        self._links[link.source] = link
+        self._new_links.put(link)
+        if len(self._links) > _MAX_LINKS_WITHOUT_DOZING:
+            self._set_detail(doze=True)
+        return link
+
+    def _accept_waiting(self) -> None:
+        with self._links_lock, suppress(BlockingIOError):
+            while self._listener is not None:
+                connection = self._listener.accept()[0]
+                self._admit(Link(self.new_source(), connection, "A process", dialled_in=True))
 
     def _accept(self) -> None:
         try:
-            while self._listener is not None:
-                self.add(self._listener.accept()[0], "A process")
-        except BlockingIOError:
-            pass
+            self._accept_waiting()
         except OSError as error:  # the caller still waits, so trying again at once would spin
             self._emit(Notice(f"A process is not being watched: {reason(error)}. Raise the limit with ulimit -n."))
             time.sleep(LOOK_EVERY_MS / 1000)
@@ -214,7 +248,7 @@ class Collector:
     def _hang_up(self, link: Link) -> None:
         with suppress(KeyError):
             self._selector.unregister(link.connection)
-        link.connection.close()
+        link.close()
         del self._links[link.source]
         if observer := self._observers.pop(link.source, None):
             observer.close()

@@ -1,7 +1,9 @@
 """One connection to an agent."""
 
 import math
+import select
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -9,7 +11,7 @@ from looptop.model.events import Connected, Event, Heard, Notice
 from looptop.processes.system import system
 from looptop.sources.clock import AgentClock, now
 from looptop.wire.framing import Decoder, Malformed, encode
-from looptop.wire.messages import Beats, Command, Dozed, Dropped, Flushed, Hello, Message, Sample
+from looptop.wire.messages import Beats, Command, Dozed, Dropped, Flush, Flushed, Hello, Message, Sample
 
 _MAX_LOOPS = 512
 _READ_BYTES = 96 * 1024  # from 128 KB on, malloc would map new memory for every read
@@ -18,11 +20,13 @@ _SAME_CLOCK_MS, _SAME_CLOCK_FORWARDED_MS = 60_000, 100
 
 
 class Link:
-    def __init__(self, source: int, connection: socket.socket, name: str) -> None:
+    def __init__(self, source: int, connection: socket.socket, name: str, dialled_in: bool = False) -> None:
         connection.setblocking(False)
         self.source = source
         self.connection = connection
         self.name = name
+        self.dialled_in = dialled_in  # the agent connected to looptop, and not the other way round
+        self.flushed = threading.Event()  # all that `ask_to_flush` asked for has been read, or never will be
         self.hello: Hello | None = None
         self.local_pid: int | None = None  # None if the process cannot be seen from here
         self.heard_at = now()
@@ -33,6 +37,7 @@ class Link:
         self._decoder = Decoder()
         self._clock = AgentClock(0)
         self._told_of_malformed = False
+        self._flushes_asked = self._flushes_answered = 0
 
     @property
     def is_dozing(self) -> bool:
@@ -45,6 +50,24 @@ class Link:
     def send(self, command: Command) -> None:
         with suppress(OSError):  # an agent that has gone is noticed when reading
             self.connection.send(encode(command))
+
+    def ask_to_flush(self) -> None:
+        self._flushes_asked += 1
+        self.flushed.clear()
+        self.send(Flush())
+
+    def duplicates(self, earlier: "Link") -> bool:
+        """Whether both lead to one agent. After an exec the PID is the same too, but the earlier agent has hung up."""
+        if not self.peer or self.peer != earlier.peer or self.dialled_in == earlier.dialled_in:
+            return False
+        with suppress(ValueError):  # it has just been closed
+            (poller := select.poll()).register(earlier.connection, select.POLLIN)
+            return not any(events & select.POLLHUP for _, events in poller.poll(0))
+        return False
+
+    def close(self) -> None:
+        self.connection.close()
+        self.flushed.set()
 
     def read(self) -> Iterator[Event]:
         """What has arrived. Raises EOFError at the end, and ProtocolError for a peer that is no agent."""
@@ -62,7 +85,7 @@ class Link:
             if isinstance(message, Hello):
                 yield self._greet(message, at)
             elif isinstance(message, Flushed):
-                continue
+                self._flushes_answered += 1
             elif not isinstance(message, Malformed):
                 messages.append(message)
             elif not self._told_of_malformed:
@@ -73,6 +96,8 @@ class Link:
         for message in messages:
             self._track_loops(message)
             yield Heard(self.source, at, self._clock.convert(message))
+        if self._flushes_asked and self._flushes_answered >= self._flushes_asked:
+            self.flushed.set()
 
     def _greet(self, hello: Hello, at: float) -> Connected:
         self.hello = hello
