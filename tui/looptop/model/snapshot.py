@@ -95,20 +95,28 @@ class Snapshot(Struct, frozen=True):
 
     def unmeasured(self, loops: Sequence[LoopSnapshot] = ()) -> list[Unmeasured]:
         """Of these loops, or else of the whole run. A process has each feature and reason once."""
+        limits = (
+            Unmeasured(name, loop.pid, why) for loop in loops or self.loops for name, why in loop.unmeasured.items()
+        )
+        return list(dict.fromkeys([*self._failures(loops), *limits]))
+
+    def why_unmeasured(self, *features: str, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
+        """Sentences for the user. They name processes only where there are others that they do not apply to."""
+        return self._sentences([each for each in self.unmeasured(loops) if each.feature in features], loops)
+
+    def why_agents_failed(self, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
+        return self._sentences(self._failures(loops), loops)
+
+    def _failures(self, loops: Sequence[LoopSnapshot]) -> list[Unmeasured]:
         pids, loops = {loop.pid for loop in loops}, loops or self.loops
-        found = [
+        return [
             replace(each, partial=any(loop.pid == each.pid and loop.has_figures(each.feature) for loop in loops))
             for each in self.agent_failures
             if each.pid in pids or not pids
         ]
-        found += [Unmeasured(feature, loop.pid, why) for loop in loops for feature, why in loop.unmeasured.items()]
-        return list(dict.fromkeys(found))
 
-    def why_unmeasured(self, *features: str, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
-        """Sentences for the user. They name processes only where there are others that they do not apply to."""
-        found = self.unmeasured(loops)
-        pids = {each.pid for each in found} | {loop.pid for loop in loops or self.loops}
-        return sentences((each for each in found if each.feature in features), pids)
+    def _sentences(self, found: list[Unmeasured], loops: Sequence[LoopSnapshot]) -> list[str]:
+        return sentences(found, {each.pid for each in found} | {loop.pid for loop in loops or self.loops})
 
     @property
     def sites(self) -> tuple[SiteTotal, ...]:

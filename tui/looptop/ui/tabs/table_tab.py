@@ -50,7 +50,7 @@ class TableTab(Tab):
 
     def show(self, view: View, at_once: bool) -> None:
         super().show(view, at_once)
-        self.set_class(self.detail is not None and self.table.row_count <= _FEW_ROWS, "-few")
+        self.set_class(self.detail is not None and self.table.row_count + self.table.note_rows <= _FEW_ROWS, "-few")
         if (
             at_once
             or (self.detail and self.detail.is_empty)

@@ -13,7 +13,8 @@ class FeatureTable(Table[Item], Generic[Item]):
     FEATURES: tuple[str, ...] = ()  # the one that gives its rows, and then any that fills a column
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
-        reasons = reason_rows(self.FEATURES, view, width, height)
+        reasons = reason_rows(self.FEATURES, view, width)
+        self.note_rows, reasons = len(reasons), reasons[: height // 2]
         rows = super().draw(view, width, height - len(reasons))
         if self.row_count or self.wanted:
             return [*rows, *([] for _ in range(height - len(rows) - len(reasons))), *reasons] if reasons else rows

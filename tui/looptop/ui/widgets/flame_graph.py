@@ -48,7 +48,7 @@ class FlameGraph(Panel, can_focus=True):
             return instead_of_figures("profile", why_no_profile(view), view, width, height)
         root = call_tree(profile)
         self._lay_out(root, width)
-        reasons = reason_rows(("profile",), view, width, height)
+        reasons = reason_rows(("profile",), view, width)[: height // 2]
         room, depth = max(height - 1 - len(reasons), 1), len(self._cursor)
         self._top = min(max(self._top, depth - room + 1), depth)
         rows: list[Row] = [[] for _ in range(room)]

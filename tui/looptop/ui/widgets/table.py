@@ -17,6 +17,7 @@ class Table(RowList[Item], Generic[Item]):
     order = 0
     grouping = 0
     wanted = ""
+    note_rows = 0  # that it needs below its items
 
     def all_items(self, view: View) -> Sequence[Item]:
         raise NotImplementedError

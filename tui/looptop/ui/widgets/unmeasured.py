@@ -4,11 +4,11 @@ from looptop.ui.rows import Row, gap, middle, paragraph
 from looptop.ui.view import View
 
 
-def reason_rows(features: tuple[str, ...], view: View, width: int, height: int) -> list[Row]:
-    """To go below the figures, which keep at least half of the height."""
+def reason_rows(features: tuple[str, ...], view: View, width: int) -> list[Row]:
+    """To go below the figures."""
     reasons = view.snapshot.why_unmeasured(*features, "agent", loops=view.loops)
     rows = [row for reason in reasons for row in paragraph(reason, view.palette.warn, width - 2)]
-    return [[gap(1), *row] for row in rows[: height // 2]]
+    return [[gap(1), *row] for row in rows]
 
 
 def instead_of_figures(feature: str, usual: str, view: View, width: int, height: int) -> list[Row]:
