@@ -17,13 +17,24 @@ def frame(file="/srv/app/views.py", line=10, function="handler"):
 class Story:
     """One process with one loop. Each method moves the clock on."""
 
-    def __init__(self, model=None, source=1, pid=42, now=START, language="python", adopted=True, **settings):
+    def __init__(
+        self, model=None, source=1, pid=42, now=START, language="python", adopted=True, runtime=None, **settings
+    ):
         self.model = model or Model(Settings(**settings), now)
         self.source, self.tid = source, pid
         self.now = self.last_beat = now
         hello = wire.Hello(1, pid, now, language, agent_root=AGENT, runtime_root=STDLIB, features=wire.FEATURES)
         self.model.apply(events.Connected(source, now, pid, hello))
-        self.say(wire.Loop(pid, now, "MainThread", "asyncio", ident=7, adopted=adopted))
+        self.say(
+            wire.Loop(
+                pid,
+                now,
+                "MainThread",
+                runtime or ("node" if language == "node" else "asyncio"),
+                ident=7,
+                adopted=adopted,
+            )
+        )
         self.say(wire.Beats(pid, now, ()))
 
     @property

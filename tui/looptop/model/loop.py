@@ -3,6 +3,7 @@
 from looptop.model import events
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Origin
+from looptop.model.code.loops import kind_of
 from looptop.model.findings import find_all
 from looptop.model.findings.finding import Facts, Finding
 from looptop.model.heartbeats import HeartbeatTracker
@@ -56,7 +57,7 @@ class LoopModel:
 
     def describe(self, description: wire.Loop) -> None:
         self.description = description
-        self.stalls.in_worker, self.stalls.runtime = description.role == "worker", description.runtime
+        self.stalls.in_worker, self.stalls.fixes = description.role == "worker", kind_of(description.runtime).fixes
 
     def reset(self, now: float) -> None:
         counts_from = max(now, self._warm_at)

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Stack
 
-_NEVER = "(?!)"
+NEVER = "(?!)"
 
 
 class Blocker(NamedTuple):
     """A well-known way to block a loop, and the patterns that identify it. Any one of them is enough."""
 
-    advice: str
-    in_call: str = _NEVER  # the name of a native call, which has no frame
-    in_path: str = _NEVER  # file:function of a frame that the site called
-    in_line: str = _NEVER  # the text of the blamed line
+    advice: str  # a format string, as is Language.advice; see Fixes
+    in_call: str = NEVER  # the name of a native call, which has no frame
+    in_path: str = NEVER  # file:function of a frame that the site called
+    in_line: str = NEVER  # the text of the blamed line
     needs_import: str | None = None  # for in_line: a module that the file must import
     only: Cause | None = None
 
@@ -32,8 +32,8 @@ class Remedies(NamedTuple):
 class Language(NamedTuple):
     installed: tuple[str, ...] = ()  # in the path of a library's file
     built_in: tuple[str, ...] = ()  # begins the name of a runtime's file that is not on disk
-    importer: str = _NEVER  # begins the name of a file of the import machinery
-    turning: str = _NEVER  # a pattern for the files of the loop's own machinery
+    importer: str = NEVER  # begins the name of a file of the import machinery
+    turning: str = NEVER  # a pattern for the files of the loop's own machinery
     finalizer: Callable[[Stack], Stack] = lambda stack: ()  # the part of a stack that the garbage collector called
     comment: str = "\n"  # begins a comment at the end of a line
     has_gil: bool = False
@@ -42,7 +42,6 @@ class Language(NamedTuple):
     phase: Callable[[Stack], str | None] = lambda stack: None  # of the loop, where a stack shows it
     advice: Mapping[Cause, str] = {}
     blockers: tuple[Blocker, ...] = ()
-    reword: Callable[[str, Cause, str], str] = lambda advice, cause, runtime: advice  # for the loop's own library
     remedies: Remedies = Remedies()
 
 

@@ -1,8 +1,15 @@
-"""Python, with asyncio, uvloop, trio or gevent."""
+"""Python, on any kind of loop. A name in braces is one of the `Fixes` that the loop's kind fills in."""
+
+import re
 
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Frame, Origin, Stack
 from looptop.model.code.language import Blocker, Language, Remedies
+from looptop.model.code.loops import KINDS
+
+# One loop can run another as its guest, so a stack may hold the frames of any kind.
+_KINDS = [kind for kind in KINDS.values() if kind.language == "python"]
+_SCHEDULER = re.compile("|".join(kind.scheduler for kind in _KINDS))
 
 
 def _callback(stack: Stack) -> Stack:
@@ -12,9 +19,9 @@ def _callback(stack: Stack) -> Stack:
             return ()
         return stack[:-2] or stack[:-1]  # a callback written in C has only asyncio's frame to show
     own = len(stack)
-    while own and _is_scheduler(stack[own - 1]):
+    while own and _SCHEDULER.search(stack[own - 1].file):
         own -= 1
-    return stack[:own]  # uvloop's turn has no Python frames
+    return stack[:own]  # a loop that is written in C has no frames of its own
 
 
 def _is_turn(frame: Frame) -> bool:
@@ -29,16 +36,9 @@ def _finalizer(stack: Stack) -> Stack:
     return stack[:1] if stack and stack[0].origin is Origin.APP else ()
 
 
-def _is_scheduler(frame: Frame) -> bool:
-    return any(part in frame.file for part in ("/trio/_core/", "/gevent/hub.py", "/gevent/_ffi/"))
-
-
 _ADVICE = {
-    Cause.CPU: "Split the work into chunks with an await between them, or move it to a process pool.",
-    Cause.BLOCKING_CALL: "Use the async form of this call, or move it to a thread with await asyncio.to_thread(…).",
     Cause.GC: "Keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold().",
     Cause.GIL: "A thread cannot compute beside the loop while it holds the GIL: move this work to a process pool.",
-    Cause.SATURATION: "No one line is at fault: run more processes, or limit concurrency with an asyncio.Semaphore.",
 }
 
 _BLOCKERS = (
@@ -47,38 +47,38 @@ _BLOCKERS = (
         in_path=r"^<frozen importlib\._bootstrap>:_find_and_load",
     ),
     Blocker(
-        "requests is synchronous: use httpx.AsyncClient or aiohttp, or await asyncio.to_thread(…).",
+        "requests is synchronous: {http}.",
         in_path=r"/requests/",
     ),
     Blocker(
-        "This HTTP client is synchronous: use httpx.AsyncClient or aiohttp, or await asyncio.to_thread(…).",
+        "This HTTP client is synchronous: {http}.",
         in_path=r"/urllib3/|/urllib/request\.py|/http/client\.py|/httpcore/_sync/",
     ),
     Blocker(
-        "subprocess waits for the child: use await asyncio.create_subprocess_exec(…).",
+        "subprocess waits for the child: {subprocess}.",
         in_path=r"/python[\d.t]+/subprocess\.py",
         in_line=r"\bos\.(system|waitpid)\(",
     ),
     Blocker(
-        "Name lookups wait for DNS: use await loop.getaddrinfo(…).",
+        "Name lookups wait for DNS: {lookup}.",
         in_path=r"/socket\.py:getaddrinfo",
         in_line=r"\b(getaddrinfo|gethostbyname(_ex)?|gethostbyaddr)\(",
     ),
     Blocker(
-        "Password hashing is slow on purpose, and lets go of the GIL: use await asyncio.to_thread(…).",
+        "Password hashing is slow on purpose, and lets go of the GIL: {hashing}.",
         in_path=r"/(bcrypt|argon2|passlib|pwdlib)/|/auth/hashers\.py|/werkzeug/security\.py",
         in_line=r"\b(pbkdf2_hmac|scrypt|hashpw|checkpw)\(",
     ),
     Blocker(
-        "Django's ORM is synchronous here: use its async methods (aget, acount, async for) or sync_to_async.",
+        "Django's ORM is synchronous here: {django}.",
         in_path=r"/django/db/",
     ),
     Blocker(
-        "This SQLAlchemy engine is synchronous: use create_async_engine, or await asyncio.to_thread(…).",
+        "This SQLAlchemy engine is synchronous: {sqlalchemy}.",
         in_path=r"/sqlalchemy/engine/default\.py:do_",
     ),
     Blocker(
-        "sqlite3 is synchronous: use aiosqlite, or run the query with await asyncio.to_thread(…).",
+        "sqlite3 is synchronous: {sqlite}.",
         in_line=r"\.(execute(many|script)?|fetch(all|one|many)|commit)\(|\bsqlite3\.",
         needs_import="sqlite3",
     ),
@@ -103,17 +103,17 @@ _BLOCKERS = (
         only=Cause.CPU,
     ),
     Blocker(
-        "time.sleep stops the whole loop: use await asyncio.sleep(…).",
+        "time.sleep stops the whole loop: {sleep}.",
         in_line=r"\btime\.sleep\(|(?<![\w.])(?<!await )sleep\(",
         only=Cause.BLOCKING_CALL,
     ),
     Blocker(
-        "File I/O waits for the disk: use await asyncio.to_thread(…), or read in pieces with anyio or aiofiles.",
+        "File I/O waits for the disk: {file}.",
         in_path=r"/pathlib[\w/]*\.py|/shutil\.py",
         in_line=r"(?<![\w.])open\(|\.(read|readlines?|read_text|read_bytes|write_text|write_bytes|fsync)\(",
     ),
     Blocker(
-        "This waits for another thread: await asyncio.wrap_future(…), or use asyncio's own locks and queues.",
+        "This waits for another thread: {thread_wait}.",
         in_path=r"/threading\.py:(wait|join|_wait_for_tstate_lock)|/queue\.py:(get|put)",
     ),
     Blocker(
@@ -123,38 +123,11 @@ _BLOCKERS = (
     ),
 )
 
-_TRIO_WORDS = {
-    "asyncio.to_thread": "trio.to_thread.run_sync",
-    "asyncio.create_subprocess_exec": "trio.run_process",
-    "asyncio.sleep": "trio.sleep",
-    "an asyncio.Semaphore": "a trio.CapacityLimiter",
-    "loop.getaddrinfo": "trio.socket.getaddrinfo",
-    "await asyncio.wrap_future(…), or use asyncio's own locks and queues": "use trio's own locks and channels",
-    " or aiohttp": "",
-    "use aiosqlite, or ": "",
-    "anyio or aiofiles": "trio.open_file",
-}
-_GEVENT_ADVICE = {
-    Cause.CPU: "Split the work into chunks with gevent.idle() between them, or move it to another process.",
-    Cause.BLOCKING_CALL: "This call does not yield to gevent: run monkey.patch_all() before all other imports, use a "
-    "driver that supports gevent, or call it through gevent.get_hub().threadpool.apply(…).",
-    Cause.SATURATION: "No one line is at fault: run more processes, or limit concurrency with a gevent.pool.Pool.",
-}
-
-
-def _reword(advice: str, cause: Cause, runtime: str) -> str:
-    if runtime == "gevent" and ("async" in advice or "await" in advice):
-        return _GEVENT_ADVICE.get(cause, advice)
-    for words, trios in _TRIO_WORDS.items() if runtime == "trio" else ():
-        advice = advice.replace(words, trios)
-    return advice
-
-
 PYTHON = Language(
     installed=("/site-packages/", "/dist-packages/"),
     built_in=("<frozen ",),
     importer="<frozen importlib",
-    turning=r"/(asyncio/\w+|selectors|uvloop/\w+|trio/_core/\w+|gevent/hub)\.py$",
+    turning="|".join(kind.machinery for kind in _KINDS),
     finalizer=_finalizer,
     comment="  #",
     has_gil=True,
@@ -162,15 +135,13 @@ PYTHON = Language(
     callback=_callback,
     advice=_ADVICE,
     blockers=_BLOCKERS,
-    reword=_reword,
     remedies=Remedies(
         gc="keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold()",
         sync_io="use the async form, a thread, or do it once at start-up",
         spin="wait on an Event or a Queue instead of polling, or sleep for more than 0",
         pools={
-            "executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()",
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",
-            "trio": "give slow jobs a CapacityLimiter of their own, or raise the default limiter's total_tokens",
+            **{name: remedy for kind in _KINDS for name, remedy in kind.pools.items()},
         },
     ),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from looptop.formatting import count, printable
+from looptop.model.code.loops import kind_of
 from looptop.model.diff.busy import compare_busy, compare_lines
 from looptop.model.diff.findings import can_decide, compare_findings, why_unproven
 from looptop.model.diff.pair import Pair
@@ -97,8 +98,9 @@ def _notes(pair: Pair, routes: list[RouteChange], unclear: int) -> Iterator[str]
 
 
 def _look_unrelated(pair: Pair, routes: list[RouteChange]) -> bool:
-    is_node = [{loop.runtime == "node" for loop in run.judged} for run in pair.runs]
+    languages = [{kind_of(loop.runtime).language for loop in run.judged} for run in pair.runs]
     files = [{names.key(site)[0] for site in run.sites()} for run, names in zip(pair.runs, pair.names, strict=True)]
     own = [{file for file in each if not file.startswith(("installed:", "node:", "<"))} for each in files]
     shares_route = any(route.before and route.after for route in routes)
-    return is_node[0].isdisjoint(is_node[1]) or (all(own) and own[0].isdisjoint(own[1]) and not shares_route)
+    other_language = None not in languages[0] | languages[1] and languages[0].isdisjoint(languages[1])
+    return other_language or (all(own) and own[0].isdisjoint(own[1]) and not shares_route)

@@ -6,9 +6,14 @@ from looptop.model.cause import Cause
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.code.frames import Origin, Stack
 from looptop.model.code.language import Blocker, Language
+from looptop.model.code.loops.kind import Fixes
 from looptop.model.stalls.blame import Blame
 
 _IN_ANY_LANGUAGE = {
+    Cause.CPU: "{cpu}",
+    Cause.BLOCKING_CALL: "{blocking_call}",
+    Cause.SATURATION: "No one line is at fault: {saturation}.",
+    Cause.GC: "Keep fewer objects alive, or allocate less.",
     Cause.STARVED: "The program is not at fault: look at what else runs on the host, and at the CPU quota.",
     Cause.SUSPENDED: "Nothing to fix: this time is left out of lag, ELU and health.",
     Cause.UNKNOWN: "The evidence does not say why. See whether it happens again, and what else the host is doing.",
@@ -20,7 +25,11 @@ IN_WORKER = "Nothing to fix: blocking is a worker thread's job."
 _MANY_RUNS = "Many callbacks in a row each ran this line: make it cheaper, move it off the loop, or run fewer at once."
 
 
-def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:
+def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language, fixes: Fixes) -> str:
+    return _template(cause, blamed, excerpt, language).format_map(fixes._asdict())
+
+
+def _template(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:
     stack, site = blamed.stack, blamed.site
     if site is not None and cause in (Cause.CPU, Cause.BLOCKING_CALL, Cause.SATURATION):
         called = _not_the_apps(stack[: stack.index(site) + 1])

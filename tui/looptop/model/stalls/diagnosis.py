@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from looptop.model.cause import Cause
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
+from looptop.model.code.loops.kind import Fixes
 from looptop.model.stalls.advice import IN_WORKER, START_UP, advise
 from looptop.model.stalls.blame import Blame, blame
 from looptop.model.stalls.causes import judge_cause
@@ -19,7 +20,7 @@ _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
-def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, runtime: str) -> Stall:
+def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixes) -> Stall:
     """`stall` has its times filled in."""
     if not code.language.has_gil:  # so no other thread can hold the loop up
         seen = replace(seen, others_cpu=0, agent_runnable=0)
@@ -28,7 +29,7 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, runtime: st
     blamed = _blamed(cause, own, seen)
     excerpt = code.excerpt(blamed.site)
     startup = cause is not Cause.SUSPENDED and _is_start_up(age, blamed, code)
-    advice = START_UP if startup else IN_WORKER if stall.in_worker else advise(cause, blamed, excerpt, code.language)
+    no_fault = START_UP if startup else IN_WORKER if stall.in_worker else None
     return replace(
         stall,
         cause=cause,
@@ -40,7 +41,7 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, runtime: st
         route=blamed.route,
         holder=blamed.thread,
         evidence=evidence,
-        advice=code.language.reword(advice, cause, runtime),
+        advice=no_fault or advise(cause, blamed, excerpt, code.language, fixes),
         excerpt=excerpt,
         call=blamed.call,
         phase=code.language.phase(blamed.stack),

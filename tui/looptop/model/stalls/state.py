@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from looptop.model.code.loops.kind import Fixes
 from looptop.model.lag.beats import Beat
 from looptop.model.process_state import ProcessState
 from looptop.model.stalls.diagnosis import LoopAge, diagnose
@@ -34,7 +35,7 @@ class StallsState:
         self.seen = SampleLog(process.code)
         self.log = StallLog()
         self.in_worker = False
-        self.runtime = ""
+        self.fixes = Fixes()
         self.followed: float | None = None  # the share of requests that are followed, once any has been counted
         self.delayed: deque[wire.Delayed] = deque(maxlen=_MAX_DELAYED)
         self._loop_id, self._process = loop_id, process
@@ -59,7 +60,7 @@ class StallsState:
         seen = gather(late.due, beat.at, late.samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
-        stall = diagnose(stall, seen, self._process.code, late.age, self.runtime)
+        stall = diagnose(stall, seen, self._process.code, late.age, self.fixes)
         delayed = self._delayed_by(late)
         return replace(stall, delayed=self._delays(delayed, stall.route)) if delayed else stall
 

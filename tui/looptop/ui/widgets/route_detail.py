@@ -4,6 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from looptop.formatting import count, duration, printable
+from looptop.model.code.loops import kind_of
 from looptop.model.findings.finding import in_route
 from looptop.model.profile.rows import rank
 from looptop.model.profile.view import Profile
@@ -29,8 +30,9 @@ class RouteDetail(Detail[RouteRow]):
         if latency := figures.latency():
             requests += f": p50 {duration(latency.p50)}, p99 {duration(latency.p99)}, max {duration(latency.max)}"
         facts.add_row(view.span.capitalize(), Text(requests))
-        if figures.delayed and any(loop.runtime == "node" for loop in view.loops):
-            facts.add_row("", Text("Node.js cannot time the wait before it reads a request.", palette.muted))
+        notes = {kind_of(loop.runtime).latency_note for loop in view.loops if figures.delayed}
+        for note in sorted(filter(None, notes)):
+            facts.add_row("", Text(note, palette.muted))
         stalls = [stall for loop in view.loops for stall in loop.stalls.kept]
         own = [stall for stall in stalls if stall.route == figures.route]
         others = [stall for stall in stalls if any(each.route == figures.route for each in stall.delayed or ())]
