@@ -17,6 +17,7 @@ from looptop.recording.file import RecordingFile
 from looptop.recording.folder import Keep, RecordingFolder
 from looptop.recording.format import new_header
 from looptop.recording.recorder import Recorder
+from looptop.recording.segments import list_segments
 from tests.model.test_bounds import size_of
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, wait_until, write_program
 from tests.support.recordings import EPOCH, FIXTURES, replayed
@@ -28,11 +29,11 @@ MINUTE, HOUR = 60_000, 3_600_000
 class KeptModel(Model):
     """Records into a folder, by a story's clock."""
 
-    def __init__(self, path, keep, epoch=EPOCH, thinks=True):
-        super().__init__(Settings(), START)
-        self.told, self._thinks, self._written_at = [], thinks, START
+    def __init__(self, path, keep, epoch=EPOCH, thinks=True, start=START):
+        super().__init__(Settings(), start)
+        self.told, self._thinks, self._written_at = [], thinks, start
         self.folder = RecordingFolder(path, keep)
-        self.recorder = Recorder(new_header(START, epoch, Settings()), self.folder, None, self.told.append)
+        self.recorder = Recorder(new_header(start, epoch, Settings()), self.folder, None, self.told.append)
 
     def apply(self, event):
         self.recorder.add(event, self._thinks and super().apply(event))
@@ -109,6 +110,47 @@ def test_a_restart_goes_on_in_the_folder_and_only_its_own_files_are_removed(tmp_
     record(tmp_path, Keep(ms=1000), 5, EPOCH + HOUR)
     assert all(path.exists() for path in others)
     assert len([loop for loop in replayed(tmp_path).snapshot.loops if loop.pid == 42]) == 1
+
+
+@pytest.mark.parametrize("keep", [Keep(ms=HOUR), Keep(size=10**6), Keep(ms=30_000)], ids=["1h", "1MB", "30s"])
+def test_runs_of_one_boot_share_their_epoch_and_are_all_reported(tmp_path, keep):
+    for run in range(4):
+        start = START + run * 6000
+        story = Story(model := KeptModel(tmp_path, keep, start=start), pid=run + 1, now=start)
+        for _ in range(4):
+            story.steady(0.8)
+            story.stall(200)
+        model.finish()
+    loops = replayed(tmp_path).snapshot.loops
+    assert [(loop.pid, loop.stalls.count) for loop in loops] == [(1, 4), (2, 4), (3, 4), (4, 4)]
+
+
+@pytest.mark.parametrize("step", [-24 * HOUR, 24 * HOUR], ids=["back", "on"])
+def test_a_step_of_the_wall_clock_changes_the_names_and_not_what_is_kept(tmp_path, monkeypatch, step):
+    story, real_time = Story(model := KeptModel(tmp_path, Keep(ms=10_000))), time.time
+    for second in range(15):
+        story.steady(1)
+        if second == 12:
+            monkeypatch.setattr(time, "time", lambda: real_time() + step / 1000)
+    model.finish()
+    kept = replayed(tmp_path).snapshot
+    assert (len(kept.loops), kept.notices) == (1, ())
+    assert 10_000 <= kept.now - kept.start <= 14_000
+    last = list_segments(tmp_path)[-1]
+    assert last.began == pytest.approx(EPOCH + story.now + step, abs=3000)
+    assert replayed(last.path).started_at * 1000 == pytest.approx(last.began, abs=2000)
+
+
+@pytest.mark.parametrize("seconds_a_run", [30, 3], ids=["one long run", "many short runs"])
+def test_segments_from_before_the_clock_was_set_back_are_removed_in_their_turn(tmp_path, seconds_a_run):
+    record(tmp_path, Keep(ms=10_000), 5, EPOCH + 24 * HOUR)
+    from_the_future = list(tmp_path.iterdir())
+    record(tmp_path, Keep(ms=10_000), 2)
+    assert all(path.exists() for path in from_the_future)
+    for second in range(3, 33, seconds_a_run):
+        record(tmp_path, Keep(ms=10_000), seconds_a_run, EPOCH + second * 1000)
+    assert not any(path.exists() for path in from_the_future)
+    assert len(list(tmp_path.iterdir())) < 20
 
 
 def test_it_goes_on_once_the_disk_has_room_again(tmp_path, monkeypatch):

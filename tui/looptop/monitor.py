@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.processes import sockets
 from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
-from looptop.recording.format import new_header
+from looptop.recording.format import current_epoch, new_header
 from looptop.recording.recorder import Destination, Recorder
 from looptop.sources.clock import now
 from looptop.sources.collector import Collector
@@ -44,7 +43,7 @@ class Monitor:
 
     def __init__(self, settings: Settings, record_to: Destination | None = None, can_save: bool = False) -> None:
         self.settings = settings
-        self.header = header = new_header(now(), round(time.time() * 1000 - now(), 2), settings)
+        self.header = header = new_header(now(), current_epoch(), settings)
         self._model = Model(settings, header.start)
         self._lock = threading.Lock()
         self._recorder: Recorder | None = None

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from looptop.errors import LooptopError, reason
 from looptop.model.events import Connected, Event, Finished, Tick
 from looptop.recording.file import RecordingFile
-from looptop.recording.format import Header, whole_member
+from looptop.recording.format import Header, current_epoch, whole_member
 from looptop.recording.introductions import Introductions
 from looptop.recording.segments import Segment, list_segments, new_segment
 
@@ -24,6 +24,7 @@ _SEGMENTS_KEPT = 10  # about
 _SHORTEST_SEGMENT_MS = 1000
 _LARGEST_SEGMENT_BYTES = 100 * 10**6
 _RETRY_MS = 10_000
+_CLOCK_STEP_MS = 1000  # a smaller change does not show in a segment's name
 
 
 class Keep(NamedTuple):
@@ -58,7 +59,8 @@ class RecordingFolder:
         self._segment = new_segment(self.path, self._number + 1, 0)
 
     def begin(self, header: Header, tell: Callable[[str], None]) -> None:
-        self._header, self._tell = header, tell
+        self._header, self._tell, self._epoch_seen = header, tell, current_epoch()
+        self._starts = _starts_of_earlier_segments(list(self._sizes), header)
         self._open(header.start, [])
 
     def write(self, data: bytes) -> None:
@@ -104,16 +106,19 @@ class RecordingFolder:
     def _open(self, now: float, opening: list[Event]) -> None:
         self._number += 1
         self._began, self._written = now, 0
+        if abs(step := current_epoch() - self._epoch_seen) >= _CLOCK_STEP_MS:
+            self._header = replace(self._header, epoch=round(self._header.epoch + step, 2))
+            self._epoch_seen += step
         self._segment = new_segment(self.path, self._number, self._header.epoch + now)
         with suppress(OSError):
             self.path.mkdir(0o700, exist_ok=True)  # somebody may have cleared it away
         file = RecordingFile(self._segment.path)
-        self._file, self._sizes[self._segment] = file, 0
+        self._file, self._sizes[self._segment], self._starts[self._segment] = file, 0, now
         try:
             self._append(whole_member([replace(self._header, start=now, segment=self._number), *opening]))
         except LooptopError:
             file.remove()
-            del self._sizes[self._segment]
+            del self._sizes[self._segment], self._starts[self._segment]
             raise
         self._written = 0
 
@@ -129,10 +134,10 @@ class RecordingFolder:
         while len(self._sizes) > 1:
             oldest, following = islice(self._sizes, 2)
             # The oldest ended as the following began. That time is known only to the second.
-            is_old = following.began + _SHORTEST_SEGMENT_MS <= self._segment.began - self._keep.ms
+            is_old = self._starts[following] + _SHORTEST_SEGMENT_MS <= self._began - self._keep.ms
             if not is_old and sum(self._sizes.values()) <= self._keep.size:
                 return
-            del self._sizes[oldest]
+            del self._sizes[oldest], self._starts[oldest]
             _remove(oldest)
 
     def _pause(self, error: LooptopError) -> None:
@@ -145,6 +150,17 @@ class RecordingFolder:
         if self._file:
             self._file.close()
         self._file = None
+
+
+def _starts_of_earlier_segments(segments: list[Segment], header: Header) -> dict[Segment, float]:
+    """On the events' clock, which nobody can set, so that ages stay right whatever the wall clock does from now on."""
+    starts, following = {}, header.start
+    for segment in reversed(segments):
+        # A name from the future was given before the clock was set back. It is no younger than the segment after it.
+        if (start := segment.began - header.epoch) <= header.start:
+            following = start
+        starts[segment] = following
+    return starts
 
 
 def _remove(segment: Segment) -> None:

@@ -1,6 +1,7 @@
 """Events as gzipped JSON lines, after a header."""
 
 import re
+import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -32,6 +33,11 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True):
     epoch: Annotated[float, msgspec.Meta(ge=-1e13, le=1e14)]  # Unix time, in ms, when the events' clock read 0
     settings: Settings
     segment: int = 0  # its number, if it is part of a folder
+
+
+def current_epoch() -> float:
+    """A header's `epoch`, as it is now. It changes when the wall clock is set, and when the machine has slept."""
+    return round((time.time() - time.monotonic()) * 1000, 2)
 
 
 def new_header(start: float, epoch: float, settings: Settings) -> Header:

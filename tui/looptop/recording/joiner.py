@@ -24,6 +24,7 @@ class Joiner:
         self._epoch, self._header = first.epoch, first
         self._now = first.start
         self._finished: Finished | None = None  # held back, since more may follow
+        self._finished_at: float | None = None  # the time of that, on its own run's clock
         self._is_repeating = False
         self._shift_ms = 0.0
         self._shift_sources = self._last_source = 0
@@ -42,7 +43,7 @@ class Joiner:
                 event = self._moved(item) if self._shift_ms or self._shift_sources else item
                 self._now = max(self._now, getattr(event, "at", 0))
                 if type(event) is Finished:
-                    self._finished = event
+                    self._finished, self._finished_at = event, getattr(item, "at", None)
                     continue
                 if type(event) in (Connected, LoopStuck, Disconnected):
                     self._track(event)
@@ -53,8 +54,10 @@ class Joiner:
         return [finished] if finished else []
 
     def _begin(self, header: Header) -> Iterator[Event]:
-        before, self._header, self._finished = self._header, header, None
-        self._is_repeating = header.epoch == before.epoch and 0 < before.segment == header.segment - 1
+        # A run's next segment starts at the very time at which the last one finished. A new run in the same folder
+        # takes the next number too, and often has the same epoch, but it starts at a time of its own.
+        self._is_repeating = header.start == self._finished_at and 0 < self._header.segment == header.segment - 1
+        self._header, self._finished, self._finished_at = header, None, None
         if not self._is_repeating:
             yield from (Disconnected(source, self._now) for source in sorted(self._connected))
             yield Notice(_SEVERAL_RUNS)
