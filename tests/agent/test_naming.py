@@ -1,11 +1,25 @@
 """Processes, loops, frames and pools get the names that their people know them by."""
 
+import gzip
+import importlib
 import os
+import shlex
 import sys
 
 import pytest
 
-from tests.support.processes import RawReader, free_port, wait_until, watch, with_agent_importable, write_program
+from looptop.recording.format import MAGIC
+from looptop_agent.process_name import process_name
+from tests.outputs.test_monitoring import get
+from tests.support.processes import (
+    LOOPTOP,
+    RawReader,
+    free_port,
+    wait_until,
+    watch,
+    with_agent_importable,
+    write_program,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +56,53 @@ def test_gunicorns_gevent_worker(spawn, tmp_path, socket_folder):
     with RawReader(wait_until(lambda: next(socket_folder.glob("*.sock"), None), 60)) as reader:
         assert reader.until("hello")["name"] == "shop:app"
         assert reader.until("loop")["runtime"] == "gevent"
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("""gunicorn -w 2 'app:create("postgres://shop:hunter2@db")'""", "app:create"),
+        ("""gunicorn --preload -w2 --bind=:80 'shop.app:create (key="hunter2")'""", "shop.app:create"),
+        ("gunicorn --dogstatsd-tags key:hunter2 --reload shop:app", "shop:app"),
+        ("gunicorn --dogstatsd-t key:hunter2 -c python:settings", ""),
+        ("gunicorn shop -- admin:hunter2 -n hunter2", ""),
+        ("gunicorn shop:app --name=orders", "orders"),
+        ("serve.py admin:hunter2 -n hunter2", ""),
+    ],
+)
+@pytest.mark.quick
+def test_only_gunicorns_name_or_app_is_taken_from_the_command_line(monkeypatch, command, name):
+    importlib.import_module("gunicorn.arbiter")
+    importlib.import_module("gunicorn.config")
+    monkeypatch.setattr(sys, "argv", shlex.split(command))
+    assert process_name() == name
+
+
+def test_no_argument_and_no_variable_reaches_any_output(spawn, tmp_path):
+    source = """
+        def create(url):
+            async def app(scope, receive, send):
+                while True:
+                    await asyncio.sleep(0.3)
+                    time.sleep(0.1)
+            return app
+    """
+    write_program(tmp_path, source, name="shop.py")
+    outputs = [word for name in ("r.json", "r.html", "r.txt", "r.speedscope.json") for word in ("--report", name)]
+    outputs += ["--record", "r.rec", "--log", "r.log", "--listen", (port := free_port()), "--grace", "0"]
+    server = ["-m", "gunicorn", "-k", "asgi", "-b", f"127.0.0.1:{free_port()}", "-e", "KEY=hunter2"]
+    command = [*LOOPTOP, "run", *outputs, "--", sys.executable, *server, 'shop:create("postgres://shop:hunter2@db")']
+    environment = os.environ | {"HOME": str(tmp_path), "PASSWORD": "hunter2"}
+    process = spawn(command, cwd=tmp_path, env=environment)
+    wait_until(lambda: "blocking-call" in (get(port, "/metrics")[1] or ""), 60)
+    served = [get(port, path)[1] for path in ("/metrics", "/healthz")]
+    process.terminate()
+    stderr = process.communicate()[1]
+    written = [path.read_bytes() for path in tmp_path.glob("r.*")]
+    texts = [(gzip.decompress(data) if data.startswith(MAGIC) else data).decode() for data in written]
+    assert len(texts) == 6
+    assert "shop:create" in (tmp_path / "r.json").read_text()
+    assert not [text for text in (*texts, *served, stderr) if "hunter2" in text]
 
 
 def test_a_generator_expression_is_named_with_its_function(tmp_path, python):

@@ -60,7 +60,7 @@ def test_also_through_npm_or_a_shell(folder, command, node):
 def test_where_they_cannot_be_kept_it_says_so(folder, node):
     (folder / "start.sh").write_text("node --env-file=.env app.js")
     said = looptop("run", "sh", "start.sh", cwd=folder, env=with_node(node)).stderr
-    assert "WITHOUT the app's own options (--max-old-space-size=123" in said
+    assert "WITHOUT the app's own options (--max-old-space-size --require)" in said  # their values may be secret
 
 
 def test_the_permission_model_is_found_wherever_it_is_asked_for(folder, every_node):

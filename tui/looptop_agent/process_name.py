@@ -2,9 +2,11 @@
 
 import os
 import sys
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from looptop_agent.transport.protocol import MAX_TEXT
+
+_GUNICORN_MODULES = ("gunicorn", "__main__.py"), ("app", "wsgiapp.py")
 
 
 def process_name() -> str:
@@ -26,21 +28,28 @@ def _manager_name() -> str:
 
 
 def _gunicorn_name() -> str:
-    """Its --name, or else the app that it serves."""
-    if "gunicorn.arbiter" not in sys.modules:
+    """Its --name, or else the app that it serves. No other word of the command line is used: any may be a secret."""
+    if "gunicorn.arbiter" not in sys.modules or not _is_gunicorn(next(iter(sys.argv), "")):
         return ""
     words = [part for word in sys.argv[1:] for part in (word.split("=", 1) if word.startswith("--name=") else [word])]
-    named = (word for option, word in pairwise(words) if option in ("-n", "--name"))
-    apps = (word for option, word in pairwise(["", *words]) if _is_app(word) and option not in _TAKE_ADDRESSES)
-    return next(named, "") or next(apps, "")
+    named = (word for option, word in pairwise(takewhile("--".__ne__, words)) if option in ("-n", "--name"))
+    positional = (word for before, word in pairwise(["", *words]) if word[:1] != "-" and not _takes_value(before))
+    app = next(positional, "").partition("(")[0].strip()  # a factory's arguments are left out
+    module, _, variable = app.partition(":")
+    return next(named, "") or (app if module.replace(".", "_").isidentifier() and variable.isidentifier() else "")
 
 
-_TAKE_ADDRESSES = ("-b", "--bind", "-c", "--config", "--statsd-host")
+def _is_gunicorn(program: str) -> bool:
+    """An app that embeds gunicorn has a command line of its own."""
+    folder, name = os.path.split(program)
+    return name.startswith("gunicorn") or (os.path.basename(folder), name) in _GUNICORN_MODULES
 
 
-def _is_app(word: str) -> bool:
-    module, _, variable = word.partition("(")[0].partition(":")
-    return module.replace(".", "_").isidentifier() and variable.isidentifier()
+def _takes_value(word: str) -> bool:
+    """Whether the next word belongs to this one. That is assumed of an option that gunicorn abbreviates."""
+    is_bare = "=" not in word and word != "--" if word.startswith("--") else word.startswith("-") and len(word) == 2
+    settings = getattr(sys.modules.get("gunicorn.config"), "KNOWN_SETTINGS", ())
+    return is_bare and not any(word in (each.cli or ()) and str(each.action).startswith("store_") for each in settings)
 
 
 def _worker_name() -> str:

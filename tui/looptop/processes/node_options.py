@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import psutil
 
-from looptop.formatting import printable
 from looptop.processes.files import OWN_FILES, Files, files_of
 
 _MAX_BYTES = 1024 * 1024
@@ -25,6 +24,7 @@ _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?([\w.-]+)[ \t]*=[ \t]*(?:(["'`]
 _PERMISSION = re.compile(r"(^|[\s=])--(experimental[-_])?permission([-_]audit)?([\s=]|$)")
 _INSPECTOR_PORT = re.compile(r"--(?:inspect(?:-brk|-wait)?=|(?:inspect|debug)[-_]port[= ])(?:\S*:)?(\d+)(?!\S)")
 _PUBLISH_UID = re.compile(r"--inspect[-_]publish[-_]uid[= ](\S*)")
+_OPTION_NAME = re.compile(r"(?<!\S)--?[a-z][a-z0-9_-]*(?=[=\s]|$)")
 _ONLY_THE_AGENT = re.compile(r'--require ("[^"]*|\S*)/looptop_agent/node/boot\.js"?')
 
 
@@ -62,8 +62,9 @@ def masked_notice(process: psutil.Process) -> str | None:
     with suppress(psutil.Error):
         is_ours = _ONLY_THE_AGENT.fullmatch(process.environ().get("NODE_OPTIONS", ""))
         if is_ours and (lost := file_options(process.cmdline(), process.cwd(), files_of(process)).text):
+            names = " ".join(_OPTION_NAME.findall(lost))  # values may be secret, and notices are recorded
             return (
-                f"Node is running WITHOUT the app's own options ({printable(lost[:200])}), because it ignores those "
+                f"Node is running WITHOUT the app's own options ({names[:200]}), because it ignores those "
                 "in a file once NODE_OPTIONS is set. Give looptop run the node command itself, or export NODE_OPTIONS."
             )
     return None
