@@ -9,11 +9,12 @@ import shutil
 import socket
 import subprocess
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from tests.support.processes import LOOPTOP, RawReader, assert_one_sentence
+from tests.support.processes import LOOPTOP, RawReader, assert_one_sentence, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -123,12 +124,19 @@ def test_a_change_of_the_wall_clock_is_no_stall(start_app, tmp_path):
     library, shift = tmp_path / "clock.so", tmp_path / "shift"
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("shifted_clock.c")], check=True)
     faked = os.environ | {"LD_PRELOAD": str(library), "SHIFT_FILE": str(shift)}
-    app = start_app(*LOOPTOP, "run", "--report", tmp_path / "r.json", "--", env=faked)
+    app = start_app(*LOOPTOP, "run", "--report", tmp_path / "r.json", "--log", tmp_path / "log", "--", env=faked)
+
+    def hours_off_in_the_log():
+        whole_lines = (tmp_path / "log").read_text().split("\n")[:-1]
+        stalls = [line for line in map(json.loads, whole_lines) if line.get("duration_ms", 0) >= 380]
+        return {round((datetime.fromisoformat(each["time"]).timestamp() - time.time()) / 3600) for each in stalls}
+
     for hours in (+5, -5):
         shift.write_bytes(bytes(12 + hours))
         told = subprocess.run(["date", "+%s"], env=faked, capture_output=True, check=True)
         assert int(told.stdout) - time.time() == pytest.approx(hours * 3600, abs=60)
         app.tell("stall")
+        wait_until(lambda hours=hours: hours in hours_off_in_the_log())
     assert app.started.communicate(timeout=20)[0] == "done\n"
     report = json.loads((tmp_path / "r.json").read_text())
     assert 380 <= report["loops"][0]["lag_ms"]["max"] < report["duration_s"] * 1000 < 60_000

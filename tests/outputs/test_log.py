@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 import time
 from datetime import datetime
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from looptop.model.news import StallNews
 from looptop.outputs.log import BURST, Log
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, marked_line, wait_until, write_program
-from tests.support.recordings import EPOCH, FIXTURES
+from tests.support.recordings import FIXTURES
 from tests.support.story import START, Story
 
 
@@ -24,7 +25,7 @@ def stall():
 
 
 def test_a_storm_is_limited_and_counted_and_keeps_its_longest_stall(tmp_path, stall):
-    log = Log(path := tmp_path / "log", START, EPOCH, print)
+    log = Log(path := tmp_path / "log", START, print)
     for number in range(5000):
         log.put(StallNews(42, Story().stall(900) if number == 3000 else stall))
     assert log.close() is None
@@ -38,7 +39,7 @@ def test_a_storm_is_limited_and_counted_and_keeps_its_longest_stall(tmp_path, st
 def test_a_log_that_takes_nothing_holds_nothing_up(tmp_path, stall, kind):
     told, path = [], tmp_path / "log"
     path.symlink_to("/dev/full") if kind == "full disk" else os.mkfifo(path)
-    log, big = Log(path, START, EPOCH, told.append), replace(stall, advice="x" * 100_000)
+    log, big = Log(path, START, told.append), replace(stall, advice="x" * 100_000)
     for _ in range(5000):
         log.put(StallNews(42, big))
     assert "lacks 5,000 lines" in log.close()
@@ -47,7 +48,7 @@ def test_a_log_that_takes_nothing_holds_nothing_up(tmp_path, stall, kind):
 
 def test_it_is_added_to_and_follows_logrotate(tmp_path, stall):
     (path := tmp_path / "log").write_text('{"cut": ')
-    log = Log(path, START, EPOCH, print)
+    log = Log(path, START, print)
     log.put(StallNews(1, stall))
     wait_until(lambda: path.read_text().endswith("}\n"))
     path.rename(old := tmp_path / "log.1")
@@ -55,6 +56,37 @@ def test_it_is_added_to_and_follows_logrotate(tmp_path, stall):
     log.close()
     assert json.loads(old.read_text().removeprefix('{"cut": \n'))["pid"] == 1
     assert ([line["pid"] for line in lines(path)], path.stat().st_mode & 0o777) == ([2], 0o600)
+
+
+@pytest.mark.parametrize(
+    ("ending", "kept"), [('{"event": "stall", "ti', 0), ('{"ev', 0), ('{"event": "stall"}', 1)], ids=str
+)
+def test_half_a_line_from_an_earlier_run_is_removed(tmp_path, stall, ending, kept):
+    (path := tmp_path / "log").write_text('{"event": "finding"}\n' + ending)
+    log = Log(path, START, print)
+    log.put(StallNews(1, stall))
+    log.close()
+    assert [line["event"] for line in lines(path)] == ["finding", *["stall"] * kept, "stall"]
+
+
+@pytest.mark.parametrize("to_stdout", [False, True], ids=["file", "stdout in a file"])
+def test_a_disk_that_fills_in_the_middle_of_a_line_leaves_whole_lines(tmp_path, to_stdout):
+    """A limit on the size of files cuts a write short just as a full disk does."""
+    source = """
+        import resource
+        from pathlib import Path
+        from looptop.outputs.log_file import LogFile
+        log, line = LogFile(Path(sys.argv[1])), b'{"event": "%s"}\\n'
+        log.write(line % b"first")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30, -1))
+        try: log.write(line % b"second")
+        except OSError: resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+        log.write(line % b"third")
+    """
+    with (path := tmp_path / "log").open("w") as file:
+        command = [sys.executable, write_program(tmp_path, source), "-" if to_stdout else path]
+        subprocess.run(command, stdout=file if to_stdout else None, check=True)
+    assert lines(path) == [{"event": "first"}, {"event": "third"}]
 
 
 def test_a_bad_path_is_found_before_the_run(tmp_path):

@@ -102,7 +102,7 @@ class Session:
     def _open_log(self) -> Log | None:
         if self._options.log is None:
             return None
-        log = Log(self._options.log, self.monitor.header.start, self.monitor.header.epoch, self.monitor.tell)
+        log = Log(self._options.log, self.monitor.header.start, self.monitor.tell)
         self.monitor.subscribe(log.put)
         return log
 

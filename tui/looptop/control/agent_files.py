@@ -66,18 +66,21 @@ def _write_whole(parent: int, name: str, contents: Mapping[Path, bytes]) -> None
 
 
 def _write_tree(folder: int, contents: Mapping[Path, bytes]) -> None:
-    """It follows no link. The files are readable by all, since an image seldom runs as the user who built it."""
+    """It follows no link. New files are readable by all, since an image seldom runs as the user who built it."""
+    existing = set(os.listdir(folder))
     for name in sorted({path.parts[0] for path in contents}):
         if Path(name) in contents:
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
             with open(os.open(name, flags, dir_fd=folder), "wb") as file:
-                os.fchmod(file.fileno(), 0o644)
+                if name not in existing:
+                    os.fchmod(file.fileno(), 0o644)
                 file.write(contents[Path(name)])
             continue
         with suppress(FileExistsError):
             os.mkdir(name, dir_fd=folder)
         with _opened(name, folder) as inner:
-            os.fchmod(inner, 0o755)
+            if name not in existing:
+                os.fchmod(inner, 0o755)
             within = {path.relative_to(name): data for path, data in contents.items() if path.parts[0] == name}
             _write_tree(inner, within)
 

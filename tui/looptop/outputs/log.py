@@ -14,6 +14,7 @@ from looptop.model.news import FindingNews, News, StallNews
 from looptop.outputs.log_file import LogFile
 from looptop.outputs.topics.findings import finding_json
 from looptop.outputs.topics.stalls import stall_json
+from looptop.recording.format import current_epoch
 
 BURST = 100  # stalls that are logged in full, before the rate is limited
 STALLS_A_SECOND = 2
@@ -28,9 +29,9 @@ class Log:
     In a storm, the longest of the stalls that wait their turn is logged, and its `omitted` counts the others.
     """
 
-    def __init__(self, path: Path, start: float, epoch: float, tell: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, start: float, tell: Callable[[str], None]) -> None:
         self._file = LogFile(path)
-        self._start, self._epoch, self._tell = start, epoch, tell
+        self._start, self._tell = start, tell
         self._waiting: deque[StallNews | FindingNews] = deque()
         self._longest_held: StallNews | None = None
         self._omitted = 0
@@ -102,6 +103,6 @@ class Log:
             event, at, loop, fields = "stall", news.stall.start, news.stall.loop_id, stall_json(news.stall, self._start)
         else:
             event, at, loop, fields = "finding", news.at, news.loop_id, finding_json(news.finding)
-        moment = datetime.fromtimestamp((self._epoch + at) / 1000, UTC).isoformat(timespec="milliseconds")
+        moment = datetime.fromtimestamp((current_epoch() + at) / 1000, UTC).isoformat(timespec="milliseconds")
         about = {"event": event, "time": moment.replace("+00:00", "Z"), "pid": news.pid, "loop": loop}
         return json.dumps(about | fields | {"omitted": omitted}).encode() + b"\n"

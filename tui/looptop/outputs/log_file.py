@@ -1,7 +1,9 @@
 """Where the log goes: a file that is added to, a named pipe, or looptop's own stdout or stderr."""
 
+import json
 import os
 import select
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from looptop.recording.format import starts_a_recording
 # Under systemd these are sockets, which cannot be opened by name.
 OWN_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 _START_BYTES = 4096
+_END_BYTES = 1024 * 1024  # more than any line of the log
+_LINE_START = b'{"event": "'
 
 
 class LogFile:
@@ -24,22 +28,37 @@ class LogFile:
             raise LooptopError(f"Cannot write the log to {path}: {reason(error)}. Choose another path.") from None
 
     def write(self, line: bytes) -> None:
-        """It waits for as long as a pipe is full."""
+        """It waits for as long as a pipe is full. A file gets the whole line or none of it: jq stops at half a line."""
         if self._stream is None and not self._is_in_place():
             old, self._fd = self._fd, self._open()
             os.close(old)
-        data = b"\n" + line if self._is_mid_line else line
-        while data:
+        was_mid_line, written = self._is_mid_line, 0
+        data = b"\n" + line if was_mid_line else line
+        while written < len(data):
             try:
-                data = data[os.write(self._fd, data) :]
-                self._is_mid_line = bool(data)
+                written += os.write(self._fd, data[written:])
+                self._is_mid_line = written < len(data)
             except BlockingIOError:  # the command shares the stream, and may have made it so
                 (room := select.poll()).register(self._fd, select.POLLOUT)
                 room.poll()
+            except OSError:
+                if written and self._take_back(written):
+                    self._is_mid_line = was_mid_line
+                raise
 
     def close(self) -> None:
         with suppress(OSError):
             os.close(self._fd)
+
+    def _take_back(self, count: int) -> bool:
+        """Remove the last bytes that were written. False if this is no file, or somebody else has written since."""
+        with suppress(OSError):
+            found, end = os.fstat(self._fd), os.lseek(self._fd, 0, os.SEEK_CUR)
+            if stat.S_ISREG(found.st_mode) and found.st_size == end:
+                os.ftruncate(self._fd, end - count)
+                os.lseek(self._fd, end - count, os.SEEK_SET)
+                return True
+        return False
 
     def _open(self) -> int:
         self._is_mid_line = False
@@ -47,8 +66,13 @@ class LogFile:
             with self.path.open("rb") as old:
                 if starts_a_recording(old.read(_START_BYTES)):
                     raise OSError("it holds a recording")
-                old.seek(-1, os.SEEK_END)
-                self._is_mid_line = old.read() != b"\n"
+                old.seek(max(self.path.stat().st_size - _END_BYTES, 0))
+                unfinished, size = old.read().rpartition(b"\n")[2], old.tell()
+            self._is_mid_line = bool(unfinished)
+            if _is_half_a_line(unfinished):  # an earlier run was cut off as it wrote
+                with suppress(OSError):
+                    os.truncate(self.path, size - len(unfinished))
+                    self._is_mid_line = False
         # Opened for both, a named pipe needs no reader yet, and outlasts one that restarts.
         return os.open(self.path, os.O_RDWR if self.path.is_fifo() else os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
@@ -57,3 +81,11 @@ class LogFile:
         with suppress(OSError):
             return os.path.samestat(os.fstat(self._fd), self.path.stat())
         return False
+
+
+def _is_half_a_line(text: bytes) -> bool:
+    """Of a log of looptop's. Other text in the file is never removed."""
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return False
+    return bool(text) and _LINE_START.startswith(text[: len(_LINE_START)])

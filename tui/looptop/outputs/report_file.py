@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,6 +45,40 @@ def _is_recording(path: Path) -> bool:
         return starts_a_recording(file.read(_START_BYTES))
 
 
+def _replace(path: Path, data: bytes) -> None:
+    """Whole or not at all, so that a full disk does not cost the previous report too."""
+    is_new = not path.exists()
+    if not is_new and not path.is_file():  # a pipe or a device, such as /dev/null, has to stay one
+        with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as stream:
+            os.set_blocking(stream.fileno(), True)
+            stream.write(data)
+        return
+    draft = path.with_name(f".looptop-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if is_new else 0o600), "wb") as file:
+            if not is_new:
+                _copy_access(path, draft)
+            file.write(data)
+        os.utime(draft)  # an empty report would keep the old one's time
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Its owner, group, mode and ACL, as far as this user may set them."""
+    found = old.stat()
+    for owner in ((-1, found.st_gid), (found.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(new, *owner, follow_symlinks=False)
+    with suppress(OSError):  # some file systems have no modes
+        shutil.copystat(old, new, follow_symlinks=False)
+        if new.stat().st_gid != found.st_gid:  # what the old group could do is not for another one
+            new.chmod(stat.S_IMODE(found.st_mode) & ~stat.S_IRWXG)
+
+
 class ReportFile:
     def __init__(self, path: Path) -> None:
         self._path = Path(os.path.expanduser(path))
@@ -63,15 +99,9 @@ class ReportFile:
     def write(self, report: Report) -> str | None:
         """Gives a sentence if it came out empty, and its format has no place to say why."""
         data = render(self._suffix, report).encode()
-        # Whole or not at all, so that a full disk does not cost the previous report too.
-        draft = self._target.with_name(f".looptop-{os.getpid()}.tmp")
         try:
-            with draft.open("xb") as file:
-                file.write(data)
-            draft.replace(self._target)
+            _replace(self._target, data)
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             raise LooptopError(
                 f"Cannot write the report to {self._path}: {reason(error)}. {self._rescue(data)}"
             ) from None
