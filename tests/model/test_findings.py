@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from looptop.model.events import ProcessReading
 from looptop.wire import messages as wire
 from tests.support.story import HANDLER, Story
 
@@ -60,6 +61,19 @@ def test_gc_pressure_from_many_short_pauses_or_one_long():
     long.end_stall(300, cpu_share=1, gc=290)
     assert "20%" in findings(short)["gc-pressure"]
     assert "300 ms" in findings(long)["gc-pressure"]
+
+
+def test_collections_that_waited_for_a_cpu_are_no_gc_pressure():
+    one_long, many_short = Story(), Story()
+    for second in range(5):
+        one_long.steady(1)
+        one_long.say(wire.Counters(42, one_long.now, gc=wire.Collections(second // 3, second // 3 * 440.0, 440)))
+        many_short.steady(1)
+        many_short.model.apply(ProcessReading(1, many_short.now, 0.02, None, None, None))
+        many_short.say(wire.Counters(42, many_short.now, gc=wire.Collections(second * 40, second * 200.0, 8)))
+    stall = one_long.end_stall(440, cpu_share=0.005, gc=438)
+    assert (stall.cause, stall.site) == ("unknown", None)
+    assert findings(one_long) == findings(many_short) == {}
 
 
 def test_sync_io_adds_up_by_site():

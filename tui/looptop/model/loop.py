@@ -39,7 +39,7 @@ class LoopModel:
         self._unavailable: dict[str, str] = {}
         self.stalls = StallsState(loop_id, process)
         self.beats = HeartbeatTracker(description, process, self.stalls, self._count)
-        self.resources = ResourcesState(process.code, self._warm_at)
+        self.resources = ResourcesState(process.code, self._warm_at, process.settings.threshold_ms)
         self.waits = WaitsState(process.code, process.settings.stuck_ms)
         self.routes = RoutesState()
         self.runs = RunLog(loop_id, process.interval)
@@ -104,6 +104,7 @@ class LoopModel:
                 self.stalls.seen.add_from_outside(event, self.description)
             case events.ProcessReading() if self.beats.running:
                 self.history.add_reading(event)
+                self.resources.add_reading(event)
             case events.RunCutShort() if event.loop_id == self.id:
                 self.runs.cut_short(event.scenario, event.at, event.reason)
             case events.LoopStuck():

@@ -15,17 +15,18 @@ _MAX_SYNC_SITES = 200
 
 
 class ResourcesState:
-    def __init__(self, code: Code, counts_from: float) -> None:
-        self._code = code
+    def __init__(self, code: Code, counts_from: float, threshold_ms: float) -> None:
+        self._code, self._threshold_ms = code, threshold_ms
         self._pools: tuple[Pool, ...] = ()
         self._counters: wire.Counters | None = None
+        self._readings: deque[ProcessReading] = deque(maxlen=_MAX_GC_TOTALS)
         self.reset(counts_from)
 
     def reset(self, counts_from: float) -> None:
         self._counts_from = counts_from
         self._longest_queues: dict[str, Pool] = {}
         self._gc_load: GcLoad | None = None
-        self._gc_totals: deque[tuple[float, float]] = deque(maxlen=_MAX_GC_TOTALS)
+        self._gc_totals: deque[tuple[float, wire.Collections]] = deque(maxlen=_MAX_GC_TOTALS)
         self._sync_calls: dict[tuple[str, Frame], SyncCall] = {}
 
     def add_counters(self, counters: wire.Counters) -> None:
@@ -34,7 +35,10 @@ class ResourcesState:
             for pool in self._pools:
                 self._add_pool(pool)
             if counters.gc:
-                self._add_gc_total(counters.at, counters.gc.total)
+                self._add_gc_total(counters.at, counters.gc)
+
+    def add_reading(self, reading: ProcessReading) -> None:
+        self._readings.append(reading)
 
     def add_sync_call(self, message: wire.SyncIo, at: float) -> None:
         call, site = message.call, choose_site(self._code.callback(message.stack))
@@ -69,13 +73,18 @@ class ResourcesState:
         longer = pool if pool.waiting > old.waiting else old
         self._longest_queues[pool.name] = replace(longer, queued=deepest, running=longer.running or old.running)
 
-    def _add_gc_total(self, at: float, total: float) -> None:
+    def _add_gc_total(self, at: float, gc: wire.Collections) -> None:
         earlier = next(((then, was) for then, was in reversed(self._gc_totals) if at - then >= _GC_SPAN_MS), None)
-        self._gc_totals.append((at, total))
-        if earlier:
-            then, was = earlier
-            load = GcLoad((total - was) / (at - then), at - then, at)
-            self._gc_load = max(load, self._gc_load or load)
+        self._gc_totals.append((at, gc))
+        if not earlier:
+            return
+        then, was = earlier
+        if (ms := gc.total - was.total) >= (gc.count - was.count) * self._threshold_ms:
+            return  # pauses this long are stalls, and each is judged on its own evidence
+        # Collections are timed by the clock, so on a crowded host they include the wait for a CPU.
+        cpu = max((each.cpu for each in self._readings if each.at > then and each.cpu is not None), default=1)
+        load = GcLoad(min(ms / (at - then), cpu), at - then, at)
+        self._gc_load = max(load, self._gc_load or load)
 
     def _pool(self, pool: wire.Pool) -> Pool:
         sites = (choose_site(self._code.frames(stack)) for stack in pool.running)

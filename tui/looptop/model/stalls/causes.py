@@ -62,6 +62,15 @@ def _refilling_queue(seen: Evidence, own: Blame) -> str | None:
     return None
 
 
+def _collection_without_cpu(seen: Evidence, own: Blame) -> str | None:
+    """The collection had little to do. Nothing says whether the thread waited for a CPU, memory or a finalizer."""
+    if seen.cpu is None or not _is_main(seen.gc, seen):
+        return None
+    if (used := seen.cpu + seen.others_cpu) < _OWN_WORK_MS and _is_minor(used, seen):
+        return f"{millis(seen.gc)} in the garbage collector, but only {millis(used)} of CPU"
+    return None
+
+
 _ALL_COLLECTING_SHARE = 0.85  # with less, the call that made the garbage did real work of its own
 
 
@@ -196,6 +205,7 @@ RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
     (Cause.SUSPENDED, _machine_paused),
     (Cause.MICROTASKS, _refilling_queue),  # before gc: a chain of promises makes much garbage
     (Cause.STARVED, _no_cpu_given),  # before gc: a short collection takes long without a CPU
+    (Cause.UNKNOWN, _collection_without_cpu),
     (Cause.GC, _collecting),
     (Cause.GIL, _gil_elsewhere),
     (Cause.SATURATION, _many_short_callbacks),
