@@ -1,4 +1,4 @@
-"""The released agent with today's looptop, and the other way round. The archive is `git archive 637076e tui`."""
+"""A released agent with today's looptop, and the other way round. Each archive is `git archive COMMIT tui`."""
 
 import json
 import os
@@ -14,9 +14,9 @@ from tests.support.node import write_script
 from tests.support.processes import LOOPTOP, ROOT, RawReader, marked_line, write_program
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    with tarfile.open(Path(__file__).with_name("release-637076e.tar.xz")) as archive:
+@pytest.fixture(scope="module", params=["637076e", pytest.param("34845af", marks=pytest.mark.slow)])
+def release(request, tmp_path_factory):
+    with tarfile.open(Path(__file__).with_name(f"release-{request.param}.tar.xz")) as archive:
         archive.extractall(folder := tmp_path_factory.mktemp("release"), filter="data")
     return folder / "tui"
 
@@ -37,6 +37,6 @@ def test_a_stall_is_blamed_across_releases(release, old, runtime, tmp_path, spaw
     command = [*LOOPTOP, "attach", str(app.pid), "--duration", "2", "--report", tmp_path / "r.json"]
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(reader)}, capture_output=True, text=True)
     assert (done.returncode, "malformed" in done.stderr) == (0, False), done.stderr
-    (loop,) = json.loads((tmp_path / "r.json").read_text())["loops"]
+    (loop,) = (report := json.loads((tmp_path / "r.json").read_text()))["loops"]
     assert loop["sites"][0]["site"]["line"] == marked_line(program, mark)
-    assert ("site" in loop["findings"][0]) == (old == "agent")  # so the reader was the one meant
+    assert ("unmeasured" in report) == (old == "agent")  # so the reader was the one meant
