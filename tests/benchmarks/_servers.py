@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from looptop.control.environment import with_agent
 from looptop_agent.settings import AgentSettings
-from tests.support.processes import ROOT, wait_until
+from tests.support.processes import wait_until
 
 SERVERS = Path(__file__).with_name("servers")
-COMMANDS = {"python": [sys.executable, SERVERS / "server.py"], "node": ["node", SERVERS / "server.js"]}
-PEERS = ROOT / ".ci/tools/peers"
+COMMANDS = {
+    "python": [sys.executable, SERVERS / "server.py"],
+    "node": [os.environ.get("NODE", "node"), SERVERS / "server.js"],
+}
 BARE, WATCHED, FULL, OFF = "no agent", "looptop", "looptop --detail full", "looptop --detail off"
 LEVELS = {WATCHED: "auto", FULL: "full", OFF: "off"}
 
@@ -26,29 +28,16 @@ class Server(NamedTuple):
     port: int
 
 
-def install_peers():
-    """Outside the project's environment, since nothing else needs them."""
-    if not (PEERS / "aiocop").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", PEERS]
-        subprocess.run([*pip, "aiocop==1.2.1", "pyleak==0.2.0", "exceptiongroup", "sniffio"], check=True)
-    if not (PEERS / "node_modules/blocked-at").exists():
-        npm = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", PEERS]
-        subprocess.run([*npm, "blocked-at@1.2.0"], check=True)
-
-
 @contextmanager
-def serving(language, app, tool, core=None):
+def serving(language, app, tool):
     command = [*COMMANDS[language], app, *([] if tool in (BARE, *LEVELS) else [tool])]
-    if core is not None:
-        command = ["taskset", "--cpu-list", str(core), *command]
-    peers = {"PYTHONPATH": str(PEERS), "NODE_PATH": str(PEERS / "node_modules")}
-    environment = with_agent(AgentSettings()) if tool in LEVELS else os.environ | peers
+    environment = with_agent(AgentSettings()) if tool in LEVELS else os.environ
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
-            port = int(process.stdout.readline())
+            server = Server(*map(int, process.stdout.readline().split()))
             if tool in LEVELS:
                 follow(process.pid, LEVELS[tool])
-            yield Server(process.pid, port)
+            yield server
         finally:
             process.kill()
 

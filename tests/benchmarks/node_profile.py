@@ -1,7 +1,4 @@
-"""The Node.js profile beside `node --cpu-prof`: its worst error in a share after 10 s, and what it costs.
-
-The cost is that of a bare node:http server, and includes all the rest of the agent. ROUNDS=3 repeats everything.
-"""
+"""The Node.js profile beside `node --cpu-prof`: its worst error in a share after 10 s. ROUNDS=3 repeats it."""
 
 import json
 import os
@@ -11,8 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.benchmarks._measure import show
-from tests.benchmarks._servers import BARE, FULL, LEVELS, SERVERS, WATCHED
-from tests.benchmarks.throughput import measure_set
+from tests.benchmarks._servers import FULL, LEVELS, SERVERS, WATCHED
 from tests.support.processes import watch
 
 MIX = SERVERS / "mix.js"
@@ -55,6 +51,3 @@ def main():
         for tool in tools:
             runs = [by_v8(folder) if tool == V8 else by_looptop(folder, LEVELS[tool]) for _ in rounds]
             show(f"{tool}: worst error", [worst_error(*run) for run in runs], "pts")
-    bare, *others = zip(*(measure_set("node", "http", [BARE, *tools]) for _ in range(2) for _ in rounds), strict=True)
-    for tool, rates in zip(tools, others, strict=True):
-        show(f"{tool}: throughput lost", [(1 - rate / base) * 100 for rate, base in zip(rates, bare, strict=True)], "%")

@@ -1,21 +1,40 @@
-"""python server.py APP [PEER]: prints its port, and serves until its input ends."""
+"""python server.py APP [PEER]: prints its pid and port, and serves until its input ends."""
 
 import asyncio
-import contextlib
-import logging
+import os
 import socket
 import sys
 
 ORDER = {"id": 7, "items": [{"name": "tea", "count": 2}]}
-TURNS = 100
+
+exported = set()  # the names of OpenTelemetry's spans
 
 
-async def serve_aiohttp(listener, turns=0):
+def start_tracing():
+    """Every request is traced, as by default. The spans are batched and then dropped, so exporting costs nothing."""
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    class Dropping(SpanExporter):
+        def export(self, spans):
+            exported.add(spans[0].name)
+            return SpanExportResult.SUCCESS
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(Dropping()))
+    trace.set_tracer_provider(provider)
+
+
+async def serve_aiohttp(listener, traced):
     from aiohttp import web
 
+    if traced:
+        from opentelemetry.instrumentation.aiohttp_server import AioHttpServerInstrumentor
+
+        AioHttpServerInstrumentor().instrument()
+
     async def answer(_request):
-        for _ in range(turns):
-            await asyncio.sleep(0)
         return web.json_response({"order": ORDER})
 
     app = web.Application()
@@ -25,7 +44,7 @@ async def serve_aiohttp(listener, turns=0):
     await web.SockSite(runner, listener).start()
 
 
-async def serve_fastapi(listener):
+async def serve_fastapi(listener, traced):
     import fastapi
     import uvicorn
 
@@ -35,6 +54,10 @@ async def serve_fastapi(listener):
     async def answer():
         return {"order": ORDER}
 
+    if traced:
+        from opentelemetry.instrumentation.fastapi import FastAPIInstrumentor
+
+        FastAPIInstrumentor.instrument_app(app)
     await uvicorn.Server(uvicorn.Config(app, log_level="error")).serve([listener])
 
 
@@ -42,39 +65,18 @@ def tick():
     asyncio.get_running_loop().call_later(0.01, tick)
 
 
-def start_peer(peer):
-    if peer == "timer":
-        tick()
-    elif peer == "debug mode":
-        asyncio.get_running_loop().set_debug(True)
-        logging.getLogger("asyncio").addHandler(logging.NullHandler())
-    elif peer == "aiocop":
-        import aiocop
-
-        aiocop.patch_audit_functions()
-        aiocop.start_blocking_io_detection()
-        aiocop.detect_slow_tasks(threshold_ms=50, on_slow_task=lambda _: None)
-        aiocop.activate()
-    elif peer == "pyleak":
-        import pyleak
-
-        logging.disable()  # the server waits for its turns, and pyleak would log that
-        # Its default of 50 ms between checks would miss many stalls of 50 ms.
-        return pyleak.no_event_loop_blocking(action="log", threshold=0.05, check_interval=0.01)
-    return contextlib.nullcontext()
-
-
 async def main(app, peer=None):
-    listener = socket.create_server(("127.0.0.1", 0))
-    async with start_peer(peer):
-        serving = serve_fastapi(listener) if app == "fastapi" else serve_aiohttp(listener, TURNS * (app == "callbacks"))
-        task = asyncio.create_task(serving)
-        await asyncio.sleep(0)  # the task imports its framework
-        print(listener.getsockname()[1], flush=True)
-        ended = asyncio.Event()
-        asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
-        await ended.wait()
-        task.cancel()
+    listener, traced = socket.create_server(("127.0.0.1", 0)), peer == "opentelemetry"
+    if peer:
+        {"timer": tick, "opentelemetry": start_tracing}[peer]()
+    task = asyncio.create_task({"aiohttp": serve_aiohttp, "fastapi": serve_fastapi}[app](listener, traced))
+    await asyncio.sleep(0)  # the task imports its framework
+    print(os.getpid(), listener.getsockname()[1], flush=True)
+    ended = asyncio.Event()
+    asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
+    await ended.wait()
+    task.cancel()
+    assert exported or not traced, "OpenTelemetry made no span."
 
 
 runtime = __import__("uvloop") if sys.argv[1] == "fastapi" else asyncio
