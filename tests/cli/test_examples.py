@@ -80,7 +80,8 @@ def test_each_query_of_the_dashboard_has_an_answer_on_a_real_prometheus(tmp_path
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_the_systemd_unit(tmp_path, spawn):
     """systemd checks the unit. Its command is then started and stopped as systemd would."""
-    source = "import signal\nsignal.signal(15, lambda *_: sys.exit(print('ended well')))\nif True:" + STALLING
+    ending = "print('ended well', flush=True), signal.signal(15, signal.SIG_DFL), signal.raise_signal(15)"  # as uvicorn
+    source = f"import signal\nsignal.signal(15, lambda *_: ({ending}))\nif True:" + STALLING
     unit = (EXAMPLES / "systemd/app.service").read_text().replace("9464", str(port := free_port()))
     unit = unit.replace("/usr/local/bin/looptop", shlex.join(LOOPTOP))
     unit = re.sub(r"-- /srv.*", f"-- {sys.executable} {write_program(tmp_path, source)}", unit)
@@ -91,7 +92,8 @@ def test_the_systemd_unit(tmp_path, spawn):
     service = spawn(shlex.split(command), stdin=subprocess.DEVNULL)
     wait_until(lambda: get(port, "/healthz")[0] == 200 and "blocking-call" in (tmp_path / "looptop.jsonl").read_text())
     service.terminate()
-    assert (service.communicate()[0], service.returncode) == ("ended well\n", 0)
+    assert service.communicate()[0] == "ended well\n"
+    assert f"\nSuccessExitStatus={service.returncode}\n" in unit
     assert "# blame" in looptop("report", tmp_path / "recording").stdout
 
 

@@ -54,7 +54,7 @@ def run(
         if _starts_pm2_daemon(command):
             session.monitor.tell(_PM2_DAEMON)
         if not options.has_dashboard:
-            return _watch(session, Command(command, environment, close_fds=False))
+            return _watch(session, Command(command, environment, is_service=True, close_fds=False))
         output = OutputFile(keep=True)
         try:
             started = _start_behind_dashboard(command, environment, output)
@@ -97,6 +97,7 @@ def _start_behind_dashboard(command: tuple[str, ...], environment: dict[str, str
     started = Command(
         command,
         {"PYTHONUNBUFFERED": "1"} | environment,  # or print() would reach the Output tab only at the end
+        is_service=True,
         stdin=subprocess.DEVNULL,
         stdout=output.fd,
         stderr=output.fd,

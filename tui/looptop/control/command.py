@@ -7,10 +7,12 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
 
+from looptop.control import systemd
 from looptop.control.environment import arguments_with_agent, uses_node_permissions
 from looptop.control.open_files import limit_restorer
 from looptop.errors import LooptopError, reason
@@ -25,16 +27,24 @@ _HINT = "Put its interpreter first, as in: looptop run -- python app.py"
 
 
 class Command(Target):
-    def __init__(self, words: Sequence[str], environment: dict[str, str], **popen: Any) -> None:
+    def __init__(
+        self, words: Sequence[str], environment: dict[str, str], is_service: bool = False, **popen: Any
+    ) -> None:
+        """With `is_service`, the command takes looptop's place as the main process of a systemd unit, if it is one."""
         self.label = printable(shlex.join([words[0].rpartition("/")[2], *words[1:]]))
         self.hurry: Callable[[], bool] = lambda: False  # true when the user will not wait out the grace
         self._program = words[0]
         self._ended_by_looptop = False
         self._is_sandboxed = uses_node_permissions(words)
+        restore_limit = limit_restorer()
+        popen |= {"env": environment, "preexec_fn": restore_limit}
+        names = systemd.variables_naming_looptop() if is_service else []
+        if names:  # Popen fixes `env` before the fork, so the child sets its own
+            popen |= {"env": None, "preexec_fn": partial(_prepare_child, restore_limit, environment, names)}
+        if is_service:
+            systemd.allow_notifications()
         try:
-            self.process = subprocess.Popen(
-                arguments_with_agent(words), env=environment, preexec_fn=limit_restorer(), **popen
-            )
+            self.process = subprocess.Popen(arguments_with_agent(words), **popen)
         except FileNotFoundError:
             if "/" not in words[0] and os.path.isfile(words[0]):
                 raise LooptopError(f"Cannot run {shlex.quote(words[0])}: it is not on your PATH. {_HINT}") from None
@@ -42,6 +52,8 @@ class Command(Target):
             raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {problem}.") from None
         except OSError as error:
             raise LooptopError(f"Cannot run {shlex.quote(words[0])}: {reason(error)}. {_HINT}") from None
+        if "LISTEN_PID" in names:
+            systemd.close_sockets()
 
     def why_no_loop(self) -> str:
         if self._is_sandboxed:
@@ -92,6 +104,12 @@ class Command(Target):
     def _wait(done: Callable[[], bool], deadline: float) -> None:
         while not done() and time.monotonic() < deadline:
             time.sleep(_POLL_S)
+
+
+def _prepare_child(restore_limit: Callable[[], None] | None, environment: dict[str, str], names: list[str]) -> None:
+    systemd.take_over(environment, names)
+    if restore_limit:
+        restore_limit()
 
 
 def _signal_name(number: int) -> str:
