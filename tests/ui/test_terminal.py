@@ -111,3 +111,70 @@ def test_no_color_and_resizing():
         terminal.resize(160, 45)
         terminal.expect("Max lag")
         assert not re.findall(rb"[34]8;[25];", terminal.raw)
+
+
+FAULTS = {
+    "an exception": ("raise KeyError('hunter2')", "KeyError at faulty.py:"),
+    "a spin": ("while True: pass", "it stopped answering at faulty.py:"),
+    "a wait for ever": ("await asyncio.Event().wait()", "it stopped answering"),
+}
+
+
+def start_faulty(folder, fault, *, patience_s):
+    """`looptop run` with a fault behind the key z. The command stalls at SIGUSR1."""
+    source = f"""
+        from looptop.cli import main
+        from looptop.ui import app, supervisor
+        async def fault(self):
+            open("reached", "w").close()
+            {FAULTS[fault][0]}
+        app.Dashboard.action_zoom = fault
+        supervisor._MAX_SILENCE_S = {patience_s} * 4
+        supervisor.supervise.__defaults__ = ({patience_s},)
+        main()
+    """
+    service = """
+        import signal
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(open("ended", "w").close()))
+        async def main():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, lambda: time.sleep(0.7))
+            await asyncio.sleep(100)
+        run(main())
+    """
+    faulty, service = write_program(folder, source, name="faulty.py"), write_program(folder, service)
+    command = [sys.executable, faulty, "run", "--report", "r.json", "--", sys.executable, service]
+    return Terminal(command, cwd=folder, env={"TMPDIR": str(folder)})
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_when_the_dashboard_fails_the_command_lives_and_is_still_watched(tmp_path, fault):
+    with start_faulty(tmp_path, fault, patience_s=2) as terminal:
+        terminal.expect("♥")
+        (command,) = (each for each in psutil.Process(terminal.process.pid).children() if each.num_threads() > 1)
+        terminal.type("z")
+        terminal.expect("Watching goes on")
+        assert FAULTS[fault][1].encode() in terminal.raw
+        assert_restored(terminal)
+        command.send_signal(signal.SIGUSR1)
+        terminal.process.send_signal(signal.SIGCONT)  # as after Ctrl+Z, which must not bring the dashboard back
+        terminal.expect("blocking-call")
+        assert not (tmp_path / "ended").exists()
+        terminal.type("\x03")
+        assert terminal.wait_for_exit() == 0
+        assert_restored(terminal)
+        assert not re.findall(b"Traceback|hunter2|never awaited|was destroyed", terminal.raw)
+    assert (tmp_path / "ended").exists()
+    assert "blocking-call" in (tmp_path / "r.json").read_text()
+
+
+@pytest.mark.parametrize("fault", ["a spin", "a wait for ever"])
+def test_a_dashboard_that_does_not_answer_still_obeys_sigterm(tmp_path, fault):
+    with start_faulty(tmp_path, fault, patience_s=600) as terminal:
+        terminal.expect("♥")
+        terminal.type("z")
+        wait_until(lambda: (terminal.read(), (tmp_path / "reached").exists())[1])
+        terminal.process.terminate()
+        assert terminal.wait_for_exit() == 0
+        assert_restored(terminal)
+    assert (tmp_path / "ended").exists()
+    assert (tmp_path / "r.json").exists()

@@ -6,6 +6,7 @@ from looptop.cli.console import say
 from looptop.cli.options import PATH, has_terminal
 from looptop.cli.progress import reading_progress
 from looptop.control.signals import Signals
+from looptop.errors import DashboardError, LooptopError
 from looptop.outputs.text import render_text
 
 
@@ -23,7 +24,10 @@ def replay(file: Path) -> int:
             from looptop.ui.replay import show_replay
 
             with Signals() as signals:
-                show_replay(player, lambda: bool(signals.received))
+                try:
+                    show_replay(player, lambda: bool(signals.received))
+                except DashboardError as error:
+                    raise LooptopError(f"{error} looptop report reads the recording without it.") from None
         else:
             click.echo(render_text(player.report), nl=False)
     if player.cut_notice:

@@ -12,7 +12,7 @@ from looptop.cli.options import WatchOptions
 from looptop.cli.reports import Reports, real_path
 from looptop.control.command import Command
 from looptop.control.signals import RELAYED, STOPPING, Relay, Signals
-from looptop.errors import LooptopError, UsageError
+from looptop.errors import DashboardError, LooptopError, UsageError
 from looptop.model.report import Report
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
@@ -45,6 +45,7 @@ class Session:
         self._stream = Stream()
         self._deadline = float("inf")
         self._began = False
+        self._has_dashboard = options.has_dashboard  # until it fails
         with ExitStack() as self._exits:
             self.monitor = Monitor(settings, self._open_recording(), can_save=options.has_dashboard)
             if not options.has_dashboard:
@@ -69,11 +70,9 @@ class Session:
         if self._options.duration is not None:
             self._deadline = time.monotonic() + self._options.duration
         try:
-            if self._options.has_dashboard:
-                from looptop.ui.show import show_dashboard
-
-                show_dashboard(self.monitor, target, self._time_to_leave)
-            else:
+            if self._has_dashboard:
+                self._show_dashboard(target)
+            if not self._has_dashboard:
                 self._follow(target)
         finally:
             # Before the command is ended: its shutdown is no part of the figures.
@@ -86,6 +85,20 @@ class Session:
             say(remark)
         status = self._checks.exit_status(report.snapshot)
         return target.exit_status() or status or int(self._reports.has_failed or bool(report.snapshot.failure))
+
+    def _show_dashboard(self, target: Target) -> None:
+        from looptop.ui.show import show_dashboard
+
+        try:
+            show_dashboard(self.monitor, target, self._time_to_leave)
+        except DashboardError as error:
+            self._has_dashboard = False
+            self.monitor.ask_for_detail(())
+            for notice in self.monitor.snapshot().notices:
+                say(notice)
+            self.monitor.subscribe(self._stream.put)
+            ends = "ends the watch and the command" if target.quit_question else "ends the watch"
+            self.monitor.tell(f"{error} Watching goes on without it, and Ctrl+C {ends}.")
 
     def _open_recording(self) -> Destination | None:
         path, keep = self._options.record, self._options.keep
@@ -157,7 +170,7 @@ class Session:
 
     def _sum_up(self, report: Report) -> None:
         snapshot = report.snapshot
-        if self._options.has_dashboard:
+        if self._has_dashboard:
             for notice in snapshot.notices:
                 say(notice)
         else:

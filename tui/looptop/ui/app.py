@@ -1,6 +1,5 @@
 """The dashboard: its keys, its tabs, and the timer that hands them a new view."""
 
-import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,12 +16,12 @@ from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.monitor import Feed
 from looptop.target import Target
 from looptop.ui import plot
+from looptop.ui.base_app import BaseApp
 from looptop.ui.dialogs.confirm import ConfirmScreen
 from looptop.ui.dialogs.help import HelpScreen
 from looptop.ui.headline import headline
 from looptop.ui.key_repeat import KeyRepeat
 from looptop.ui.keys import Controls, bind, live_controls
-from looptop.ui.no_color import NoColorApp
 from looptop.ui.palette import DARK, LIGHT
 from looptop.ui.snapshots import SnapshotCache
 from looptop.ui.tabs.live import LiveTab
@@ -33,7 +32,6 @@ from looptop.ui.tabs.stalls import StallsTab
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.tabs.top import TopTab
 from looptop.ui.tabs.waits import WaitsTab
-from looptop.ui.terminal import surviving_hang_up
 from looptop.ui.view import View
 from looptop.ui.widgets.banner import Banner
 from looptop.ui.widgets.before_strip import BeforeStrip
@@ -46,7 +44,7 @@ _LINE_KNOWN_MS = 500
 _SPANS_S = (60, 30, 15)
 
 
-class Dashboard(NoColorApp[None]):
+class Dashboard(BaseApp[None]):
     TITLE = "looptop"
     CSS_PATH: ClassVar[CSSPathType] = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -92,6 +90,7 @@ class Dashboard(NoColorApp[None]):
         self._key_repeat = KeyRepeat()
         self._notices_shown: set[str] = set()
         self._calm_frame = 0.0
+        self._quit_dialog: ConfirmScreen | None = None
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme)
         self.theme = DARK.theme.name
@@ -119,10 +118,11 @@ class Dashboard(NoColorApp[None]):
     async def action_quit(self) -> None:
         question = self._target.quit_question
         # A second Ctrl+C is a yes.
-        if question is None or self._target.ending() or isinstance(self.screen, ConfirmScreen):
+        if question is None or self._target.ending() or self.screen is self._quit_dialog:
             self.exit()
         else:
-            self.push_screen(ConfirmScreen(question), lambda yes: self.exit() if yes else None)
+            self._quit_dialog = ConfirmScreen(question)
+            self.push_screen(self._quit_dialog, lambda yes: self.exit() if yes else None)
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(self.view))
@@ -283,13 +283,3 @@ def _status(view: View) -> object:
         loop and (loop.id, loop.state, loop.health),
         loop and (loop.profile is None, loop.routes is None, loop.waits is None),
     )
-
-
-def run_dashboard(dashboard: Dashboard) -> None:
-    # Painting makes many short-lived objects. By default, collecting them is an eighth of the dashboard's CPU.
-    gc.freeze()
-    gc.set_threshold(5000)
-    with surviving_hang_up():
-        dashboard.run()
-    if dashboard.return_code:
-        raise LooptopError("The dashboard failed, which is a bug in looptop. --headless works without it.")

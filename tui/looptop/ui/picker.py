@@ -11,8 +11,8 @@ from textual.widgets import DataTable, Input, Static
 from looptop.formatting import printable
 from looptop.outputs.process_list import HEADINGS, cells
 from looptop.processes.candidate import Access, Candidate
+from looptop.ui.base_app import BaseApp
 from looptop.ui.dialogs.confirm import ConfirmScreen
-from looptop.ui.no_color import NoColorApp
 from looptop.ui.palette import DARK
 from looptop.ui.rows import fit
 
@@ -22,7 +22,7 @@ _STATUS_WIDTH = 22
 _KEYS = (("Enter", "Watch"), ("↑↓", "Move"), ("/", "Filter"), ("d", "Demo"), ("q", "Quit"))
 
 
-class Picker(NoColorApp[Candidate | Literal["demo"]]):
+class Picker(BaseApp[Candidate | Literal["demo"]]):
     TITLE = "looptop"
     CSS_PATH = "dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False

@@ -9,10 +9,12 @@ from textual.binding import BindingType
 from looptop.formatting import printable
 from looptop.recording.player import Player
 from looptop.target import Target
-from looptop.ui.app import Dashboard, run_dashboard
+from looptop.ui.app import Dashboard
 from looptop.ui.keys import Controls, Key, bind
+from looptop.ui.supervisor import supervise
 from looptop.ui.widgets.scrubber import Scrubber
 
+_LONGEST_SEEK_S = 60  # the dashboard does not answer while it seeks
 _HELP = (
     ("space", "Play or pause."),
     ("[  ]", "Go to the previous or the next stall, and pause there."),
@@ -100,4 +102,4 @@ class ReplayDashboard(Dashboard):
 
 
 def show_replay(player: Player, time_to_leave: Callable[[], bool]) -> None:
-    run_dashboard(ReplayDashboard(player, time_to_leave))
+    supervise(ReplayDashboard(player, time_to_leave), time_to_leave, _LONGEST_SEEK_S)

@@ -6,8 +6,10 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
+from looptop.ui.screens import GuardedScreen
 
-class ConfirmScreen(ModalScreen[bool]):
+
+class ConfirmScreen(ModalScreen[bool], GuardedScreen[bool]):
     AUTO_FOCUS = "#no"  # or the Enter that asked, if held down, would also consent
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),

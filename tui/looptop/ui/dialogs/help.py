@@ -9,6 +9,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from looptop.formatting import printable
+from looptop.ui.screens import GuardedScreen
 from looptop.ui.view import View
 
 _KEYS = [
@@ -31,7 +32,7 @@ _WORDS = [
 ]
 
 
-class HelpScreen(ModalScreen[None]):
+class HelpScreen(ModalScreen[None], GuardedScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q,enter", "dismiss")]
 
     def __init__(self, view: View) -> None:

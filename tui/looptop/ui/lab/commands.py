@@ -3,8 +3,10 @@ from typing import Protocol, cast
 
 from textual.command import CommandList, CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
+from textual.widgets import Input
 
 from looptop.formatting import printable
+from looptop.ui.screens import GuardedScreen
 from looptop.ui.view import View
 
 
@@ -31,9 +33,14 @@ class ScenarioCommands(Provider):
                 yield Hit(score, shown, partial(app.open_and_run, scenario.name), text)
 
 
-class ScenarioPalette(CommandPalette):
+class ScenarioPalette(CommandPalette, GuardedScreen[None]):
     def __init__(self) -> None:
         super().__init__([ScenarioCommands], placeholder="Run a scenario…", id="--command-palette")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        """A key typed just before Esc arrives after it. Its search would fail, since the list is being removed."""
+        if self not in self.app.screen_stack:
+            event.stop().prevent_default()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Textual raises KeyError if the list is paged before it has been laid out."""

@@ -53,7 +53,7 @@ class TableTab(Tab):
         self.set_class(self.detail is not None and self.table.row_count + self.table.note_rows <= _FEW_ROWS, "-few")
         if (
             at_once
-            or (self.detail and self.detail.is_empty)
+            or (self.detail and self.detail.is_blank)
             or abs(view.snapshot.now - self._detail_shown_at) >= _DETAIL_EVERY_MS
             or view.paused
         ):

@@ -14,17 +14,20 @@ class Detail(VerticalScroll, Generic[Item]):
 
     BORDER_TITLE = "Detail"
 
-    _shown: object = None
-    is_empty = True
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_blank = True
+        self._shown: object = None
+        self._text = Static()  # kept, since a query for it fails while the app shuts down
 
     def describe(self, item: Item, view: View) -> RenderableType:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield Static()
+        yield self._text
 
     def show_item(self, item: Item | None, view: View) -> None:
         wanted = item, view.palette, self.size
         if wanted != self._shown:
-            self._shown, self.is_empty = wanted, item is None
-            self.query_one(Static).update("" if item is None else self.describe(item, view))
+            self._shown, self.is_blank = wanted, item is None
+            self._text.update("" if item is None else self.describe(item, view))
