@@ -53,6 +53,8 @@ def test_report_gives_all_that_the_release_gave(name, tmp_path):
     assert done.returncode == 0, done.stderr
     then, now = (json.loads(path.read_text()) for path in (SAVED / f"{name}.json", tmp_path / "r.json"))
     assert all(then["loops"][0][topic] for topic in ("stalls", "routes", "profile", "waits"))
+    if name == "node":  # its host was crowded, and that release blamed /rank for a stall that had 23 ms of CPU
+        assert then["loops"][0]["findings"].pop()["site"]["function"] == "rank"
     pinned, found = {path: value for path, value in values(then) if is_pinned(path)}, dict(values(now))
     assert {path: found.get(path, "missing") for path in pinned} == pinned
     assert now["unmeasured"] == []

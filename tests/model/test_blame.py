@@ -7,7 +7,7 @@ from looptop.model.stalls.log import KEEP_SITES
 from looptop.outputs.health_check import check_health
 from looptop.outputs.report_file import render
 from looptop.wire import messages as wire
-from tests.support.story import AGENT, HANDLER, PACKAGES, STDLIB, Story, frame
+from tests.support.story import AGENT, HANDLER, PACKAGES, START, STDLIB, Story, frame
 
 IMPORTING = frame("<frozen importlib._bootstrap>", 1, "_find_and_load")
 SERVER = frame(f"{PACKAGES}/uvicorn/importer.py", 19, "import_from_string")
@@ -37,6 +37,22 @@ def test_what_is_not_start_up():
     never_idle.steady(31, elu=1)
     joined_late.say(wire.Dropped(100))
     assert [story.stall(300, (SERVER,)).startup for story in (rested, never_idle, joined_late)] == [False] * 3
+
+
+def test_start_up_ends_with_the_first_request_served_although_the_loop_was_never_idle():
+    story = Story(adopted=False)
+    assert story.stall(300, (SERVER,), cpu_share=1, then_elu=1).startup
+    story.say(wire.Routes(42, START, story.now, (wire.RouteCounts("GET /", in_flight=5),)))
+    story.stall(300, (SERVER,), cpu_share=1, then_elu=1)
+    story.steady(0.3, elu=1)
+    assert [stall.startup for stall in story.loop.stalls.kept] == [True, True]
+    for lag in range(25, 900, 50):
+        story.sample(lag, (SERVER,), cpu_share=1, callback=lag)
+    story.beat((910, 0))
+    story.say(wire.Routes(42, START, story.now, (wire.RouteCounts("GET /", 400),), first_ended=800))
+    story.steady(0.4, elu=1)
+    assert not story.loop.stalls.kept[-1].startup
+    assert not story.stall(300, (SERVER,), cpu_share=1).startup
 
 
 def test_a_librarys_import_is_start_up_although_the_loop_has_waited_for_a_file():

@@ -261,6 +261,6 @@ def test_subscribers_hear_of_a_lasting_stall_its_end_and_its_finding():
 
 
 def test_an_unknown_language_is_not_taken_for_python():
-    stall = Story(language="lua").stall(300)
+    stall = Story(language="lua", runtime="luv").stall(300)
     assert stall.site.line == 10
     assert "asyncio" not in stall.advice

@@ -2,7 +2,6 @@
 
 import random
 
-from looptop.model.events import Reset
 from looptop.model.news import FindingNews
 from looptop.model.routes.rows import route_rows
 from looptop.outputs.metrics import render_metrics
@@ -17,12 +16,6 @@ def sites(story, rule):
     return [each.site and each.site.line for each in story.loop.findings if each.rule == rule]
 
 
-def polling(age_ms):
-    return wire.WaitGroup(
-        "task", "Event.wait", 5, age_ms, stack=(RATES,), routes=(wire.RouteRequests(POLL, 5),), unanswered=age_ms
-    )
-
-
 def test_each_overload_keeps_its_own_line():
     story = Story()
     story.profile(((SCORE,), 990), seconds=30)
@@ -33,18 +26,6 @@ def test_each_overload_keeps_its_own_line():
     story.steady(5)
     story.profile(((RATES,), 990), seconds=5, turns=100_000, events=0)
     assert (sites(story, "spin"), sites(story, "overloaded")) == ([RATES.line], [SCORE.line])
-
-
-def test_stuck_is_withdrawn_once_the_route_is_seen_to_be_a_long_poll_and_a_reset_remembers():
-    story = Story()
-    story.census(polling(29_000))
-    assert sites(story, "stuck") == [RATES.line]
-    story.requests(wire.RouteCounts(POLL, 5, 5, ((30_000.0, 5),)))
-    story.census(polling(11_000))
-    assert not story.loop.findings
-    story.model.apply(Reset(story.now))
-    story.census(polling(20_000))
-    assert not story.loop.findings
 
 
 def test_trouble_that_comes_back_is_told_again():

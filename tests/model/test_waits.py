@@ -57,14 +57,6 @@ def test_what_is_not_stuck(healthy):
     assert rules(story) == []
 
 
-@pytest.mark.parametrize(("quick", "waited", "found"), [(0, 25_000, False), (0, 90_000, True), (1000, 25_000, True)])
-def test_a_long_poll_is_not_stuck_but_one_outage_makes_no_long_poll(quick, waited, found):
-    story = Story()
-    story.requests(wire.RouteCounts("GET /rates", 3, 5, ((30_000, 3), *([(2, quick)] if quick else []))))
-    story.census(group("Event.wait", unanswered=waited, routes=RATES))
-    assert rules(story) == [("stuck", True)] * found
-
-
 def test_a_task_with_no_line_of_the_users_is_sited_where_it_was_made():
     story = Story()
     story.census(group(stack=(frame(f"{PACKAGES}/client/pool.py"),), made=(frame(line=77),)))

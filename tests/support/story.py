@@ -1,5 +1,7 @@
 """Made-up events for the model, on a made-up clock."""
 
+from collections import Counter
+
 from looptop.model import events
 from looptop.model.model import Model
 from looptop.model.settings import Settings
@@ -12,6 +14,19 @@ HANDLER = wire.Frame("/srv/app/views.py", 10, "handler")
 
 def frame(file="/srv/app/views.py", line=10, function="handler"):
     return wire.Frame(file, line, function)
+
+
+def ended(route, ok=(), failed=(), abandoned=(), untimed_ok=()):
+    """A route's counts, given how long each of its requests took."""
+    times = [tuple(Counter(each).items()) for each in ([*ok, *failed], failed, abandoned, untimed_ok)]
+    requests = len(ok) + len(failed) + len(abandoned) + len(untimed_ok)
+    return wire.RouteCounts(route, requests, 0, times[0], len(failed), len(abandoned), *times[1:])
+
+
+def standing(route, ms, kind="task", on="Event.wait", count=1, stack=(HANDLER,), **more):
+    """A group of requests with no answer begun."""
+    routes = (wire.RouteRequests(route, count),)
+    return wire.WaitGroup(kind, on, count, ms, stack=stack, routes=routes, unanswered=ms, **more)
 
 
 class Story:
@@ -60,17 +75,17 @@ class Story:
         clocks = {"cpu": lag * cpu_share, "others_cpu": lag * others_share} | more
         self.say(wire.Sample(self.tid, self.last_beat, self.now, stack=stack, callback=callback, **clocks))
 
-    def end_stall(self, lag, cpu_share=0.0, others_share=0.0, idle=0.0, **more):
+    def end_stall(self, lag, cpu_share=0.0, others_share=0.0, idle=0.0, then_elu=0.0, **more):
         self.sample(lag, None, cpu_share, others_share, final=True, **more)
         self.beat((10 + lag, idle))
-        self.steady(0.1)
+        self.steady(0.1, elu=then_elu)
         return self.loop.stalls.kept[-1] if self.loop.stalls.kept else None
 
-    def stall(self, lag, stack=(HANDLER,), cpu_share=0.0, others_share=0.0, every=10):
+    def stall(self, lag, stack=(HANDLER,), cpu_share=0.0, others_share=0.0, every=10, then_elu=0.0):
         """A whole stall, sampled on time."""
         for late in range(25, int(lag), every):
             self.sample(late, stack, cpu_share, others_share)
-        return self.end_stall(lag, cpu_share, others_share)
+        return self.end_stall(lag, cpu_share, others_share, then_elu=then_elu)
 
     def profile(self, *stacks, seconds=1, **more):
         """That many seconds of beats, each with a profile of these: a stack, its milliseconds, and maybe a route."""
@@ -87,6 +102,11 @@ class Story:
     def census(self, *groups):
         self.steady(1)
         self.say(wire.Waits(self.tid, self.now, groups))
+
+    def second(self, *routes, waits=()):
+        """Its counts of requests, and then a census."""
+        self.requests(*routes)
+        self.say(wire.Waits(self.tid, self.now, tuple(waits)))
 
     def silence(self, ms, **shares):
         """The agent says nothing, and the kernel gives these shares of the time."""

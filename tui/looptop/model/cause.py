@@ -1,6 +1,14 @@
 from enum import StrEnum
 
 
+class Shortage(StrEnum):
+    """Why a loop had to wait for a CPU."""
+
+    HOST = "host"  # other programs had it, or nobody knows
+    CHILDREN = "children"
+    QUOTA = "quota"
+
+
 class Cause(StrEnum):
     """Why a loop stalled."""
 

@@ -45,7 +45,7 @@ class ThreadReading(_Event, frozen=True, tag="thread"):
 
     DURATIONS: ClassVar = (
         *("cpu", "others_cpu", "stopped", "runnable", "run_delay"),
-        *("agent_runnable", "agent_run_delay", "unseen"),
+        *("agent_runnable", "agent_run_delay", "unseen", "in_call"),
     )
 
     source: int
@@ -60,6 +60,19 @@ class ThreadReading(_Event, frozen=True, tag="thread"):
     agent_runnable: Ms = 0
     agent_run_delay: Ms = 0
     unseen: Ms = 0  # looptop did not run either
+    in_call: Ms = 0  # asleep in a system call that is neither the loop's poll nor a wait for a lock, such as the GIL
+
+
+class RivalsReading(_Event, frozen=True, tag="rivals"):
+    """Who had the CPUs that a process may use. It is read only while one of its loops has to wait for them."""
+
+    source: int
+    since: Ms
+    at: Ms
+    cores: Annotated[float, Meta(gt=0, le=1e6)]  # that it may run on, or its quota if that is less
+    own_cpu: Ms
+    children_cpu: Ms  # of all the processes below it
+    throttled: Ms  # its cgroup had used up its quota
 
 
 class OutsideThread(Struct, frozen=True):
@@ -161,5 +174,6 @@ class Finished(_Event, frozen=True, tag="finished"):
 
 
 # What looptop saw of one process for itself.
-Observation = ThreadReading | OutsideStacks | ProcessReading | LoopStuck | LoopFreed | SourceRead | RunCutShort
+_Reading = ThreadReading | RivalsReading | ProcessReading
+Observation = _Reading | OutsideStacks | LoopStuck | LoopFreed | SourceRead | RunCutShort
 Event = Tick | Connected | Heard | Disconnected | Observation | Requests | Notice | Failed | Reset | Finished

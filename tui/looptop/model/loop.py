@@ -1,7 +1,7 @@
 """One loop: routes its events to the topics, and gathers their views."""
 
 from looptop.model import events
-from looptop.model.cause import Cause
+from looptop.model.cause import Cause, Shortage
 from looptop.model.code.frames import Origin
 from looptop.model.code.loops import kind_of
 from looptop.model.findings import find_all
@@ -16,13 +16,17 @@ from looptop.model.lag.view import Health
 from looptop.model.process_state import ProcessState
 from looptop.model.profile.state import ProfileState
 from looptop.model.report import Totals, WholeRun
+from looptop.model.resources.cpu import CpuWaits
 from looptop.model.resources.state import ResourcesState
+from looptop.model.routes.endings import EndingsLog, read_endings
+from looptop.model.routes.failing import FailingRoutes
 from looptop.model.routes.state import RoutesState
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.model.stalls.state import StallsState
 from looptop.model.stalls.view import SiteTotal, Stall
 from looptop.model.unmeasured import OFF
 from looptop.model.waits.state import WaitsState
+from looptop.model.waits.stuck_requests import StuckRequests
 from looptop.wire import messages as wire
 
 _NO_AGENT = "its loop has been too stuck to start the agent"
@@ -35,12 +39,15 @@ class LoopModel:
         self.process = process
         self._introduced_at = process.heard_at
         self._warm_at = description.since + process.settings.warmup_ms
-        self._serving_at: float | None = None  # when its first requests were counted
+        self._cpu = CpuWaits()
+        self._endings, self._app_endings = EndingsLog(), process.apps.endings_of(process.folder)
+        self._failing = FailingRoutes(self._endings, self._app_endings)
         self._unavailable: dict[str, str] = {}
-        self.stalls = StallsState(loop_id, process)
+        self.stalls = StallsState(loop_id, process, self._cpu)
         self.beats = HeartbeatTracker(description, process, self.stalls, self._count)
-        self.resources = ResourcesState(process.code, self._warm_at, process.settings.threshold_ms)
-        self.waits = WaitsState(process.code, process.settings.stuck_ms)
+        self.resources = ResourcesState(process.code, self._cpu, self._warm_at, process.settings.threshold_ms)
+        stuck_ms = process.settings.stuck_ms
+        self.waits = WaitsState(process.code, stuck_ms, StuckRequests(stuck_ms, self._endings, self._app_endings))
         self.routes = RoutesState()
         self.runs = RunLog(loop_id, process.interval)
         self.describe(description)
@@ -61,10 +68,12 @@ class LoopModel:
 
     def reset(self, now: float) -> None:
         counts_from = max(now, self._warm_at)
-        self.lag = LagState(self.process.interval)
+        self.lag = LagState(self.process.interval, self._cpu)
         self.history = HistoryBuilder(counts_from)
         self.profile = ProfileState(self.process.code)
-        self.routes = RoutesState(self.routes.long_polls(self.process.settings.stuck_ms))
+        self.routes = RoutesState()
+        self._endings.forget_recent()
+        self._failing.reset()
         self.beats.reset(counts_from)
         self.stalls.reset()
         self.resources.reset(counts_from)
@@ -100,6 +109,9 @@ class LoopModel:
         match event:
             case events.ThreadReading():
                 self.stalls.seen.add_reading(event)
+                self._cpu.add_reading(event)
+            case events.RivalsReading():
+                self._cpu.add_rivals(event)
             case events.OutsideStacks() if self.beats.running and event.since > self.beats.last_beat:
                 self.stalls.seen.add_from_outside(event, self.description)
             case events.ProcessReading() if self.beats.running:
@@ -115,6 +127,7 @@ class LoopModel:
     def end(self, now: float) -> list[Stall]:
         judged = self.beats.end(now)
         self.runs.abandon(now)
+        self.waits.settle()
         return judged
 
     def findings(self, now: float, current: Stall | None = None) -> tuple[Finding, ...]:
@@ -128,6 +141,7 @@ class LoopModel:
             hot_spots=self.profile.hot_spots,
             spins=self.profile.spins,
             waits=self.waits.view,
+            failing=self._failing.view(now),
             remedies=self.process.code.language.remedies,
         )
         return find_all(facts, is_running=self.beats.running)
@@ -179,11 +193,13 @@ class LoopModel:
         return WholeRun(self.history.view(self._uncounted(now, current)), self.stalls.log.stacks(current))
 
     def _is_harmless(self, total: SiteTotal) -> bool:
-        """Besides start-up and workers: a library's own work as a server gets ready, which delayed no request."""
-        site, serving_at = total.worst.site, self._serving_at
+        """Besides start-up and workers: work that only a wait for a CPU made long, and a library's own work as a server
+        gets ready, which delayed no request."""
+        site, served_at = total.worst.site, self.stalls.served_at
         in_library = site is not None and site.origin is Origin.LIBRARY and not total.routes
-        is_early = serving_at is not None and total.last_at < min(serving_at, self.beats.start_up_ends)
-        return total.worst.is_expected or (in_library and is_early and not total.worst.delayed)
+        is_early = served_at is not None and total.last_at < min(served_at, self.beats.start_up_ends)
+        only_waited = total.stretched == total.count and total.worst.shortage is not Shortage.QUOTA
+        return total.worst.is_expected or only_waited or (in_library and is_early and not total.worst.delayed)
 
     def _hear_detail(self, message: wire.DetailMessage) -> None:
         self._unavailable.pop(str(message.__struct_config__.tag), None)
@@ -198,13 +214,24 @@ class LoopModel:
                 self.routes.add_busy(self.profile.add(message), message.followed, unjudged)
             case wire.Routes():
                 self.stalls.followed = message.followed
-                self._serving_at = self._serving_at or message.at
+                self._hear_endings(message)
                 if message.at > self.beats.meter.counts_from:
                     self.routes.add_counts(message)
             case wire.Delayed():
                 self.stalls.delayed.append(message)
             case wire.Waits() if message.at >= self._warm_at:
-                self.waits.add(message, self.routes.long_polls(self.process.settings.stuck_ms))
+                self.waits.add(message)
+                self._failing.add_census(message.at, self.waits.standing)
+
+    def _hear_endings(self, message: wire.Routes) -> None:
+        for counts in (each for each in message.routes if each.requests):
+            if self.stalls.served_at is None:
+                self.stalls.served_at = message.at - (message.first_ended or 0)
+            endings = read_endings(counts, message, is_poll=counts.route in self.waits.polls)
+            for log in (self._endings, self._app_endings):
+                log.add(endings, in_warm_up=message.at <= self.beats.meter.counts_from)
+            self.waits.add_endings(endings)
+            self._failing.judge(counts.route, message.at)
 
     def _unmeasured(self) -> dict[str, str]:
         if self.process.settings.detail == "off":

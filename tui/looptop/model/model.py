@@ -11,6 +11,7 @@ from looptop.model.news import NoticeNews, Publisher, StallNews
 from looptop.model.process import Process
 from looptop.model.process_state import ProcessState
 from looptop.model.report import Report, Totals
+from looptop.model.routes.endings import Apps
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.model.stalls.view import Stall
@@ -37,6 +38,7 @@ class Model:
         self._was_reset = False
         self._failure: str | None = None
         self._agent_failures = FailureLog()
+        self._apps = Apps()
 
     @property
     def now(self) -> float:
@@ -60,6 +62,8 @@ class Model:
             case events.Finished():
                 self.advance(event.at)
                 self._settle(float("inf"))
+                for loop in self._loops():
+                    loop.waits.settle()
                 self.news.check(self._loops(), self._now, at_once=True)
             case events.Connected():
                 self._process(event.source, event.pid, event.hello.language, event.at).greet(event.hello)
@@ -136,7 +140,7 @@ class Model:
 
     def _process(self, source: int, pid: int, language: str, at: float) -> Process:
         if source not in self._processes:
-            state = ProcessState(source, pid, self._settings, Code(language, self._settings.app_roots), at)
+            state = ProcessState(source, pid, self._settings, Code(language, self._settings.app_roots), at, self._apps)
             self._processes[source] = Process(state, self._name_loop)
         return self._processes[source]
 
@@ -210,6 +214,7 @@ class Model:
         self._settle(float("inf"))  # a reset must not hide a stall from --max-lag
         self._start, self._was_reset = at, True
         self._load.reset()
+        self._apps.forget_recent()
         for loop in self._loops():
             self._remember_lag(loop)
             loop.reset(at)

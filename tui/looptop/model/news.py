@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from looptop.model.findings import stuck
 from looptop.model.findings.finding import Finding
 from looptop.model.loop import LoopModel
 from looptop.model.stalls.view import Stall
@@ -29,11 +30,20 @@ class FindingNews(Struct, frozen=True):
     finding: Finding
 
 
+class WithdrawnNews(Struct, frozen=True):
+    """A `stuck` that was told, and whose request has since ended ok."""
+
+    at: float
+    pid: int
+    loop_id: str
+    finding: Finding
+
+
 class NoticeNews(Struct, frozen=True):
     text: str
 
 
-News = StallNews | FindingNews | NoticeNews
+News = StallNews | FindingNews | WithdrawnNews | NoticeNews
 Subscriber = Callable[[News], None]
 
 
@@ -89,7 +99,12 @@ class Publisher:
             self.publish(StallNews(loop.process.pid, stall, judged=False))
 
     def _tell_of_findings(self, loop: LoopModel, told: _Told, now: float) -> None:
-        for finding in loop.findings(now):
+        findings = loop.findings(now)
+        standing = {finding.key for finding in findings}
+        for finding in (stuck.describe(wait, is_open=False) for wait in reversed(loop.waits.withdrawn)):
+            if finding.key not in standing and told.findings.pop(finding.key, None) is not None:
+                self.publish(WithdrawnNews(now, loop.process.pid, loop.id, finding))
+        for finding in findings:
             was_open = told.findings.get(finding.key)
             told.findings[finding.key] = finding.is_open
             if was_open is None or (finding.is_open and not was_open and not finding.repeats_stalls):

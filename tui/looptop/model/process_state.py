@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from looptop.model.code.code import Code
 from looptop.model.events import ProcessReading
+from looptop.model.routes.endings import Apps
 from looptop.model.settings import Settings
 from looptop.wire.messages import HEARTBEAT_MS
 
@@ -15,6 +16,7 @@ class ProcessState:
     settings: Settings
     code: Code
     heard_at: float
+    apps: Apps  # shared by all processes
     interval: float = HEARTBEAT_MS
     scenarios: tuple[str, ...] = ()
     features: tuple[str, ...] | None = None  # None until its agent has spoken

@@ -4,7 +4,8 @@ from collections import Counter, deque
 from collections.abc import Iterator
 
 from looptop.formatting import count
-from looptop.model.news import FindingNews, News, NoticeNews, StallNews
+from looptop.model.findings.finding import at_site, in_route
+from looptop.model.news import FindingNews, News, NoticeNews, StallNews, WithdrawnNews
 from looptop.outputs.text import stall_line
 
 _MAX_WAITING = 200
@@ -32,6 +33,9 @@ class Stream:
                     yield stall_line(news.stall, news.pid)
                 case NoticeNews():
                     yield news.text
+                case WithdrawnNews():
+                    where = f"{at_site(news.finding.site)}{in_route(news.finding.route)}"
+                    yield f"withdrawn (pid {news.pid}): the request that stood{where} was only slow, and ended ok."
                 case FindingNews() if not news.finding.repeats_stalls:
                     yield f"{news.finding.rule} (pid {news.pid}): {news.finding.text}"
         skipped, self._skipped = self._skipped, Counter()

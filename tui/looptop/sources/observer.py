@@ -12,6 +12,7 @@ from looptop.processes.files import files_of
 from looptop.processes.node_options import masked_notice
 from looptop.processes.system import system
 from looptop.sources.connections import ConnectionCounter
+from looptop.sources.cpu_rivals import CpuRivals
 from looptop.sources.process_stats import ProcessStats
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
 from looptop.sources.source_files import read_excerpt
@@ -36,6 +37,7 @@ class Observer:
         self._started = system.start_time(pid) + _START_SLACK_S
         self._process, self._files = process, files_of(process)
         self._stats = ProcessStats(source, process, connections)
+        self._rivals = CpuRivals(source, pid, helpers)
         self._notice = masked_notice(process) if hello.language == "node" else None
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
@@ -68,9 +70,10 @@ class Observer:
         yield from self.results()
         for probe in filter(None, self._probes.values()):
             with suppress(OSError, ValueError):
-                readings = probe.read(at, due, silent=silence >= SILENT_MS)
+                readings = probe.read(at, due, silent=silence >= SILENT_MS, is_late=at < self._closely_until)
                 self._stopped = any(reading.stopped for reading in readings[-1:])
                 yield from readings
+                self._rivals.hear(readings, at)
         if self._reading is None and at >= self._stats_due:
             self._stats_due = at + max(_STATS_EVERY_MS, 9 * calm_every_ms)
             self._reading = self._helpers.submit(self._stats.read)
@@ -90,6 +93,7 @@ class Observer:
             reading, self._reading = self._reading.result(), None
             if reading:
                 yield reading
+        yield from self._rivals.results()
         if self._dump is not None and self._dump.done():
             dump, self._dump = self._dump, None
             try:

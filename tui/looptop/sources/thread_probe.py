@@ -1,9 +1,11 @@
 """Reads from outside whether a loop's thread runs, waits for a CPU or is stopped."""
 
 import os
+import re
 import sys
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sa
 _HELD_UP_MS = 15
 _NOTABLE_MS = 4
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
+_NOT_A_CALL = re.compile(rb"ep_poll|epoll|futex")  # in the name of the kernel's function in which a thread sleeps
 
 
 class _Look(NamedTuple):
@@ -31,6 +34,7 @@ class _Thread:
     def __init__(self, folder: Path) -> None:
         self._schedstat = open(folder / "schedstat", "rb", buffering=0)  # noqa: SIM115
         self._stat = open(folder / "stat", "rb", buffering=0)  # noqa: SIM115
+        self._wchan = folder / "wchan"
         self._totals = self._read_totals()
 
     def look(self) -> _Look:
@@ -40,6 +44,13 @@ class _Thread:
         # The state is dearer to read, and only matters for a thread that has not run at all.
         state = "" if cpu else os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
         return _Look(cpu, delay, state)
+
+    def is_in_call(self) -> bool:
+        """Of a thread that sleeps: it is neither in its loop's poll, nor waiting for a lock such as the GIL."""
+        with suppress(OSError):  # a kernel may be built without this file
+            function = self._wchan.read_bytes()
+            return function != b"0" and _NOT_A_CALL.search(function) is None
+        return False
 
     def close(self) -> None:
         self._schedstat.close()
@@ -65,12 +76,15 @@ class ThreadProbe:
         self._at = at
         self._held_back: deque[ThreadReading] = deque(maxlen=_HELD_BACK)
 
-    def read(self, at: float, due: float, silent: bool) -> list[ThreadReading]:
+    def read(self, at: float, due: float, silent: bool, is_late: bool = False) -> list[ThreadReading]:
         """Ordinary readings are held back unless the agent falls silent, since its own clocks are better."""
         since, self._at = self._at, at
         own, agent = self._thread.look(), self._agent.look() if self._agent else _Look()
         process_before, self._process_cpu = self._process_cpu, self._read_process_cpu()
         span = round(at - since, 2)
+        # Only a wait for a CPU can be mistaken for a call, so a loop that dozes on an empty machine is not asked.
+        may_be_stalled = silent or is_late or agent.state == "R" or agent.run_delay >= _NOTABLE_MS
+        in_call = may_be_stalled and own.state in ("S", "D") and self._thread.is_in_call()
         reading = ThreadReading(
             self._source,
             self._loop,
@@ -84,13 +98,14 @@ class ThreadProbe:
             agent_runnable=span if agent.state == "R" else 0,
             agent_run_delay=agent.run_delay,
             unseen=_unseen(at, due, span),
+            in_call=span if in_call else 0,
         )
         if silent:
             readings = [*self._held_back, reading]
             self._held_back.clear()
             return readings
         waits = reading.stopped, reading.runnable, own.run_delay, reading.agent_runnable, agent.run_delay
-        if max(*waits, reading.unseen) >= _NOTABLE_MS:
+        if max(*waits, reading.unseen, reading.in_call) >= _NOTABLE_MS:
             return [reading]
         self._held_back.append(reading)
         return []
@@ -112,7 +127,7 @@ class ProcessProbe:
         self._cpu, _ = self._look()
         self._held_back: deque[ThreadReading] = deque(maxlen=_HELD_BACK)
 
-    def read(self, at: float, due: float, silent: bool) -> list[ThreadReading]:
+    def read(self, at: float, due: float, silent: bool, is_late: bool = False) -> list[ThreadReading]:
         since, cpu_before, self._at = self._at, self._cpu, at
         self._cpu, is_stopped = self._look()
         span = round(at - since, 2)

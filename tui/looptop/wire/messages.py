@@ -12,6 +12,7 @@ PROTOCOL = 1
 HEARTBEAT_MS = 10
 FEATURES = ("profile", "routes", "waits")
 AGENT = "agent"  # stands for a feature in Unavailable: any other part of the agent, such as stack samples or counters
+POLL = "Socket.IO poll"  # what a request waits on while its server holds it until there is something to send
 BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
 Ms = Annotated[float, Meta(ge=0, le=1e13)]
@@ -28,6 +29,7 @@ class Frame(Struct, frozen=True, array_like=True):
 
 Stack = Annotated[tuple[Frame, ...], Meta(max_length=256)]
 Level = Literal["off", "auto", "full"]
+Times = tuple[tuple[Ms, Annotated[int, Meta(ge=1, le=10**9)]], ...]  # each with how many requests took that long
 
 
 class _Message(Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -204,9 +206,12 @@ class RouteCounts(Struct, frozen=True, omit_defaults=True):
     route: Words
     requests: Count = 0  # that ended in the span, answered or not
     in_flight: Count = 0  # at its end
-    latencies: tuple[tuple[Ms, Annotated[int, Meta(ge=1, le=10**9)]], ...] = ()  # of those answered, with counts
+    latencies: Times = ()  # of those answered
     failed: Count | None = None  # of `requests`. None: the agent does not report outcomes.
     abandoned: Count | None = None  # of `requests`: the client left before an answer began
+    failed_after: Times = ()  # those that were answered are in `latencies` too
+    abandoned_after: Times = ()
+    untimed_ok_after: Times = ()  # ok, but with no latency: the client left during the answer, or the start was missed
 
 
 class Routes(_Message, frozen=True, tag="routes"):
@@ -216,6 +221,7 @@ class Routes(_Message, frozen=True, tag="routes"):
     routes: Annotated[tuple[RouteCounts, ...], Meta(max_length=256)]
     estimated: bool = False  # the counts are scaled up from a sample of the requests
     followed: Share = 1  # of the span's requests; only followed requests have a route in the profile
+    first_ended: Ms | None = None  # how long before `at` the first request that the agent saw on this loop ended
 
 
 class RouteRequests(Struct, frozen=True, array_like=True):
@@ -257,8 +263,13 @@ class WaitGroup(Struct, frozen=True, omit_defaults=True):
     connected: Count = 0  # how many serve a connection that is still open
     due: Ms | None = None  # the time until the oldest ends by itself, as a sleep or a timer that fires once does
     unanswered: Ms | None = None  # the longest that a request with no answer begun has stood here
+    unanswered_by: Annotated[tuple[tuple[Words | None, Ms], ...], Meta(max_length=32)] = ()  # the same, for each route
+    passed: Ms | None = None  # the time since a request that was seen at this line ended ok
+    watched: bool = False  # the agent has looked closely enough that requests which pass this line would be seen
+    in_thread: bool = False  # `stack` begins with that of the thread which the request awaits
     unchanged: Ms | None = None  # of a lock: how long it has had waiters, and not changed hands
     holders: Annotated[tuple[WaitHolder, ...], Meta(max_length=16)] | None = None  # None: unknown. Empty: nobody.
+    paired: bool = False  # the function that waits for the lock releases it itself, and leaves that to nothing else
     cycle: Count | None = None  # groups that wait for one another in a cycle share a number
     keeps_alive: bool = False  # it keeps a Node.js process from exiting
 

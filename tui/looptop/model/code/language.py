@@ -36,6 +36,7 @@ class Language(NamedTuple):
     turning: str = NEVER  # a pattern for the files of the loop's own machinery
     finalizer: Callable[[Stack], Stack] = lambda stack: ()  # the part of a stack that the garbage collector called
     comment: str = "\n"  # begins a comment at the end of a line
+    sleep: str = NEVER  # a pattern for a line that puts its thread to sleep
     has_gil: bool = False
     scales_culprit: bool = False  # in a `delayed` with no `first`, its agent scaled up the request that blocked too
     callback: Callable[[Stack], Stack] = lambda stack: stack  # the running callback's part of a loop's stack

@@ -10,6 +10,7 @@ from looptop.model.code.loops import KINDS
 # One loop can run another as its guest, so a stack may hold the frames of any kind.
 _KINDS = [kind for kind in KINDS.values() if kind.language == "python"]
 _SCHEDULER = re.compile("|".join(kind.scheduler for kind in _KINDS))
+_SLEEP = r"\btime\.sleep\(|(?<![\w.])(?<!await )sleep\("
 
 
 def _callback(stack: Stack) -> Stack:
@@ -104,7 +105,7 @@ _BLOCKERS = (
     ),
     Blocker(
         "time.sleep stops the whole loop: {sleep}.",
-        in_line=r"\btime\.sleep\(|(?<![\w.])(?<!await )sleep\(",
+        in_line=_SLEEP,
         only=Cause.BLOCKING_CALL,
     ),
     Blocker(
@@ -130,6 +131,7 @@ PYTHON = Language(
     turning="|".join(kind.machinery for kind in _KINDS),
     finalizer=_finalizer,
     comment="  #",
+    sleep=_SLEEP,
     has_gil=True,
     scales_culprit=True,
     callback=_callback,

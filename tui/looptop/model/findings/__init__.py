@@ -12,6 +12,7 @@ from looptop.model.findings.finding import Facts, Finding
 RULES = (
     "deadlock",
     "stuck",
+    "failing",
     "leak",
     "blocking-site",
     "spin",

@@ -9,6 +9,7 @@ from looptop.model.code.language import Remedies
 from looptop.model.lag.view import WINDOW_MS, Trends
 from looptop.model.profile.view import HotSpot, Spin
 from looptop.model.resources.view import ResourcesView
+from looptop.model.routes.failing import FailingRoute
 from looptop.model.stalls.view import SiteTotal
 from looptop.model.waits.view import Wait, WaitsView
 
@@ -25,6 +26,7 @@ class Facts(Struct, frozen=True):
     hot_spots: tuple[HotSpot, ...]
     spins: tuple[Spin, ...]
     waits: WaitsView | None
+    failing: tuple[FailingRoute, ...]
     remedies: Remedies
 
     def is_recent(self, at: float, within_ms: float = WINDOW_MS) -> bool:

@@ -13,7 +13,10 @@ _HEAVY_SHARE = 0.1
 
 def find(facts: Facts) -> Iterator[Finding]:
     load, pauses, remedy = facts.resources.gc_load, facts.without_site(Cause.GC), facts.remedies.gc
-    if pauses and (pauses.count >= _REPEATED_PAUSES or pauses.worst.duration >= _LONG_PAUSE_MS):
+    if pauses and (
+        pauses.count - pauses.stretched >= _REPEATED_PAUSES
+        or pauses.worst.duration - pauses.worst.cpu_wait >= _LONG_PAUSE_MS
+    ):
         stalls, longest = count(pauses.count, "stall"), duration(pauses.worst.duration)
         yield Finding(
             f"Garbage collection caused {stalls} of up to {longest}: {remedy}.", is_open=facts.is_recent(pauses.last_at)

@@ -11,11 +11,16 @@ _MAX_GROUPS = 5
 
 def find(facts: Facts) -> Iterator[Finding]:
     for wait, is_open in facts.troubled_waits("stuck")[:_MAX_GROUPS]:
-        route = next(iter(wait.routes), None)
-        some = "The oldest of " if wait.count > 1 and not wait.is_lock else ""  # the others may be moving
-        what = f"{some}{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
-        text = f"{what}{at_site(wait.site)}{in_route(route)}{_holder_and_remedy(wait)}."
-        yield Finding(text, wait.site, wait.on, route, is_open, tab="Waits")
+        yield describe(wait, is_open)
+
+
+def describe(wait: Wait, is_open: bool) -> Finding:
+    route = next(iter(wait.routes), None)
+    some = "The oldest of " if wait.count > 1 and not wait.is_lock else ""  # the others may be moving
+    what = f"{some}{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
+    text = f"{what}{at_site(wait.site)}{in_route(route)}{_holder_and_remedy(wait)}."
+    subject = wait.on if wait.site else f"{wait.on} {route or ''}"
+    return Finding(text, wait.site, subject, route, is_open, tab="Waits", rule="stuck")
 
 
 def _holder_and_remedy(wait: Wait) -> str:
@@ -25,4 +30,4 @@ def _holder_and_remedy(wait: Wait) -> str:
         return ", which no task holds: a path misses its release, so release it in a with block or a finally"
     if wait.is_lock:
         return ": find who keeps it, and give both the wait and the use a timeout"
-    return ": give this wait a timeout, and check that what it waits for can still happen"
+    return ": check that what it waits for can still happen, and that this wait has a timeout"

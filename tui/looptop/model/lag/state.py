@@ -6,14 +6,15 @@ from looptop.model.lag.timeline import TimelineBuilder
 from looptop.model.lag.trends import TrendTracker
 from looptop.model.lag.view import LagView
 from looptop.model.lag.window import Window
+from looptop.model.resources.cpu import CpuWaits
 
 _NOW_MS = 1000
 
 
 class LagState:
-    def __init__(self, interval_ms: float) -> None:
+    def __init__(self, interval_ms: float, cpu: CpuWaits) -> None:
         self.overall = BeatStats(interval_ms)
-        self.trends = TrendTracker(interval_ms)
+        self.trends = TrendTracker(interval_ms, cpu)
         self._window = Window(interval_ms)
         self._timeline = TimelineBuilder(interval_ms)
 

@@ -1,30 +1,34 @@
 """How lag and load move over time. What was once seen is remembered, for the findings."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import median, quantiles
 
 from msgspec.structs import replace
 
+from looptop.model.cause import Shortage
 from looptop.model.lag.beats import Beat
 from looptop.model.lag.health import SLOW_ELU
 from looptop.model.lag.view import Change, Overload, Trends
+from looptop.model.resources.cpu import CpuWaits
 
 _POINT_MS = 1000
 _POINTS = 120
 _NOTICEABLE_MS = 5
 _TURNING_BEATS = 4  # with fewer in a second, the loop is stuck rather than overloaded
 _STUCK_MS = 1000  # and so it is with one beat this late
+_OWN_WORK_SHARE = 0.35  # a loop that ran for less of the time is busy only because others have the CPU
 
 
 class TrendTracker:
-    def __init__(self, interval_ms: float) -> None:
+    def __init__(self, interval_ms: float, cpu: CpuWaits) -> None:
         self.view = Trends()
-        self._interval_ms = interval_ms
+        self._interval_ms, self._cpu = interval_ms, cpu
         self._second: list[Beat] = []
         self._second_ms = 0.0
         self._busy_ms = self._busy_span = 0.0
+        self._shortages: Counter[Shortage] = Counter()  # the busy spell's wait for a CPU, by who had it
         # Mean lag: by the second lately, and in ever longer steps over the whole run.
         self._recent: deque[float] = deque(maxlen=_POINTS)
         self._whole: list[float] = []
@@ -35,20 +39,34 @@ class TrendTracker:
         self._second.append(beat)
         self._second_ms += beat.gap
         if self._second_ms + (beat.gap / 2 if beat.gaps else 0) >= _POINT_MS:  # to the nearest batch
-            self._note_load()
-            self._note_lag(self._mean_lag())
+            waited = self._cpu.waited(beat.at - self._second_ms, beat.at)
+            self._note_load(waited, self._cpu.shortage(beat.at - self._second_ms, beat.at))
+            self._note_lag(self._mean_lag() * self._own_share_of_lag(waited))
             self._second, self._second_ms = [], 0
 
-    def _note_load(self) -> None:
+    def _note_load(self, waited: float, shortage: Shortage) -> None:
         busy = sum([beat.busy or 0 for beat in self._second])
         is_turning = max(beat.lag for beat in self._second) < _STUCK_MS
-        if busy / self._second_ms > SLOW_ELU and is_turning and sum(b.seen for b in self._second) >= _TURNING_BEATS:
+        is_turning &= sum(beat.seen for beat in self._second) >= _TURNING_BEATS
+        is_own_work = busy - waited >= self._second_ms * _OWN_WORK_SHARE or shortage is Shortage.QUOTA
+        if busy / self._second_ms > SLOW_ELU and is_turning and is_own_work:
             self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
-            latest = Overload(self._busy_ms / self._busy_span, self._busy_span, self._second[-1].at)
+            self._shortages[shortage] += round(waited)
+            short = self._shortages.total() / self._busy_span, self._shortages.most_common(1)[0][0]
+            latest = Overload(self._busy_ms / self._busy_span, self._busy_span, self._second[-1].at, *short)
             longest = max(self.view.overload or latest, latest, key=lambda overload: overload.span)
             self.view = replace(self.view, overload=longest, latest_overload=latest)
         else:
             self._busy_ms = self._busy_span = 0
+            self._shortages.clear()
+
+    def _own_share_of_lag(self, waited: float) -> float:
+        if not waited:
+            return 1
+        late = sum(
+            max(gap - self._interval_ms, 0) for beat in self._second if beat.expected for gap in beat.gaps or [beat.gap]
+        )
+        return max(1 - waited / late, 0) if late else 1
 
     def _mean_lag(self) -> float:
         interval, total, expected = self._interval_ms, 0.0, 0

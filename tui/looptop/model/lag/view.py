@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from looptop.model.cause import Shortage
+
 WINDOW_MS = 10_000
 SLOT_MS = 100
 BINS_A_DECADE = 12
@@ -50,7 +52,7 @@ class Timeline(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """Of mean lag."""
+    """Of mean lag, without what a wait for a CPU caused."""
 
     before: float
     after: float
@@ -61,6 +63,8 @@ class Overload(Struct, frozen=True):
     elu: float
     span: float
     until: float
+    cpu_wait: float = 0  # the share of the span in which the loop was ready to run, but given no CPU
+    shortage: Shortage = Shortage.HOST  # who had it then
 
     @property
     def since(self) -> float:

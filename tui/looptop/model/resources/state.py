@@ -1,10 +1,12 @@
 from collections import deque
+from statistics import fmean
 
 from msgspec.structs import replace
 
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Frame, Origin, choose_site
 from looptop.model.events import ProcessReading
+from looptop.model.resources.cpu import CpuWaits
 from looptop.model.resources.view import Collections, GcLoad, Pool, ResourcesView, SyncCall
 from looptop.wire import messages as wire
 
@@ -15,8 +17,8 @@ _MAX_SYNC_SITES = 200
 
 
 class ResourcesState:
-    def __init__(self, code: Code, counts_from: float, threshold_ms: float) -> None:
-        self._code, self._threshold_ms = code, threshold_ms
+    def __init__(self, code: Code, cpu: CpuWaits, counts_from: float, threshold_ms: float) -> None:
+        self._code, self._cpu, self._threshold_ms = code, cpu, threshold_ms
         self._pools: tuple[Pool, ...] = ()
         self._counters: wire.Counters | None = None
         self._readings: deque[ProcessReading] = deque(maxlen=_MAX_GC_TOTALS)
@@ -82,8 +84,10 @@ class ResourcesState:
         if (ms := gc.total - was.total) >= (gc.count - was.count) * self._threshold_ms:
             return  # pauses this long are stalls, and each is judged on its own evidence
         # Collections are timed by the clock, so on a crowded host they include the wait for a CPU.
-        cpu = max((each.cpu for each in self._readings if each.at > then and each.cpu is not None), default=1)
-        load = GcLoad(min(ms / (at - then), cpu), at - then, at)
+        used = [each.cpu for each in self._readings if each.at > then and each.cpu is not None]
+        cpu, waiting = min(fmean(used or [1]), 1), self._cpu.waited(then, at) / (at - then)
+        running_share = cpu / (cpu + waiting) if waiting else 1
+        load = GcLoad(min(ms / (at - then) * running_share, max(used, default=1)), at - then, at)
         self._gc_load = max(load, self._gc_load or load)
 
     def _pool(self, pool: wire.Pool) -> Pool:

@@ -16,12 +16,10 @@ OTHER = "(other)"
 _MAX_RECENT = 10_000
 _MAX_RECENT_STALLS = 256  # more than fit in WINDOW_MS at the default threshold
 _MAX_RECENT_WINDOWS = 256
-_LONG_POLL_SHARE = 0.1  # of a route's answers; with fewer slow ones, those were an outage
 
 
 class RoutesState:
-    def __init__(self, long_polls: dict[str, float] | None = None) -> None:
-        self._earlier_long_polls = long_polls or {}  # from before a reset
+    def __init__(self) -> None:
         self._overall: dict[str, RouteFigures] = {}
         self._recent: deque[tuple[float, RouteFigures]] = deque(maxlen=_MAX_RECENT)
         self._in_flight: list[RouteFigures] = []
@@ -68,15 +66,6 @@ class RoutesState:
             self._add(at, piece)
         for delay in stall.delayed or ():
             self._add(at, RouteFigures(delay.route, delayed=delay.first))
-
-    def long_polls(self, at_least_ms: float) -> dict[str, float]:
-        """The routes whose requests often wait this long and are then answered, with the longest such wait."""
-        found = self._earlier_long_polls.copy()
-        for route, figures in self._overall.items():
-            long = sum(times for ms, times in figures.latencies.items() if ms >= at_least_ms)
-            if long and long >= sum(figures.latencies.values()) * _LONG_POLL_SHARE:
-                found[route] = max(figures.latencies)
-        return found
 
     def view(self, now: float, counts_from: float, current: Stall | None) -> RoutesView | None:
         ongoing = [*self._in_flight, *_own_stall(current)]

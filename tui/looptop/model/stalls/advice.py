@@ -2,7 +2,7 @@
 
 import re
 
-from looptop.model.cause import Cause
+from looptop.model.cause import Cause, Shortage
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.code.frames import Origin, Stack
 from looptop.model.code.language import Blocker, Language
@@ -14,11 +14,18 @@ _IN_ANY_LANGUAGE = {
     Cause.BLOCKING_CALL: "{blocking_call}",
     Cause.SATURATION: "No one line is at fault: {saturation}.",
     Cause.GC: "Keep fewer objects alive, or allocate less.",
-    Cause.STARVED: "The program is not at fault: look at what else runs on the host, and at the CPU quota.",
     Cause.SUSPENDED: "Nothing to fix: this time is left out of lag, ELU and health.",
     Cause.UNKNOWN: "The evidence does not say why. See whether it happens again, and what else the host is doing.",
 }
-
+# Who had the CPU, and the remedy.
+SHORTAGES = {
+    Shortage.HOST: ("the host was short of CPU", "look at what else runs on it, and at the CPU quota"),
+    Shortage.CHILDREN: (
+        "the app's own child processes took the CPU",
+        "run fewer of them at once, lower their priority with nice, or add cores",
+    ),
+    Shortage.QUOTA: ("the app was throttled at its cgroup's CPU quota", "raise the CPU limit, or do less work in it"),
+}
 
 START_UP = "The loop was still starting, so this is no fault. --warmup leaves this out of the figures too."
 IN_WORKER = "Nothing to fix: blocking is a worker thread's job."
@@ -27,6 +34,11 @@ _MANY_RUNS = "Many callbacks in a row each ran this line: make it cheaper, move 
 
 def advise(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language, fixes: Fixes) -> str:
     return _template(cause, blamed, excerpt, language).format_map(fixes._asdict())
+
+
+def advise_on_shortage(shortage: Shortage) -> str:
+    reason, remedy = SHORTAGES[shortage]
+    return f"No line is at fault, since {reason}: {remedy}."
 
 
 def _template(cause: Cause, blamed: Blame, excerpt: Excerpt | None, language: Language) -> str:

@@ -91,10 +91,13 @@ def _is_one_long_call(seen: Evidence, own: Blame) -> bool:
 
 
 _ALWAYS_RUNNABLE_SHARE = 0.9  # a wait for the GIL often looks runnable too, but not this much
+_SEEN_ASLEEP_MS = 15  # most of the time between two of looptop's looks
 
 
 def _no_cpu_given(seen: Evidence, own: Blame) -> str | None:
     cpu = seen.cpu or 0
+    if _slept_through_a_stall(seen):
+        return None
     if not _is_minor(cpu, seen) or (cpu >= _OWN_WORK_MS and not _has_many_short_callbacks(seen)):
         return None
     if _is_main(seen.others_cpu, seen) and seen.runnable < seen.duration * _ALWAYS_RUNNABLE_SHARE:
@@ -104,11 +107,26 @@ def _no_cpu_given(seen: Evidence, own: Blame) -> str | None:
     waited = seen.runnable
     if not _is_main(seen.sampled_on_time, seen) and not _is_main(seen.parked, seen):
         # The agent's thread may have lost the CPU while it held the GIL.
-        waited = min(waited + seen.agent_runnable, seen.duration)
+        waited = min(waited + seen.agent_runnable, seen.duration - seen.in_call)
     # Outside any callback there is no other explanation, so less is enough.
     if _is_main(waited, seen) if own.site else not _is_minor(waited, seen):
         return f"{millis(waited)} ready to run but given no CPU, and {millis(cpu)} of CPU"
     return None
+
+
+def would_be_no_stall(seen: Evidence) -> bool:
+    """Without its wait for a CPU. Other threads may have held the GIL meanwhile, which is no such wait."""
+    own_ms = max(seen.duration - seen.runnable, (seen.cpu or 0) + seen.in_call)
+    return own_ms < _shortest_own_stall(seen) > seen.others_cpu and not _is_minor(seen.runnable, seen)
+
+
+def _slept_through_a_stall(seen: Evidence) -> bool:
+    """The kernel saw it asleep in a call, and it would have been a stall on an empty machine too."""
+    return seen.in_call >= _SEEN_ASLEEP_MS and seen.duration - seen.runnable >= _shortest_own_stall(seen)
+
+
+def _shortest_own_stall(seen: Evidence) -> float:
+    return min(seen.threshold, _OWN_WORK_MS)
 
 
 _PARKED_CPU_SHARE = 1 / 10  # with more CPU than this, a thread that is seen at one spot is computing there
@@ -148,6 +166,14 @@ def _many_short_callbacks(seen: Evidence, own: Blame) -> str | None:
     if waiting and seen.callbacks.typical >= _SLOW_WAIT_MS and _is_main(own.ms, seen):
         return None  # one synchronous call, made by many requests: there is a line to fix
     return f"{text}, with {millis(seen.cpu)} of CPU" + (": they wait more than they compute" if waiting else "")
+
+
+def _waiting_on_a_busy_host(seen: Evidence, own: Blame) -> str | None:
+    if seen.cpu is None or _is_minor(seen.runnable, seen) or not _slept_through_a_stall(seen):
+        return None
+    if (asleep := seen.duration - seen.runnable - seen.cpu) <= seen.cpu:
+        return None
+    return f"{millis(asleep)} waiting, {millis(seen.cpu)} of CPU, and {millis(seen.runnable)} waiting for a free core"
 
 
 def _computing_on_a_busy_host(seen: Evidence, own: Blame) -> str | None:
@@ -195,7 +221,7 @@ def _waiting_in_a_call(seen: Evidence, own: Blame) -> str | None:
     if seen.cpu is None:
         return None
     left_its_poll = seen.idle is not None and not _is_main(seen.idle, seen) and _is_main(seen.sampled_on_time, seen)
-    if left_its_poll or not _is_minor(seen.in_callback, seen) or not _is_minor(seen.unanswered, seen):
+    if left_its_poll or not _is_minor(max(seen.in_callback, seen.unanswered, seen.in_call), seen):
         return f"{millis(seen.duration - seen.cpu)} waiting, {millis(seen.cpu)} of CPU"
     return None
 
@@ -209,6 +235,7 @@ RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
     (Cause.GC, _collecting),
     (Cause.GIL, _gil_elsewhere),
     (Cause.SATURATION, _many_short_callbacks),
+    (Cause.BLOCKING_CALL, _waiting_on_a_busy_host),
     (Cause.CPU, _computing_on_a_busy_host),
     (Cause.CPU, _computing_beside_threads),
     (Cause.CPU, _computing),

@@ -4,13 +4,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from looptop.model.cause import Cause
+from looptop.model.cause import Cause, Shortage
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
 from looptop.model.code.loops.kind import Fixes
-from looptop.model.stalls.advice import IN_WORKER, START_UP, advise
+from looptop.model.resources.cpu import SHORT_SHARE
+from looptop.model.stalls.advice import IN_WORKER, START_UP, advise, advise_on_shortage
 from looptop.model.stalls.blame import Blame, blame
-from looptop.model.stalls.causes import judge_cause
+from looptop.model.stalls.causes import judge_cause, would_be_no_stall
 from looptop.model.stalls.evidence import Evidence
 from looptop.model.stalls.view import Stall
 
@@ -20,8 +21,8 @@ _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
-def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixes) -> Stall:
-    """`stall` has its times filled in."""
+def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixes, shortage: Shortage) -> Stall:
+    """`stall` has its times filled in. `shortage` says who had the CPU, in case the loop had to wait for one."""
     if not code.language.has_gil:  # so no other thread can hold the loop up
         seen = replace(seen, others_cpu=0, agent_runnable=0)
     own = blame(seen)
@@ -30,6 +31,13 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
     excerpt = code.excerpt(blamed.site)
     startup = cause is not Cause.SUSPENDED and _is_start_up(age, blamed, code)
     no_fault = START_UP if startup else IN_WORKER if stall.in_worker else None
+    was_short = cause is Cause.STARVED or (
+        cause is not Cause.SUSPENDED and seen.runnable >= seen.duration * SHORT_SHARE
+    )
+    if was_short and blamed.site is None and cause in (Cause.STARVED, Cause.SATURATION, Cause.UNKNOWN):
+        advice = advise_on_shortage(shortage)
+    else:
+        advice = advise(cause, blamed, excerpt, code.language, fixes)
     return replace(
         stall,
         cause=cause,
@@ -41,10 +49,13 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
         route=blamed.route,
         holder=blamed.thread,
         evidence=evidence,
-        advice=no_fault or advise(cause, blamed, excerpt, code.language, fixes),
+        advice=no_fault or advice,
         excerpt=excerpt,
         call=blamed.call,
         phase=code.language.phase(blamed.stack),
+        cpu_wait=seen.runnable,
+        shortage=shortage if was_short else None,
+        stretched=cause is not Cause.STARVED and would_be_no_stall(seen),
         startup=startup,
     )
 

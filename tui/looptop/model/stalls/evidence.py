@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from looptop.model.events import ThreadReading
+from looptop.model.resources.cpu import agent_cpu_wait, cpu_wait, total
 from looptop.model.stalls.samples import Sample
 from looptop.wire.messages import Collected
 
@@ -44,6 +45,7 @@ class Evidence(Struct, frozen=True):
     """All in milliseconds of the stall."""
 
     duration: float
+    threshold: float  # the shortest stall
     slices: tuple[Slice, ...]
     cpu: float | None
     others_cpu: float  # of the process's other threads
@@ -53,6 +55,7 @@ class Evidence(Struct, frozen=True):
     unseen: float  # looptop did not run either
     runnable: float  # ready to run, but given no CPU
     agent_runnable: float  # the same, for the agent's thread
+    in_call: float  # asleep in a system call of the app's, as the kernel saw it
     sampled_on_time: float  # the agent could sample, so the GIL was free to take
     seen_from_outside: float
     in_callback: float  # as seen live
@@ -66,6 +69,7 @@ class Evidence(Struct, frozen=True):
 def gather(
     start: float,
     end: float,
+    threshold: float,
     samples: Sequence[Sample],
     readings: Sequence[ThreadReading],
     idle: float | None = None,
@@ -80,26 +84,28 @@ def gather(
     cpu, others_cpu, gc = (latest.cpu, latest.others_cpu or 0, latest.gc) if latest else (None, 0, 0)
     told_until = latest.at if latest else start
     if not (latest and latest.final) and any(reading.at > told_until for reading in readings):
-        cpu = (cpu or 0) + _total(readings, "cpu", told_until, end)
-        others_cpu += _total(readings, "others_cpu", told_until, end)
+        cpu = (cpu or 0) + total(readings, "cpu", told_until, end)
+        others_cpu += total(readings, "others_cpu", told_until, end)
     elif end - told_until > duration / 2:
         cpu = None  # most of the stall was not measured
     if collecting_since is not None:
         gc += max(end - max(collecting_since, told_until), 0)
-    gc += _total(collections, "gc", start, end)
+    gc += total(collections, "gc", start, end)
     gc = max(gc - sum(each.ms for each in slices if each.sample.in_finalizer), 0)
     outside = [each for each in slices if each.sample.message is None]
     return Evidence(
         duration=duration,
+        threshold=threshold,
         slices=slices,
         cpu=None if cpu is None else min(cpu, duration),
         others_cpu=others_cpu,
         gc=min(gc, duration),
         idle=idle,
-        stopped=_total(readings, "stopped", start, end),
-        unseen=_total(readings, "unseen", start, end),
-        runnable=_runnable(readings, "runnable", "run_delay", start, end),
-        agent_runnable=_runnable(readings, "agent_runnable", "agent_run_delay", start, end),
+        stopped=total(readings, "stopped", start, end),
+        unseen=total(readings, "unseen", start, end),
+        runnable=cpu_wait(readings, start, end),
+        agent_runnable=agent_cpu_wait(readings, start, end),
+        in_call=total(readings, "in_call", start, end),
         sampled_on_time=sum(each.ms for each in slices if each.sample.message and each.sample.live),
         seen_from_outside=sum(each.ms for each in outside),
         in_callback=sum(each.ms for each in slices if each.sample.live and each.sample.own and each.sample.own.site),
@@ -135,28 +141,6 @@ def _slice(start: float, samples: Sequence[Sample]) -> Iterator[Slice]:
 def _is_same_function(first: Sample, second: Sample) -> bool:
     one, other = (sample.own.site if sample.own else None for sample in (first, second))
     return one is not None and other is not None and (one.file, one.function) == (other.file, other.function)
-
-
-def _overlap(since: float, at: float, start: float, end: float) -> float:
-    return max(min(at, end) - max(since, start), 0)
-
-
-def _total(readings: Iterable[ThreadReading | Collected], field: str, start: float, end: float) -> float:
-    """A reading that lies partly outside the span counts in proportion."""
-    total = 0.0
-    for reading in readings:
-        if inside := _overlap(reading.since, reading.at, start, end):
-            total += getattr(reading, field) * inside / (reading.at - reading.since)
-    return total
-
-
-def _runnable(readings: Sequence[ThreadReading], state_field: str, delay_field: str, start: float, end: float) -> float:
-    """The larger of two measures: the sampled state works during a wait, and the kernel's count once it is over."""
-    counted = 0.0
-    for reading in readings:
-        delay = getattr(reading, delay_field)
-        counted += min(delay, _overlap(reading.since - delay, reading.at, start, end))
-    return min(max(counted, _total(readings, state_field, start, end)), end - start)
 
 
 def _parked(slices: Sequence[Slice]) -> float:

@@ -25,7 +25,9 @@ def total_of(stall: Stall) -> SiteTotal:
     caller = caller_of(stall.site, stall.stack)
     callers = (Caller(caller, 1, stall.blocked),) if caller else ()
     routes = (RouteTotal(stall.route, 1, stall.blocked),) if stall.route else ()
-    return SiteTotal(1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes)
+    return SiteTotal(
+        1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes, stretched=stall.stretched
+    )
 
 
 def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
@@ -34,7 +36,8 @@ def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
         worst = max(old.worst, new.worst, key=lambda stall: stall.duration)
         sums = old.count + new.count, old.blocked + new.blocked, max(old.last_at, new.last_at)
         callers = _join([*old.callers, *new.callers], lambda each: each.frame)
-        new = SiteTotal(*sums, worst, callers, new.is_rest, _join([*old.routes, *new.routes], lambda each: each.route))
+        routes = _join([*old.routes, *new.routes], lambda each: each.route)
+        new = SiteTotal(*sums, worst, callers, new.is_rest, routes, old.stretched + new.stretched)
     totals[key] = new
 
 

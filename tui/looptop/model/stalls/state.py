@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from looptop.model.code.loops.kind import Fixes
 from looptop.model.lag.beats import Beat
 from looptop.model.process_state import ProcessState
+from looptop.model.resources.cpu import CpuWaits
 from looptop.model.stalls.diagnosis import LoopAge, diagnose
 from looptop.model.stalls.evidence import gather
 from looptop.model.stalls.log import StallLog
@@ -31,14 +32,15 @@ class LateBeat(NamedTuple):
 
 
 class StallsState:
-    def __init__(self, loop_id: str, process: ProcessState) -> None:
+    def __init__(self, loop_id: str, process: ProcessState, cpu: CpuWaits) -> None:
         self.seen = SampleLog(process.code)
         self.log = StallLog()
         self.in_worker = False
         self.fixes = Fixes()
         self.followed: float | None = None  # the share of requests that are followed, once any has been counted
+        self.served_at: float | None = None  # when its first request ended
         self.delayed: deque[wire.Delayed] = deque(maxlen=_MAX_DELAYED)
-        self._loop_id, self._process = loop_id, process
+        self._loop_id, self._process, self._cpu = loop_id, process, cpu
         self._judged = 0  # a reset does not clear this, so no two stalls of a loop share a number
 
     def is_ready(self, late: LateBeat, now: float) -> bool:
@@ -57,10 +59,13 @@ class StallsState:
         """On the evidence so far. `ahead` stalls will be judged before this one."""
         collecting_since = None if late.ended else self._process.collecting_since
         readings, collections, beat = self.seen.readings, self.seen.collections, late.beat
-        seen = gather(late.due, beat.at, late.samples, readings, late.idle, collecting_since, collections)
+        threshold = self._process.settings.threshold_ms
+        seen = gather(late.due, beat.at, threshold, late.samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
-        stall = diagnose(stall, seen, self._process.code, late.age, self.fixes)
+        was_serving = self.served_at is not None and self.served_at < beat.at - beat.lag / 2
+        age, shortage = "settled" if was_serving else late.age, self._cpu.shortage(late.due, beat.at)
+        stall = diagnose(stall, seen, self._process.code, age, self.fixes, shortage)
         delayed = self._delayed_by(late)
         return replace(stall, delayed=self._delays(delayed, stall.route)) if delayed else stall
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from looptop.model.cause import Cause
+from looptop.model.cause import Cause, Shortage
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.code.frames import Frame, Stack
 
@@ -35,6 +35,9 @@ class Stall(Struct, frozen=True):
     excerpt: Excerpt | None = None
     call: str | None = None  # the native call at the site, where the agent knows it
     phase: str | None = None  # of Node's loop: timers, poll or check
+    cpu_wait: float = 0  # ready to run, but given no CPU
+    shortage: Shortage | None = None  # where that was a large part of it
+    stretched: bool = False  # only that wait made its work long enough to be a stall
     startup: bool = False
     in_worker: bool = False
     route: str | None = None
@@ -76,6 +79,7 @@ class SiteTotal(Struct, frozen=True):
     callers: tuple[Caller, ...] = ()  # the costliest first
     is_rest: bool = False  # it adds up the cheap lines that are no longer told apart
     routes: tuple["RouteTotal", ...] = ()  # the costliest first
+    stretched: int = 0  # how many were stalls only by their wait for a CPU
 
     @property
     def route(self) -> str | None:

@@ -1,42 +1,64 @@
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from looptop.model.code.code import Code
 from looptop.model.code.frames import choose_site, own_frame
+from looptop.model.routes.endings import Endings
 from looptop.model.waits.growth import Growth
-from looptop.model.waits.view import Holder, Wait, WaitKey, WaitsView
+from looptop.model.waits.stuck_requests import StuckRequests
+from looptop.model.waits.view import Holder, Standing, Wait, WaitKey, WaitsView
 from looptop.wire import messages as wire
 
 _LEAK_SIZE = 200
 _ENDS_SOON_MS = 300_000  # a sleep or a timer that ends within this time is no leak
-_LONG_POLL_SLACK = 1.5
 _MAX_PAST = 50
 _WITH_SOURCE = 30
+_UNNAMED = "(other)"  # a request that has not reached its router, and will end under another name
 
 
 class WaitsState:
-    def __init__(self, code: Code, stuck_ms: float) -> None:
+    def __init__(self, code: Code, stuck_ms: float, requests: StuckRequests) -> None:
         self.view: WaitsView | None = None
-        self._code, self._stuck_ms = code, stuck_ms
+        self.standing: list[Standing] = []  # the unanswered requests of the last census
+        self.polls: set[str] = set()  # the routes in which Socket.IO holds polls
+        self.withdrawn: list[Wait] = []  # the latest whose `stuck` was withdrawn
+        self._code, self._stuck_ms, self._requests = code, stuck_ms, requests
         self._growth: dict[WaitKey, Growth] = {}
         self._troubled: dict[WaitKey, Wait] = {}
+        self._in_cycles: set[WaitKey] = set()  # at the last census
 
     def reset(self) -> None:
-        self._troubled = {}
+        self._troubled, self.withdrawn = {}, []
+        self._requests.reset()
         self.view = self.view and replace(self.view, past=())
 
     def forget_census(self) -> None:
         """No more will come, so nothing is known to wait now."""
+        self.settle()
         self.view = self.view and replace(self.view, groups=(), past=tuple(self._troubled.values()), omitted=0)
 
-    def add(self, census: wire.Waits, long_polls: Mapping[str, float]) -> None:
+    def settle(self) -> None:
+        """No more censuses will come, so a stuck request that seems to have ended ok is taken to have done so."""
+        self._requests.begin_census()
+        self._withdraw(self._requests.end_census()[0])
+
+    def add_endings(self, endings: Endings) -> None:
+        self._withdraw(self._requests.add_endings(endings))
+
+    def add(self, census: wire.Waits) -> None:
+        self.standing = []
+        self._requests.begin_census()
         by_key: dict[WaitKey, list[tuple[Wait, wire.WaitGroup]]] = {}
         for group in census.groups:
-            wait = self._read(group, long_polls)
+            wait = self._judge(self._read(group), group, census.at)
             by_key.setdefault(wait.key, []).append((wait, group))
-            if not wait.stuck and self._is_stuck(group, {}):
-                self._troubled.pop(wait.key, None)  # a long poll's first wait was taken for stuck
+            if group.on == wire.POLL and len(self.polls) < _MAX_PAST:
+                self.polls.update(wait.routes)
+        withdrawn, given_a_line = self._requests.end_census()
+        self._withdraw(withdrawn)
+        self._in_cycles = {key for key, parts in by_key.items() if any(each.cycle is not None for _, each in parts)}
         self._growth = {key: self._growth.get(key) or Growth() for key in by_key}
         waits = [self._join(parts, self._growth[key], census.at) for key, parts in by_key.items()]
         waits.sort(key=lambda wait: (not wait.trouble, -wait.count, -wait.longest))
@@ -44,13 +66,21 @@ class WaitsState:
             for site in (wait.site, *(holder.site for holder in wait.holders or ())):
                 self._code.want_source(site)
         troubled = {wait.key: wait for wait in waits if wait.trouble}
-        past = {key: wait for key, wait in list(self._troubled.items())[-_MAX_PAST:] if key not in troubled}
+        earlier = list(self._troubled.items())[-_MAX_PAST:]
+        past = {key: wait for key, wait in earlier if key not in troubled and key not in given_a_line}
         self._troubled = past | troubled
         self.view = WaitsView(census.at, tuple(waits), tuple(past.values()), census.omitted)
 
-    def _read(self, group: wire.WaitGroup, long_polls: Mapping[str, float]) -> Wait:
+    def _withdraw(self, keys: set[WaitKey]) -> None:
+        if not keys or self.view is None:
+            return
+        gone = [self._troubled.pop(key) for key in keys if key in self._troubled]
+        self.withdrawn = [*self.withdrawn, *gone][-_MAX_PAST:]
+        groups = tuple(replace(wait, stuck=False) if wait.key in keys else wait for wait in self.view.groups)
+        self.view = replace(self.view, groups=groups, past=tuple(w for w in self.view.past if w.key not in keys))
+
+    def _read(self, group: wire.WaitGroup) -> Wait:
         stack, made = self._code.frames(group.stack), self._code.frames(group.made)
-        stuck = self._is_stuck(group, long_polls)
         return Wait(
             kind=group.kind,
             on=group.on,
@@ -66,24 +96,43 @@ class WaitsState:
             is_lock=group.category == "lock",
             holders=self._holders(group),
             keeps_alive=group.keeps_alive,
-            stuck=stuck,
-            cycle=group.cycle if stuck else None,
         )
 
-    def _is_stuck(self, group: wire.WaitGroup, long_polls: Mapping[str, float]) -> bool:
+    def _judge(self, wait: Wait, group: wire.WaitGroup, at: float) -> Wait:
+        standing = list(self._standing(wait, group))
+        self.standing += standing
         if group.category == "lock" and group.unchanged is not None:
-            return group.unchanged >= self._stuck_ms  # a long queue that moves is slow, and not stuck
-        if group.unanswered is None or group.category in ("sleep", "stream"):
-            return False
-        usual = long_polls.get(group.routes[0].route, 0) if group.routes else 0
-        return group.unanswered >= max(self._stuck_ms, usual * _LONG_POLL_SLACK)
+            lasts = wait.key in self._in_cycles and group.unchanged > 0
+            stuck = group.unchanged >= self._stuck_ms or (group.cycle is not None and lasts)
+            return replace(wait, stuck=stuck, cycle=group.cycle if stuck else None)
+        if group.category in ("sleep", "stream") or (group.in_thread and self._sleeps_in_thread(wait)):
+            return wait
+        routes = [each.route for each in standing if self._requests.is_stuck(wait.key, each, at)]
+        return replace(wait, stuck=bool(routes), routes=tuple(dict.fromkeys([*filter(None, routes), *wait.routes])))
+
+    @staticmethod
+    def _standing(wait: Wait, group: wire.WaitGroup) -> Iterable[Standing]:
+        if group.unanswered is None:
+            return
+        counts = {each.route: each.requests for each in group.routes}
+        for route, stood in group.unanswered_by or [(next(iter(counts), None), group.unanswered)]:
+            about = group.passed, group.watched, group.at_least
+            named = None if route == _UNNAMED else route
+            yield Standing(named, wait.site, wait.on, counts.get(route or "", 1), stood, *about)
+
+    def _sleeps_in_thread(self, wait: Wait) -> bool:
+        """A sleep has no frame of its own, so only the text of its line shows it."""
+        self._code.want_source(wait.site)
+        excerpt = self._code.excerpt(wait.stack[0]) if wait.stack else None
+        return excerpt is not None and re.search(self._code.language.sleep, excerpt.text) is not None
 
     def _holders(self, group: wire.WaitGroup) -> tuple[Holder, ...] | None:
+        """A lock that no task is seen to hold may be held for a callback or a thread, unless it is `paired`."""
         stacks = [(each, self._code.frames(each.stack)) for each in group.holders or ()]
         known = tuple(
             Holder(site, stack, each.count, each.route) for each, stack in stacks if (site := choose_site(stack))
         )
-        return known if known or group.holders == () else None
+        return known if known or (group.holders == () and group.paired) else None
 
     @staticmethod
     def _join(parts: list[tuple[Wait, wire.WaitGroup]], growth: Growth, at: float) -> Wait:

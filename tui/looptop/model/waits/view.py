@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from looptop.formatting import duration
 from looptop.model.code.frames import Frame, Stack
 
-WaitKey = tuple[str, str, Frame | None]
+WaitKey = tuple[str, str, Frame | None, str | None]
 
 
 class Holder(Struct, frozen=True):
@@ -33,7 +33,7 @@ class Wait(Struct, frozen=True):
     task: str | None = None
     routes: tuple[str, ...] = ()
     is_lock: bool = False  # or a semaphore, or a pool
-    holders: tuple[Holder, ...] | None = None  # None: unknown. Empty: nobody.
+    holders: tuple[Holder, ...] | None = None  # None: unknown. Empty: a release was missed.
     keeps_alive: bool = False
     growth: float | None = None  # a second
     stuck: bool = False
@@ -45,7 +45,9 @@ class Wait(Struct, frozen=True):
 
     @property
     def key(self) -> WaitKey:
-        return self.kind, self.on, self.site
+        """Requests whose line is not known are told apart by their route."""
+        is_unsited_request = self.kind == "request" and self.site is None
+        return self.kind, self.on, self.site, next(iter(self.routes), None) if is_unsited_request else None
 
     @property
     def trouble(self) -> str:
@@ -55,6 +57,19 @@ class Wait(Struct, frozen=True):
     @property
     def age(self) -> str:
         return f"{'at least ' if self.at_least else ''}{duration(self.longest)}"
+
+
+class Standing(Struct, frozen=True):
+    """One route's requests that stand at one line, with no answer begun."""
+
+    route: str | None
+    site: Frame | None
+    on: str
+    count: int
+    stood: float  # the longest
+    passed: float | None  # the time since a request of any route that was seen at this line ended ok
+    watched: bool  # if not, requests may have passed this line unseen
+    at_least: bool
 
 
 class WaitsView(Struct, frozen=True):

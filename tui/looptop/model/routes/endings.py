@@ -1,0 +1,125 @@
+"""How requests ended, as the rules `stuck` and `failing` need it. Times are milliseconds."""
+
+from collections import Counter, deque
+from typing import NamedTuple
+
+from looptop.model.lag.view import WINDOW_MS
+from looptop.wire import messages as wire
+
+_GAVE_UP_MS = 1000  # a client that leaves sooner has changed its mind, as when a search box is typed into
+_MAX_APPS = 64
+_MAX_ROUTES = 512
+_MAX_SPANS = 5000  # of one route in the window, from all workers
+
+
+class Endings(NamedTuple):
+    """One route's requests that ended in one span. A longest time is 0 if there was no such request."""
+
+    route: str
+    since: float
+    at: float
+    requests: int
+    ok: int
+    failed: int
+    given_up: int  # abandoned after _GAVE_UP_MS or more
+    observed: float  # how many of the failed and the given up were really counted, and not estimated
+    lost_ms: float  # the time that those took, together
+    longest_latency: float  # of the ok ones
+    longest_ok: float  # with those that have no latency
+    longest_not_ok: float
+    estimated: bool
+
+
+def read_endings(counts: wire.RouteCounts, message: wire.Routes, is_poll: bool) -> Endings:
+    """Where an agent tells no outcomes, whatever was answered is taken for ok.
+
+    A poll is meant to be held until its client leaves, so that client has not given up on it.
+    """
+    latencies = _as_counter(counts.latencies) - _as_counter(counts.failed_after)
+    failed = min(counts.failed or 0, counts.requests)
+    gave_up = [(ms, times) for ms, times in counts.abandoned_after if ms >= _GAVE_UP_MS and not is_poll]
+    given_up = min(sum(times for _, times in gave_up), counts.requests - failed)
+    lost = [*counts.failed_after, *gave_up]
+    longest_latency = max(latencies, default=0)
+    return Endings(
+        route=counts.route,
+        since=message.since,
+        at=message.at,
+        requests=counts.requests,
+        ok=latencies.total() if counts.failed is None else max(counts.requests - failed - (counts.abandoned or 0), 0),
+        failed=failed,
+        given_up=given_up,
+        observed=max(len(lost), (failed + given_up) * message.followed) if message.estimated else failed + given_up,
+        lost_ms=sum(ms * times for ms, times in lost),
+        longest_latency=longest_latency,
+        longest_ok=max([longest_latency, *(ms for ms, _ in counts.untimed_ok_after)]),
+        longest_not_ok=max((ms for ms, _ in (*counts.failed_after, *counts.abandoned_after)), default=0),
+        estimated=message.estimated,
+    )
+
+
+def _as_counter(times: wire.Times) -> Counter[float]:
+    counter: Counter[float] = Counter()
+    for ms, count in times:
+        counter[ms] += count
+    return counter
+
+
+class EndingsLog:
+    """What the requests of each route have come to: on one loop, or on all the workers of one app."""
+
+    def __init__(self) -> None:
+        self._routes: dict[str, _RouteLog] = {}  # the one that was heard of last comes last
+
+    def add(self, endings: Endings, in_warm_up: bool) -> None:
+        log = self._routes.pop(endings.route, None) or _RouteLog()
+        self._routes[endings.route] = log
+        if len(self._routes) > _MAX_ROUTES:
+            del self._routes[next(iter(self._routes))]
+        log.longest_latency = max(log.longest_latency, endings.longest_latency)
+        if endings.ok:
+            log.last_ok_at = max(log.last_ok_at, endings.at)
+        if not in_warm_up:
+            log.recent.append(endings)
+        while log.recent and log.recent[0].at <= endings.at - WINDOW_MS:
+            log.recent.popleft()
+
+    def forget_recent(self) -> None:
+        """How long a route's answers may take is still known."""
+        for log in self._routes.values():
+            log.recent.clear()
+
+    def recent(self, route: str, now: float) -> list[Endings]:
+        log = self._routes.get(route)
+        return [each for each in log.recent if each.at > now - WINDOW_MS] if log else []
+
+    def longest_latency(self, route: str | None) -> float:
+        return self._routes[route].longest_latency if route in self._routes else 0
+
+    def last_ok_at(self, route: str | None) -> float:
+        return self._routes[route].last_ok_at if route in self._routes else float("-inf")
+
+
+class Apps:
+    """Processes with one working folder are taken for the workers of one app, which share its requests."""
+
+    def __init__(self) -> None:
+        self._logs: dict[str, EndingsLog] = {}
+
+    def endings_of(self, folder: str) -> EndingsLog:
+        log = self._logs.pop(folder, None) or EndingsLog()
+        self._logs[folder] = log
+        if len(self._logs) > _MAX_APPS:
+            del self._logs[next(iter(self._logs))]
+        return log
+
+    def forget_recent(self) -> None:
+        for log in self._logs.values():
+            log.forget_recent()
+
+
+class _RouteLog:
+    def __init__(self) -> None:
+        self.longest_latency = 0.0
+        self.last_ok_at = float("-inf")
+        self.recent: deque[Endings] = deque(maxlen=_MAX_SPANS)
