@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.processes import RawReader, looptop, watch, write_program
+from tests.support.versions import every_python  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -109,6 +111,33 @@ def test_output_and_status_are_the_programs_own(tmp_path, python, name):
     assert without_timings((tmp_path / "stderr").read_text()) == without_timings(plain.stderr)
 
 
+def test_a_sub_interpreter_that_runs_a_loop_ends_cleanly(tmp_path, every_python):  # noqa: F811
+    source = """
+        if sys.version_info >= (3, 13):
+            import _interpreters as interpreters
+            interpreter = interpreters.create("legacy")
+        else:
+            import _xxsubinterpreters as interpreters
+            interpreter = interpreters.create(isolated=False)
+        interpreters.run_string(interpreter, "import asyncio; asyncio.run(asyncio.sleep(0.1)); print(1, flush=True)")
+        interpreters.destroy(interpreter)
+        print(2)
+    """
+    command = [every_python, write_program(tmp_path, source)]
+    plain = subprocess.run(command, capture_output=True, text=True, check=True)
+    watched = looptop("run", "--", *command)
+    assert (watched.returncode, watched.stdout, plain.stdout) == (0, "1\n2\n", "1\n2\n"), watched.stderr
+
+
+def test_coverage_measures_the_app_alone(tmp_path):
+    program = tmp_path / "app.py"
+    program.write_text("import asyncio\nasyncio.run(asyncio.sleep(1.2))\n")
+    coverage = [sys.executable, "-m", "coverage"]
+    assert watch(tmp_path, *coverage, "run", program, flags=["--detail", "full"], cwd=tmp_path).loop
+    report = subprocess.check_output([*coverage, "report"], cwd=tmp_path, text=True)
+    assert [line.split()[::3] for line in report.splitlines() if "%" in line] == [["app.py", "100%"], ["TOTAL", "100%"]]
+
+
 def test_the_sitecustomize_that_ours_hides_still_runs(tmp_path, python):
     (tmp_path / "sitecustomize.py").write_text("OWN = 'theirs'")
     program = write_program(tmp_path, "import sitecustomize; print(sitecustomize.OWN); run(asyncio.sleep(0.05))")
@@ -122,9 +151,8 @@ def test_a_python_that_runs_no_loop_loads_next_to_nothing(python):
     code = "import sys; print(*sorted(sys.modules))"
     plain = subprocess.run([python, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     added = set(looptop("run", "--", python, "-c", code).stdout.split()) - set(plain)
-    assert (
-        {"looptop_agent"} <= added <= {"looptop_agent", "looptop_agent.hooks", "sitecustomize", "atexit", "__future__"}
-    )
+    ours = {"looptop_agent", "looptop_agent.hooks", "looptop_agent.untraced"}
+    assert ours <= added <= ours | {"sitecustomize", "atexit", "__future__"}
 
 
 @pytest.mark.quick
@@ -145,16 +173,26 @@ def test_a_forked_child_leaves_its_parents_socket_alone(start_app):
 
 
 def test_a_healthy_loop_lets_the_agents_thread_sleep(start_app):
-    process, path = start_app("looptop_agent.start()\nrun(until_told())", stdin=subprocess.PIPE)
+    """The thread may wake for a late beat, and for its upkeep every 2 s. One that woke to look would do so far more."""
+    source = """
+        import looptop_agent.host
+        # So that no beat is late, and no batch overdue, however crowded the machine is.
+        looptop_agent.host._OVERDUE_BATCH_MS = 60_000
+        from looptop_agent.probes.stalls import Watchdog
+        Watchdog.late_gap_ms = property(lambda _: 200, lambda *_: None)
+        looptop_agent.start()
+        run(until_told())
+    """
+    process, path = start_app(source)
     with RawReader(path) as reader:
         status = Path(f"/proc/{process.pid}/task/{reader.until('hello')['agent_thread']}/status")
 
-        def wakes_in_100_beats():
-            reader.seen.clear()
-            before = int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1])
-            reader.until("beats", lambda _: sum(len(each.get("beats", ())) for each in reader.seen) >= 100)
-            return int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1]) - before
+        def wakes():
+            return int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", status.read_text())[1])
 
-        # A thread that wakes by itself to look does so about 30 times. The first rounds may be history, or noisy.
-        wakes_in_100_beats()
-        assert any(0 < wakes_in_100_beats() < 18 for _ in range(10))
+        began = reader.until("counters", lambda message: message["at"] > reader.seen[0]["at"] + 500)["at"]
+        before = wakes()
+        reader.until("beats", lambda message: message["since"] > began + 3000)
+        woke = wakes() - before
+    late = [each for each in reader.seen if each["type"] == "sample" and each["at"] > began]
+    assert woke <= 10 + 10 * len(late)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support.processes import wait_until
-from tests.support.python_web import SECRET, ask, latencies, until_blocked, until_counted
+from tests.support.python_web import SECRET, ask, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.python_web"]
@@ -46,6 +46,9 @@ def check_routes(service, reader, connection, server, template):
     assert dict(delayed["routes"]).get(route) == 1
     assert until_counted(reader, 5) == {route: 1, "GET /ping": 2, "GET (no route)": 1, "GET /fail": 1}
     assert latencies(reader, route)[0] >= 300
+    assert outcomes(reader, "GET /fail") == {"failed": 1, "abandoned": 0}
+    for healthy in route, "GET /ping", "GET (no route)":
+        assert outcomes(reader, healthy) == {"failed": 0, "abandoned": 0}
     if server != "granian":  # which hides its sockets
         assert dict(delayed["routes"]).get("GET /ping") == 1
         assert latencies(reader, "GET /ping")[-1] > 20

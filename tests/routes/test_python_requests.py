@@ -1,7 +1,7 @@
 """Whose work a stall is, what is counted, and what the agent leaves behind."""
 
 import json
-import string
+import re
 import sys
 from itertools import islice, product
 
@@ -15,6 +15,7 @@ from tests.support.python_web import (
     counts,
     latencies,
     of_type,
+    outcomes,
     route_rows,
     until_blocked,
     until_counted,
@@ -79,30 +80,61 @@ def test_a_websocket_is_no_request_and_a_stream_stays_in_flight(serve, app, serv
 
 
 @pytest.mark.parametrize(("app", "server"), [("starlette", "uvicorn"), ("aiohttp", "own")])
-def test_a_request_whose_client_left_is_counted_without_a_latency(serve, app, server):
+def test_a_request_whose_client_left_is_abandoned_and_has_no_latency(serve, app, server):
     service = serve(app, server)
     reader = service.read()
     service.begin("/shop/orders/1").close()
     (route,) = until_counted(reader, 1)
     assert route.endswith("/orders/{id}")
     assert latencies(reader, route) == []
+    assert outcomes(reader, route) == {"failed": 0, "abandoned": 1}
 
 
-def test_with_no_router_only_a_short_word_is_kept_and_routes_are_bounded(serve):
+def test_with_no_router_only_the_apps_own_words_are_kept_and_routes_are_bounded(serve):
     service = serve("asgi", "uvicorn")
     reader, connection = service.read(), service.connect()
     service.begin(f"/shop/{SECRET}")
     assert until_blocked(reader)["route"] == "GET /shop/*"
-    for path in ["/", f"/{SECRET}/x", "/Alice", "/%3Cb%3E", "/" + "a" * 60_000, f"/reset?key={SECRET}"]:
+    for path in [f"/{SECRET}", "/%3Cb%3E", "/" + "a" * 60_000, "/alice/inbox", f"/api/v1/orders/7?key={SECRET}"]:
         ask(connection, path)
-    ask(connection, "/reset/x", method=SECRET.upper())
-    assert until_counted(reader, 8) == {"GET /shop/*": 1, "GET /*": 5, "GET /reset/*": 1, "OTHER /reset/*": 1}
-    for letters in islice(product(string.ascii_lowercase, repeat=2), 400):
-        ask(connection, "/" + "".join(letters))
-    assert until_counted(reader, 408).total() == 408
+    ask(connection, "/api/v1/users", method=SECRET.upper())
+    assert until_counted(reader, 7) == {
+        "GET /shop/*": 1,
+        "GET /*": 3,
+        "GET /*/inbox": 1,
+        "GET /api/v1/orders/*": 1,
+        "OTHER /api/v1/users": 1,
+    }
+    for words in islice(product(["api", "v1", "orders", "users", "inbox"], repeat=4), 400):
+        ask(connection, "/" + "/".join(words))
+    assert until_counted(reader, 407).total() == 407
     assert len({row["route"] for row in route_rows(reader)} - {"(other)"}) == 200
     assert counts(reader)["(other)"] > 200
-    assert SECRET not in json.dumps(reader.seen).lower()
+    assert not {SECRET, "alice"} & set(re.findall(r"\w+", json.dumps(reader.seen).lower()))
+
+
+def test_a_flush_brings_the_last_counts_at_once(serve):
+    service = serve("aiohttp")
+    reader, connection = service.read(), service.connect()
+    for _ in range(5):
+        ask(connection, "/ping")
+    ask(connection, "/control/pid")  # by now the server has finished with those
+    reader.send(type="flush")
+    reader.until("flushed")
+    assert counts(reader) == {"GET /ping": 5}
+
+
+def test_a_request_that_sits_through_many_stalls_is_first_delayed_by_one(serve):
+    service = serve("aiohttp")
+    reader = service.read()
+    service.begin("/hang/1")
+    reader.until("routes", lambda message: in_flight(message).get("GET /hang/{id}"))
+    for _ in range(3):
+        service.begin("/shop/orders/1")
+        since = until_blocked(reader)["since"]
+        delayed = reader.until("delayed", lambda message, since=since: message["since"] == since)
+        assert dict(delayed["routes"])["GET /hang/{id}"] == 1
+    assert sum(dict(each["first"]).get("GET /hang/{id}", 0) for each in of_type(reader, "delayed")) == 1
 
 
 # It calls uvicorn's request cycle itself, so that the rate does not depend on a client.
@@ -165,7 +197,9 @@ def test_counts_are_exact_in_full_and_estimated_in_auto_at_a_high_rate(direct, l
         reader.send(type="threshold", ms=5000)  # after a stall, more requests are followed
         reader.send(type="detail", level=level)
         wait_until(lambda: order("patched") == "[True, True]")
-        sent = int(order(3))
+        sent = 0
+        while sent < 40_000:
+            sent += int(order(0.5))
         process.stdin.close()
         list(reader)
     estimated = [message for message in of_type(reader, "routes") if message.get("estimated")]
@@ -173,8 +207,11 @@ def test_counts_are_exact_in_full_and_estimated_in_auto_at_a_high_rate(direct, l
         assert not estimated
         assert counts(reader) == {"GET /a": sent // 2, "GET /b": sent // 2}
     else:
-        assert any(message["followed"] < 0.5 for message in estimated)
-        assert counts(reader) == pytest.approx({"GET /a": sent / 2, "GET /b": sent / 2}, rel=0.4)
+        # One in each round of requests is followed, so only a round that was cut short is miscounted.
+        heaviest = round(1 / min(message["followed"] for message in estimated))
+        assert heaviest > 1
+        assert abs(counts(reader).total() - sent) <= 2 * heaviest * len(of_type(reader, "routes"))
+        assert counts(reader).keys() == {"GET /a", "GET /b"}
 
 
 def test_nothing_is_patched_until_detail_is_asked_for_or_after_the_reader_has_left(direct):
@@ -199,9 +236,12 @@ def test_a_wrapper_that_another_tool_has_wrapped_stays_and_counts_nothing_twice(
     assert counts(reader).total() == sent
 
 
-def test_a_router_whose_insides_have_changed_gives_the_plain_form(direct):
+def test_a_router_whose_insides_have_changed_says_so_and_gives_own_words(direct):
     _, order, reader = direct("import starlette.routing; del starlette.routing.Mount")
     with reader:
         reader.send(type="detail", level="full")
         wait_until(lambda: order("patched") == "[True, False]")
-        assert until_counted(reader, int(order(0.01))).keys() == {"GET /a/*", "GET /b/*"}
+        assert until_counted(reader, int(order(0.01))).keys() == {"GET /a", "GET /b"}
+    (failure,) = (each for each in of_type(reader, "unavailable") if each.get("failed"))
+    assert failure["feature"] == "routes"
+    assert "does not understand this version of starlette (AttributeError at frameworks/" in failure["reason"]

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from looptop.control.environment import with_agent
@@ -21,6 +23,20 @@ def run_profiled(command, **detail):
                 reader.send(type="detail", **{"level": "full"} | detail)
                 profiles = [message for message in reader if message["type"] == "profile"]
             return json.loads(app.stdout.read()), profiles
+        finally:
+            app.kill()
+
+
+@contextmanager
+def profiling(python, runtime, place):
+    """Gives the profile's windows of a busy program, which end after a minute, or if there is to be no profile."""
+    command = [python, PROFILED, runtime, place, "60"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=with_agent(AgentSettings())) as app:
+        try:
+            with RawReader(Path(os.environ["LOOPTOP_DIR"], f"{app.pid}.sock")) as reader:
+                reader.send(type="detail", level="full")
+                messages = takewhile(lambda each: each.get("feature") != "profile", reader)
+                yield (message for message in messages if message["type"] == "profile")
         finally:
             app.kill()
 

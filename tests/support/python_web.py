@@ -109,6 +109,11 @@ def counts(reader):
     return +total
 
 
+def outcomes(reader, route):
+    rows = [row for row in route_rows(reader) if row["route"] == route]
+    return {outcome: sum(row[outcome] for row in rows) for outcome in ("failed", "abandoned")}
+
+
 def until_counted(reader, requests):
     reader.until("beats", lambda _: counts(reader).total() >= requests)
     return counts(reader)

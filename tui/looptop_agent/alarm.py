@@ -7,12 +7,12 @@ The alarm is a Linux timerfd, called through ctypes because that keeps the GIL.
 import fcntl
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 
+from looptop_agent import libc
+from looptop_agent.transport.poller import Poller
 from looptop_agent.transport.protocol import HEARTBEAT_MS
 from looptop_agent.transport.socket import LOWEST_NUMBER
-from looptop_agent.unpatched import select
 
 _CLOCK_MONOTONIC = 1
 _MARK_S = 1_000_003  # as its interval, which tells it from a descriptor of the app's that has taken its number
@@ -21,34 +21,33 @@ _MARK_S = 1_000_003  # as its interval, which tells it from a descriptor of the 
 class Alarm:
     """While `fd` is None there is none, and the thread must wake by itself."""
 
-    def __init__(self, poller: "select.poll") -> None:
+    def __init__(self, poller: Poller) -> None:
         self.fd: int | None = None
         self._poller = poller
-        self._create: Callable[[int, int], int] = lambda *_: -1
-        if sys.platform == "linux" and sys.maxsize > 2**32:  # where a time is two longs
-            with suppress(AttributeError, ImportError, OSError):
-                import ctypes
-
-                libc = ctypes.PyDLL(None)
-                self._set_time, self._get_time = libc.timerfd_settime, libc.timerfd_gettime
-                self._wanted, self._found = (ctypes.c_long * 4)(_MARK_S), (ctypes.c_long * 4)()
-                self._never = (ctypes.c_long * 4)(_MARK_S)
-                self._create = libc.timerfd_create
+        # Only where a time is two longs.
+        self._exists = sys.platform == "linux" and sys.maxsize > 2**32 and libc.holding_gil is not None
+        if self._exists:
+            self._set_time, self._get_time = libc.holding_gil.timerfd_settime, libc.holding_gil.timerfd_gettime
+            times = libc.ctypes.c_long * 4
+            self._wanted, self._never, self._found = times(_MARK_S), times(_MARK_S), times()
 
     def open(self) -> None:
-        if self.is_open() or (made := self._create(_CLOCK_MONOTONIC, os.O_CLOEXEC)) < 0:
+        if not self._exists or self.is_open():
+            return
+        if (made := libc.holding_gil.timerfd_create(_CLOCK_MONOTONIC, os.O_CLOEXEC)) < 0:
             return
         with suppress(OSError):
             self.fd = fcntl.fcntl(made, fcntl.F_DUPFD_CLOEXEC, LOWEST_NUMBER)
             self.set_in(HEARTBEAT_MS)
-            self._poller.register(self.fd, select.POLLIN)
+            self._poller.watch(self.fd)
         os.close(made)
 
     def set_in(self, ms: float) -> None:
         """It also clears an expired timer. The descriptor is not checked: an app that closes it has no running loop."""
-        wanted = self._wanted
-        wanted[3] = min(max(int(ms * 1e6), 1), 999_999_999)
-        self._set_time(self.fd or -1, 0, wanted, None)
+        if fd := self.fd:
+            wanted = self._wanted
+            wanted[3] = min(max(int(ms * 1e6), 1), 999_999_999)
+            self._set_time(fd, 0, wanted, None)
 
     def clear(self) -> None:
         self._set_time(self.fd or -1, 0, self._never, None)
@@ -64,6 +63,5 @@ class Alarm:
 
     def _forget(self) -> int | None:
         fd, self.fd = self.fd, None
-        with suppress(KeyError):
-            self._poller.unregister(fd or 0)
+        self._poller.forget(fd or -1)
         return fd

@@ -11,6 +11,8 @@ import atexit
 import os
 import sys
 
+from looptop_agent.untraced import hide_from_coverage
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
@@ -37,13 +39,21 @@ def start() -> None:
 def start_on_demand() -> None:
     """For an agent that was put into a running process: it only listens, except while it has a reader."""
     global _on_demand
-    from looptop_agent.loops import imported_kinds
+    _on_demand = _begin() or _on_demand
+    from looptop_agent.gc_guard import guard
 
-    imported_kinds()  # now, so that waking needs no file
-    with _creating:
-        _on_demand = _begin() or _on_demand
+    guard.start_thread(_listen)
+
+
+def _listen() -> None:
+    try:
+        from looptop_agent.loops import imported_kinds
+
+        imported_kinds()  # now, so that waking needs no file
         if agent := _ensure_agent():
             agent.repair()  # a dormant agent does not notice that its socket was deleted
+    except Exception as error:
+        _note_failure(error)
 
 
 def _begin() -> bool:
@@ -51,6 +61,7 @@ def _begin() -> bool:
     if _started or sys.platform == "win32":
         return False
     _started = True
+    hide_from_coverage()
     os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
     atexit.register(_at_exit)
     return True
@@ -119,30 +130,41 @@ def _wrap_hub_run(module: ModuleType) -> None:
     _hub_run, module.Hub.run = (module.Hub, original, run), run
 
 
+def _is_main_interpreter() -> bool:
+    if hasattr(_thread, "_is_main_interpreter"):  # from 3.12.1
+        return bool(_thread._is_main_interpreter())
+    try:
+        interpreters = __import__("_xxsubinterpreters")
+    except ImportError:
+        return True
+    return bool(interpreters.get_current() == interpreters.get_main())
+
+
 def _on_start_or_stop(caller: FrameType | None) -> None:
     try:
         from looptop_agent.loops import imported_kinds
 
         if _agent is not None:
-            _agent.end_stopped_loop()
+            _agent.loops.end_stopped_loop()
         for kind in imported_kinds():
             if (loop := kind.current_loop()) is not None:
                 _watch(kind, loop, caller, adopted=False)
                 break
     except Exception as error:
-        _raise_if_from_app(error)
+        _note_failure(error)
 
 
-def _raise_if_from_app(error: Exception) -> None:
+def _note_failure(error: Exception) -> None:
     """The error may be that the agent's files cannot be imported."""
-    if app_errors := sys.modules.get("looptop_agent.app_errors"):
-        app_errors.raise_if_from_app(error)
+    if note := getattr(sys.modules.get("looptop_agent.failures"), "note", None):
+        note("agent", error)
 
 
 def _ensure_agent() -> Agent | None:
     global _agent
     with _creating:
-        if _agent is None and not _exited:
+        # Python aborts if a sub-interpreter ends while it has a thread.
+        if _agent is None and not _exited and _is_main_interpreter():
             from looptop_agent.agent import Agent
 
             _agent = Agent(on_orphan=_adopt_in_child, on_demand=_follow_loops if _on_demand else None)
@@ -150,8 +172,9 @@ def _ensure_agent() -> Agent | None:
 
 
 def _watch(kind: Kind, loop: object, caller: FrameType | None, adopted: bool) -> None:
-    if agent := _ensure_agent():
-        agent.watch(kind, loop, caller, adopted)
+    if (agent := _ensure_agent()) and agent.loops.accepts(loop):
+        agent.scenarios.prepare()
+        agent.loops.watch(kind, loop, caller, adopted)
 
 
 def _adopt(kind: Kind, loop: object) -> None:
@@ -161,7 +184,7 @@ def _adopt(kind: Kind, loop: object) -> None:
         try:
             _watch(kind, loop, sys._getframe().f_back, adopted=True)
         except Exception as error:
-            _raise_if_from_app(error)
+            _note_failure(error)
 
     kind.call_soon(loop, begin)
 
@@ -183,8 +206,8 @@ def _adopt_running_loops() -> None:
         for kind in imported_kinds():
             for loop in kind.running_loops():
                 _adopt(kind, loop)
-    except Exception:
-        pass
+    except Exception as error:
+        _note_failure(error)
 
 
 def _before_fork() -> None:
@@ -195,6 +218,8 @@ def _before_fork() -> None:
 def _after_fork_in_child() -> None:
     global _agent, _creating
     inherited, _agent, _creating = _agent, None, _thread.RLock()
+    if guard := getattr(sys.modules.get("looptop_agent.gc_guard"), "guard", None):
+        guard.reset()
     if inherited is not None:
         inherited.disown()
 

@@ -18,21 +18,31 @@ class Patches:
     def on_undo(self, undo: Callable[[], object]) -> None:
         self._undoes.append(undo)
 
-    def replace(self, owner: type, name: str, replacement: object) -> None:
+    def replace(self, owner: object, name: str, replacement: object) -> None:
         before = vars(owner).get(name, _INHERITED)
         setattr(owner, name, replacement)
         self.on_undo(partial(_restore, owner, name, before, replacement))
 
     def wrap(self, owner: type, name: str, wrapper_for: Callable[[Any], Callable[..., Any]]) -> None:
         original = getattr(owner, name)
-        self.replace(owner, name, wraps(original)(wrapper_for(original)))
+        inner = original if name in vars(owner) else wraps(original)(_inherited(owner, name))
+        self.replace(owner, name, wraps(original)(wrapper_for(inner)))
 
     def undo(self) -> None:
         while self._undoes:
             self._undoes.pop()()
 
 
-def _restore(owner: type, name: str, before: object, replacement: object) -> None:
+def _inherited(owner: type, name: str) -> Callable[..., Any]:
+    """Looks the method up at each call, so that another tool's later patch of the base class is still called."""
+
+    def call(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(super(owner, instance), name)(*args, **kwargs)
+
+    return call
+
+
+def _restore(owner: object, name: str, before: object, replacement: object) -> None:
     if vars(owner).get(name) is not replacement:
         _covered[id(replacement)] = replacement, before
         return

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from looptop_agent.transport.protocol import DEFAULT_STUCK_MS, DEFAULT_THRESHOLD_MS
+from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS
 
 
 class AgentSettings(NamedTuple):
@@ -15,7 +15,7 @@ class AgentSettings(NamedTuple):
     scenario_folders: tuple[str, ...] = ()
     warm_lab: bool = False  # start the scenarios' worker with the loop
     detail: str = "off"  # what the launcher is about to ask for, so that the first requests are not missed
-    stuck_ms: float = DEFAULT_STUCK_MS
+    stuck_ms: float = 0  # for the Node.js agent, to which 0 means its default
 
     def to_environment(self) -> dict[str, str]:
         return {
@@ -39,5 +39,4 @@ class AgentSettings(NamedTuple):
             scenario_folders=tuple(filter(None, environment.get("LOOPTOP_SCENARIOS", "").split(os.pathsep))),
             warm_lab=bool(environment.get("LOOPTOP_WARM_LAB")),
             detail=environment.get("LOOPTOP_DETAIL") or "off",
-            stuck_ms=float(environment.get("LOOPTOP_STUCK_MS") or DEFAULT_STUCK_MS),
         )

@@ -9,6 +9,8 @@ async def app(scope, receive, send):
     path, text = scope["path"], "pong"
     if path.startswith("/shop/"):
         text = await handlers.order()
+    elif path.startswith(("/api/v1/orders", "/api/v1/users")) or path.endswith("/inbox"):
+        text = "found"
     elif path.startswith("/control/"):
         text = await handlers.control(path.removeprefix("/control/"))
     await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % len(text))]})

@@ -15,7 +15,7 @@ from looptop.errors import LooptopError, reason
 from looptop.processes.files import files_of
 from looptop_agent.transport.folder import UnsafeFolderError, check_folder
 
-_INSTALLED = Path(looptop_agent.__file__).parent
+_INSTALLED = Path(looptop_agent.__path__[0])
 
 
 def _contents() -> dict[Path, bytes]:

@@ -14,8 +14,8 @@ from looptop.processes.node_options import FileOptions, file_options, has_permis
 from looptop_agent.settings import AgentSettings
 from looptop_agent.transport.folder import socket_folder
 
-_PYTHON_BOOT = Path(looptop_agent.__file__).with_name("boot")
-_NODE_BOOT = Path(looptop_agent.__file__).with_name("node") / "boot.js"
+_PYTHON_BOOT = Path(looptop_agent.__path__[0], "boot")
+_NODE_BOOT = Path(looptop_agent.__path__[0], "node", "boot.js")
 _NODES = {"node", "nodejs"}
 _TAKE_NODES_FLAGS = {*_NODES, "tsx", "nodemon"}
 _SHELLS = {"sh", "bash", "dash", "zsh"}

@@ -3,12 +3,10 @@
 import asyncio
 import os
 import sys
-import threading
 import time
 from contextlib import suppress
 from types import FrameType
 
-import looptop_agent
 from looptop.model.events import Connected, Finished, Heard, SourceRead, Tick
 from looptop.model.model import Model
 from looptop.model.settings import Settings
@@ -18,7 +16,9 @@ from looptop.sources.thread_probe import LOOK_EVERY_MS, ThreadProbe
 from looptop.testing import loop_hooks
 from looptop.wire.framing import Decoder, Malformed, encode
 from looptop.wire.messages import PROTOCOL, Flushed, Hello
+from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.paths import AGENT, STANDARD_LIBRARY
 from looptop_agent.probes.gc import GcClock
 from looptop_agent.probes.stalls import Watchdog
 from looptop_agent.transport.outbox import Outbox
@@ -32,11 +32,11 @@ class Probe:
     """The Host of its heartbeats. It watches the running loop or, without one, all that start."""
 
     def __init__(self, threshold_ms: float, running: asyncio.AbstractEventLoop | None) -> None:
-        self.housekeeping_due = float(
-            "inf"
-        )  # the model is told everything before it is asked, so nothing needs sending
+        # The model is told everything before it is asked, so nothing needs sending.
+        self.housekeeping_due = float("inf")
         self.outbox = Outbox()
-        self.gc_clock = GcClock(self.outbox.put)
+        self.gc_clock = GcClock()
+        self.gc_clock.install()
         self.watchdog = Watchdog(self.outbox.put, self.gc_clock.read_ms)
         self.watchdog.set_threshold(threshold_ms)
         self.watchdog.late_gap_ms = min(self.watchdog.late_gap_ms, 35)
@@ -44,15 +44,17 @@ class Probe:
         self._schedulers: dict[int, ThreadProbe | None] = {}
         self._read_until = self.outbox.end
         self._only_loop = running
-        roots = os.path.dirname(looptop_agent.__file__), os.path.dirname(threading.__file__)
+        roots = os.path.dirname(AGENT), os.path.dirname(STANDARD_LIBRARY)
         hello = Hello(PROTOCOL, os.getpid(), now(), "python", agent_root=roots[0], runtime_root=roots[1])
         self._decoder = Decoder()
         list(self._decoder.feed(encode(hello)))
         self._model = Model(Settings(threshold_ms), hello.at)
         self._model.apply(Connected(_SOURCE, hello.at, hello.pid, hello))
-        self._finishing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="looptop-watch-lag", daemon=True)
-        self._thread.start()
+        self._watching, self._thread_running = _thread.allocate_lock(), _thread.allocate_lock()
+        self._watching.acquire()
+        self._thread_running.acquire()
+        self._error: Exception | None = None
+        guard.start_thread(self._run)
         self._stop_listening = loop_hooks.listen(self._on_start_or_stop)
         if running:
             task = asyncio.current_task(running)
@@ -62,10 +64,13 @@ class Probe:
     def finish(self) -> Snapshot:
         self._stop_own_heartbeat()
         self._stop_listening()
-        self._finishing.set()
-        self._thread.join()
+        self._watching.release()
+        self._thread_running.acquire()
+        guard.tidy()
         self.housekeeping_due = 0
         self.gc_clock.remove()
+        if self._error:
+            raise self._error
         self._look()
         for scheduler in filter(None, self._schedulers.values()):
             scheduler.close()
@@ -95,8 +100,16 @@ class Probe:
             heartbeat.stop()
 
     def _run(self) -> None:
+        try:
+            self._sample_until_finished()
+        except Exception as error:
+            self._error = error
+        finally:
+            self._thread_running.release()
+
+    def _sample_until_finished(self) -> None:
         look_due = wake_at = now() + self.watchdog.late_gap_ms / 3
-        while not self._finishing.wait(max(wake_at - now(), 0) / 1000):
+        while not guard.wait(self._watching.acquire, True, max(wake_at - now(), 0) / 1000):
             # First of all: after a call that held the GIL, this is the one moment to see where it was.
             sample_due, _ = self.watchdog.check(self._heartbeats.copy().values(), now())
             if now() >= look_due:

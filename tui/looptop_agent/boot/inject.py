@@ -4,10 +4,12 @@ The process is paused meanwhile, so a thread does the work.
 """
 
 import _thread
+import gc
+import os
 import sys
 
 
-def _load(package: str) -> None:
+def _load(package: str, paused: list[bool]) -> None:
     try:
         import importlib.util
 
@@ -21,7 +23,22 @@ def _load(package: str) -> None:
         importlib.import_module("looptop_agent.hooks").start_on_demand()
     except Exception:
         pass
+    finally:
+        _resume_collecting(paused)
+
+
+def _resume_collecting(paused: list[bool]) -> None:
+    if paused and paused.pop():
+        gc.enable()
 
 
 def load_soon(package: str) -> None:
-    _thread.start_new_thread(_load, (package,))
+    # A collection on the new thread would run the app's finalizers there. That thread only loads enough to start one
+    # that is safe, and the collector is off for that long.
+    paused = [gc.isenabled()]
+    os.register_at_fork(after_in_child=lambda: _resume_collecting(paused))
+    gc.disable()
+    try:
+        _thread.start_new_thread(_load, (package, paused))
+    except RuntimeError:
+        _resume_collecting(paused)

@@ -7,13 +7,13 @@ followed. It gives the request, or None if there is none so far. A file for WSGI
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
-from looptop_agent.app_errors import raise_if_from_app
-from looptop_agent.frameworks.request import Request
+from looptop_agent import failures
+from looptop_agent.app_errors import tolerating
 from looptop_agent.patches import Patches
+from looptop_agent.request import Request
 
 # Our file for each of their modules. Servers come before routers, which name the servers' requests.
 FILES = {
@@ -59,17 +59,21 @@ def _file_for(name: str) -> ModuleType:
 
 class Frameworks:
     def __init__(self) -> None:
+        self.has_unfinished = False  # a module that is to be patched is still being imported
         self._patched: dict[str, Patches] = {}
 
     def patch_imported(self) -> None:
-        for name, module in reversed(list(_imported())):  # routers first, since requests may be coming in
+        new = [name for name in sys.modules.keys() & FILES.keys() if name not in self._patched]
+        finished = list(_imported()) if new else []
+        self.has_unfinished = not dict(finished).keys() >= set(new)
+        for name, module in reversed(finished):  # routers first, since requests may be coming in
             patches = Patches()
             if self._patched.setdefault(name, patches) is patches:  # in one step, since any thread may call
                 try:
                     _file_for(name).patch(patches, module)
                 except Exception as error:  # its insides have changed
                     patches.undo()
-                    raise_if_from_app(error)
+                    failures.note("routes", error, library=name.partition(".")[0])
 
     def undo(self) -> None:
         while self._patched:
@@ -80,6 +84,6 @@ def adopt(objects: list[object]) -> Request | None:
     """The request that a task serves, given what its coroutines refer to, outermost first."""
     request = None
     for name, module in _imported():
-        with suppress(Exception):  # its insides have changed, or it has no `adopt`
+        with tolerating:  # its insides have changed, or it has no `adopt`
             request = _file_for(name).adopt(module, objects, request)
     return request

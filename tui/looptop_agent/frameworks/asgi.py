@@ -3,57 +3,77 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from looptop_agent.app_errors import raise_if_from_app
-from looptop_agent.frameworks.request import NO_ROUTE, Request
+from looptop_agent import failures
+from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
+from looptop_agent.request import FAILED
 
-_BODIES = ("http.response.body", "http.response.pathsend", "http.response.zerocopysend")
+_BODIES = frozenset(("http.response.body", "http.response.pathsend", "http.response.zerocopysend"))
 
 
-class AsgiRequest(Request):
-    begun = False
+class AsgiRequest(HttpRequest):
+    """`link` is the server's object for the connection, which a subclass knows how to read."""
 
-    def inspect(self) -> None:
-        self.is_websocket = self.source["type"] == "websocket"
+    status: int | None = None
+    begun = client_left = False
 
-    def method_and_path(self) -> tuple[str, str]:
-        return self.source["method"], self.source["path"]
+    def __init__(self, scope: Any, weight: int, link: Any) -> None:
+        self.source, self.weight, self.link = scope, weight, link
+        if scope["type"] == "websocket":
+            self.is_connection = True
+
+    def method(self, source: Any) -> str:
+        return str(source["method"])
+
+    def path(self, source: Any) -> str:
+        return str(source["path"])
 
     def answer_begun(self) -> bool:
         return self.begun
 
-    def template(self) -> str | None:
+    def template(self, source: Any) -> str | None:
         """Starlette and Litestar put themselves in the scope, ahead of their middleware and their routers."""
-        scope = self.source
-        return NO_ROUTE if "app" in scope and "endpoint" not in scope and "route_handler" not in scope else None
+        return NO_ROUTE if "app" in source and "endpoint" not in source and "route_handler" not in source else None
 
-    def was_answered(self, result: Any) -> bool:
-        return False  # or the last message would have ended it
+    def settle(self, result: Any, error: BaseException | None) -> None:
+        """`result` is the request itself if its last message was sent. Otherwise the app ended without that."""
+        was_cancelled = error is not None and not isinstance(
+            error, Exception
+        )  # as some servers do if the client leaves
+        self.judge(self.status, self.client_left if self.begun else was_cancelled or not self.is_connected())
+        if result is not self:
+            self.is_answered = False
+            if self.begun and error is not None and not was_cancelled and self.is_connected():
+                self.outcome = FAILED
+
+    def release(self) -> None:
+        self.source = self.router = self.link = None
 
     def watch(self, send: Callable[[Any], Awaitable[Any]]) -> Callable[[Any], Awaitable[Any]]:
         """The request ends with its last message. What the app does after that is background work."""
-        if self.source.get("type") != "http":
+        if self.is_connection:
             return send
 
         async def watched_send(message: Any) -> Any:
-            self.begun = True
-            if type(message) is not dict or message.get("type") not in _BODIES or message.get("more_body"):
+            is_last = False
+            try:
+                if (kind := message["type"]) == "http.response.start":
+                    self.begun, self.status, self.client_left = True, message["status"], not self.is_connected()
+                else:
+                    is_last = kind in _BODIES and not message.get("more_body")
+            except (KeyError, TypeError):
+                pass  # the server will refuse it
+            except Exception as error:
+                failures.note("routes", error)
+            if not is_last:
                 return await send(message)
-            answered = self.is_connected()
             try:
                 return await send(message)
             finally:
-                self.end(answered)
+                self.end(self)
 
         return watched_send
 
 
-def asgi_request(scope: Any, weight: int, find_socket: Callable[[Any], Any], holder: Any) -> AsgiRequest | None:
-    """None for what is not a request, such as the lifespan."""
-    if type(scope) is not dict or scope.get("type") not in ("http", "websocket"):
-        return None
-    request = AsgiRequest(scope, weight)
-    try:
-        request.socket = find_socket(holder)
-    except Exception as error:
-        raise_if_from_app(error)
-    return request
+def is_request(scope: Any) -> bool:
+    """The lifespan, for one, is not."""
+    return type(scope) is dict and scope.get("type") in ("http", "websocket")

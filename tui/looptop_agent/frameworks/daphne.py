@@ -5,26 +5,30 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.asgi import asgi_request
-from looptop_agent.frameworks.request import Request, following, instances, named_after
+from looptop_agent.frameworks.asgi import AsgiRequest, is_request
+from looptop_agent.frameworks.http import HttpRequest
+from looptop_agent.frameworks.wrappers import instances, named_after
 from looptop_agent.patches import Patches
+from looptop_agent.request import following
+
+
+class _Request(AsgiRequest):
+    def find_socket(self) -> Any:
+        return self.link.transport.socket
 
 
 def patch(patches: Patches, module: ModuleType) -> None:
     patches.wrap(module.Server, "create_application", _follow_requests)
 
 
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     for protocol in instances(objects, sys.modules["daphne.http_protocol"].WebRequest):
         scope = next(each for each in objects if type(each) is dict and "asgi" in each)
-        if not protocol.finished and (found := asgi_request(scope, 1, _socket, protocol)):
+        if not protocol.finished and is_request(scope):
+            found = _Request(scope, 1, protocol)
             found.begun = protocol._response_started
             return found
     return request
-
-
-def _socket(protocol: Any) -> Any:
-    return protocol.transport.socket
 
 
 def _follow_requests(create_application: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,7 +40,8 @@ def _follow_requests(create_application: Callable[..., Any]) -> Callable[..., An
         app = server.application
 
         def followed_app(scope: Any, receive: Any, send: Any) -> Any:
-            if request := asgi_request(scope, weight, _socket, protocol):
+            if is_request(scope):
+                request = _Request(scope, weight, protocol)
                 return named_after(app, request.follow(app, scope=scope, receive=receive, send=request.watch(send)))
             return app(scope=scope, receive=receive, send=send)
 

@@ -4,7 +4,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.request import NO_ROUTE, Request, before, instances
+from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
+from looptop_agent.frameworks.wrappers import before, instances
 from looptop_agent.patches import Patches
 
 
@@ -13,7 +14,7 @@ def _template(http_request: Any) -> str:
     return NO_ROUTE if match is None else "/" + str(match.route).removeprefix("^").removesuffix("$")
 
 
-def _note_route(request: Request, _handler: object, http_request: Any) -> None:
+def _note_route(request: HttpRequest, _handler: object, http_request: Any) -> None:
     request.route_by(_template, http_request)
 
 
@@ -22,7 +23,7 @@ def patch(patches: Patches, module: ModuleType) -> None:
     before(patches, module.BaseHandler, "get_response_async", _note_route)
 
 
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     if request:
         for http_request in instances(objects, sys.modules["django.http.request"].HttpRequest):
             request.route_by(_template, http_request)

@@ -3,7 +3,8 @@
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.request import NO_ROUTE, before
+from looptop_agent.frameworks.http import NO_ROUTE
+from looptop_agent.frameworks.wrappers import before
 from looptop_agent.patches import Patches
 
 

@@ -2,19 +2,29 @@
 
 from functools import partial
 from types import ModuleType
+from typing import Any
 
-from looptop_agent.frameworks.request import Request
+from looptop_agent.frameworks.http import HttpRequest
 from looptop_agent.frameworks.wsgi import followed, note_spawn
 from looptop_agent.patches import Patches
 
 
-class _Request(Request):
-    def inspect(self) -> None:
-        self.is_websocket = self.source.environ.get("HTTP_UPGRADE", "").lower() == "websocket"
-        self.socket = self.source.socket
+class _Request(HttpRequest):
+    def opens_connection(self) -> bool:
+        return bool(self.source.environ.get("HTTP_UPGRADE", "").lower() == "websocket")
 
-    def method_and_path(self) -> tuple[str, str]:
-        return self.source.command, self.source.path.partition("?")[0]
+    def find_socket(self) -> Any:
+        return self.source.socket
+
+    def method(self, source: Any) -> str:
+        return str(source.command)
+
+    def path(self, source: Any) -> str:
+        return str(source.path).partition("?")[0]
+
+    def settle(self, result: Any, error: BaseException | None) -> None:
+        client_left = isinstance(error, ConnectionError) and self.source.code is not None
+        self.judge(self.source.code if error is None or client_left else None, client_left)
 
 
 def patch(patches: Patches, module: ModuleType) -> None:

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from types import CoroutineType, ModuleType
 from typing import Any
 
-from looptop_agent.app_errors import raise_if_from_app
-from looptop_agent.frameworks.asgi import AsgiRequest, asgi_request
-from looptop_agent.frameworks.request import Request, following
+from looptop_agent import failures
+from looptop_agent.frameworks.asgi import AsgiRequest, is_request
+from looptop_agent.frameworks.http import HttpRequest
 from looptop_agent.loops.classes import loop_classes
 from looptop_agent.patches import Patches
+from looptop_agent.request import following
 
 
 class _Protocol:
@@ -35,8 +36,10 @@ def patch(patches: Patches, module: ModuleType) -> None:
         app, watcher = arguments["inner"], arguments["watcher"]
 
         def followed_app(scope: Any, protocol: Any) -> Any:
-            request = asgi_request(scope, weight, lambda _: None, None)
-            return request.follow(app, scope, _Protocol(protocol, request)) if request else app(scope, protocol)
+            if not is_request(scope):
+                return app(scope, protocol)
+            request = AsgiRequest(scope, weight, None)
+            return request.follow(app, scope, _Protocol(protocol, request))
 
         replacement = watcher_for(followed_app)(watcher)
         coroutine.close()
@@ -48,7 +51,7 @@ def patch(patches: Patches, module: ModuleType) -> None:
                 try:
                     coro = remade(coro, weight)
                 except Exception as error:
-                    raise_if_from_app(error)
+                    failures.note("routes", error, library="granian")
             return create_task(loop, coro, *args, **kwargs)
 
         return wrapper
@@ -57,9 +60,9 @@ def patch(patches: Patches, module: ModuleType) -> None:
         patches.wrap(kind, "create_task", follow_requests)
 
 
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     if request or not any(type(each).__name__ == "ASGIHTTPProtocol" for each in objects):
         return request
-    found = AsgiRequest(next(each for each in objects if type(each) is dict and "asgi" in each))
+    found = AsgiRequest(next(each for each in objects if type(each) is dict and "asgi" in each), 1, None)
     found.begun = True  # unknown, and a stream must not be taken for a request that is stuck
     return found

@@ -8,23 +8,35 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.request import NO_ROUTE, Request, before, followed, instances
+from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
+from looptop_agent.frameworks.wrappers import before, followed, instances
 from looptop_agent.patches import Patches
 
 
-class _Request(Request):
-    def inspect(self) -> None:
-        self.is_websocket = self.source.stream.upgrade_websocket
-        self.socket = self.source.transport.get_extra_info("socket")
+class _Request(HttpRequest):
+    def opens_connection(self) -> bool:
+        return bool(getattr(self.source.stream, "upgrade_websocket", False))
 
-    def method_and_path(self) -> tuple[str, str]:
-        return self.source.method, self.source.path
+    def find_socket(self) -> Any:
+        return self.source.transport.get_extra_info("socket")
+
+    def method(self, source: Any) -> str:
+        return str(source.method)
+
+    def path(self, source: Any) -> str:
+        return str(source.path)
 
     def answer_begun(self) -> bool:
         return bool(self.source.responded)
 
-    def template(self) -> str | None:
-        return _template(self.source)
+    def template(self, source: Any) -> str | None:
+        return _template(source)
+
+    def settle(self, result: Any, error: BaseException | None) -> None:
+        """Sanic cancels the handler when its client leaves, and when it takes too long."""
+        response = getattr(self.source.stream, "response", None) if self.source.responded else None
+        self.judge(None if response is None else response.status, response is None and not self.is_connected())
+        self.is_answered &= error is None
 
 
 def _template(request: Any) -> str:
@@ -32,7 +44,7 @@ def _template(request: Any) -> str:
     return NO_ROUTE if request.route is None else "/" + str(request.route.path).replace(":str>", ">")
 
 
-def _note_route(request: Request, asgi_app: Any) -> None:
+def _note_route(request: HttpRequest, asgi_app: Any) -> None:
     request.route_by(_template, asgi_app.request)
 
 
@@ -44,7 +56,7 @@ def patch(patches: Patches, module: ModuleType) -> None:
     before(patches, module.ASGIApp, "__call__", _note_route)
 
 
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     if not any(instances(objects, module.Sanic)):  # an idle connection may still refer to its last request
         return request
     for found in instances(objects, module.Request):

@@ -4,43 +4,56 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.request import NO_ROUTE, Request, before, followed, instances
+from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
+from looptop_agent.frameworks.wrappers import before, followed, instances
 from looptop_agent.patches import Patches
 
 
-class _Request(Request):
-    def inspect(self) -> None:
-        request = self.source.request
-        self.is_websocket = request.headers.get("Upgrade", "").lower() == "websocket"
-        self.socket = request.connection.stream.socket
+class _Request(HttpRequest):
+    def opens_connection(self) -> bool:
+        return bool(self.source.request.headers.get("Upgrade", "").lower() == "websocket")
 
-    def method_and_path(self) -> tuple[str, str]:
-        return self.source.request.method, self.source.request.path
+    def find_socket(self) -> Any:
+        return self.source.request.connection.stream.socket
+
+    def is_connected(self) -> bool:
+        stream = self.source and getattr(self.source.request.connection, "stream", None)
+        return stream is not None and stream.socket is not None
+
+    def method(self, source: Any) -> str:
+        return str(source.request.method)
+
+    def path(self, source: Any) -> str:
+        return str(source.request.path)
 
     def answer_begun(self) -> bool:
         return bool(self.source._headers_written)
 
-    def template(self) -> str | None:
+    def template(self, source: Any) -> str | None:
+        return _pattern(source.application.default_router, type(source), source.request.path) or NO_ROUTE
+
+    def settle(self, result: Any, error: BaseException | None) -> None:
         handler = self.source
-        return _pattern(handler.application.default_router, type(handler), handler.request.path) or NO_ROUTE
+        # Without keep-alive, the answer has just closed the connection.
+        is_connected = self.is_connected() or getattr(handler.request.connection, "_disconnect_on_finish", False)
+        self.judge(handler._status_code if handler._headers_written else None, not is_connected)
 
 
 def _pattern(router: Any, handler: type, path: str) -> str | None:
     """Tornado does not keep the rule that matched, so it is looked for again among those of this handler."""
     for rule in router.rules:
         if rule.target is handler:
-            regex = rule.matcher.regex
-            if regex.match(path):
+            regex = getattr(rule.matcher, "regex", None)
+            if regex and regex.match(path):
                 return str(regex.pattern).removeprefix("^").removesuffix("$")
         elif hasattr(type(rule.target), "add_rules") and (found := _pattern(rule.target, handler, path)):
             return found
     return None
 
 
-def _finished(request: Request, handler: Any) -> None:
-    if request.source is handler and not request.is_websocket:
-        # Without keep-alive, the answer has just closed the connection.
-        request.end(answered=request.is_connected() or handler.request.connection._disconnect_on_finish)
+def _finished(request: HttpRequest, handler: Any) -> None:
+    if request.source is handler and not request.is_connection:
+        request.end()
 
 
 def _follow_requests(execute: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,5 +71,5 @@ def patch(patches: Patches, module: ModuleType) -> None:
     before(patches, module.RequestHandler, "_log", _finished)
 
 
-def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
+def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     return next((_Request(each) for each in instances(objects, module.RequestHandler) if not each._finished), request)

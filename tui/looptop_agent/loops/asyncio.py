@@ -16,8 +16,10 @@ from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat, keeps_real_time
 from looptop_agent.loops.libuv import is_uvloop
 from looptop_agent.loops.uvloop import UvloopHeartbeat
 from looptop_agent.loops.waiting import WaitingHeartbeat
-from looptop_agent.probes.stacks import can_read_other_threads, current_frames, outwards
+from looptop_agent.probes.stacks import can_read_other_threads, frames_using
 from looptop_agent.transport.protocol import monotonic
+
+_RUNS_A_LOOP = frozenset(("run_forever", "run_until_complete", "_run_once", "_target"))
 
 
 def current_loop() -> Any:
@@ -28,9 +30,8 @@ def current_loop() -> Any:
 def running_loops() -> list[asyncio.AbstractEventLoop]:
     """Found without scanning the heap."""
     candidates: list[object] = [asyncio._get_running_loop()]
-    for innermost in current_frames().values():
-        for frame in outwards(innermost):
-            candidates.extend(_held_by(frame))
+    for frame in frames_using(_RUNS_A_LOOP):
+        candidates.extend(_held_by(frame))
     if not can_read_other_threads():
         candidates.extend(task.get_loop() for task in list(vars(asyncio.tasks)["_scheduled_tasks"]))
     # By type, since isinstance would wake the app's lazy proxies.
@@ -54,6 +55,15 @@ def begin_heartbeat(host: DozingHost, loop: Any, caller: FrameType | None, adopt
 
 class SelectorHeartbeat(WaitingHeartbeat):
     _raised: Exception | None = None
+
+    def wakeup_sockets(self) -> list[Any]:
+        return [self.loop._csock] if hasattr(self.loop, "_csock") else []
+
+    def depends_on_wakeup_bytes(self) -> bool:
+        return True
+
+    def _count_work(self) -> int:
+        return len(self.loop._ready) + len(self.loop._scheduled)
 
     def _measure_idle(self) -> Callable[[], float]:
         self._selector = selector = self.loop._selector
@@ -113,8 +123,6 @@ class SelectorHeartbeat(WaitingHeartbeat):
 def _held_by(frame: FrameType) -> Iterator[object]:
     """What a frame that may be running a loop refers to. uvloop has no Python frame of its own."""
     names = frame.f_code.co_names
-    if not {"run_forever", "run_until_complete", "_run_once", "_target"}.intersection(names):
-        return
     for value in [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]:
         yield value
         if issubclass(type(value), asyncio.AbstractEventLoop):

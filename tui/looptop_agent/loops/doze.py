@@ -47,7 +47,7 @@ class DozingHeartbeat(Heartbeat):
     def _fall_asleep(self, at: float, longest_ms: float = REPORT_MS) -> float | None:
         """For how many seconds the loop may now wait with no beat. With None, a doze ends at the next beat."""
         clocks, start = self.clocks, self._span_start
-        if not self._host.may_doze or self.removed:
+        if not self._host.may_doze or self.removed or not self.jobs.allow_doze(at):
             return None
         if self.dozed_since:
             if not _was_idle(start, clocks, self._starved_ms) or not self._was_brief(at):

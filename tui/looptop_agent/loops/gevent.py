@@ -2,14 +2,32 @@
 
 import gc
 import sys
-from collections.abc import Callable
-from types import FrameType
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import filterfalse
+from operator import attrgetter, is_not
+from types import CodeType, FrameType
 from typing import Any
 
+from looptop_agent.gc_guard import guard
 from looptop_agent.loops.doze import DozingHeartbeat, DozingHost
 from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat
-from looptop_agent.probes.stacks import outwards
+from looptop_agent.loops.tasks import TaskRef, Tasks, weakly
+from looptop_agent.probes.stacks import Line, outwards
+from looptop_agent.request import Request
 from looptop_agent.transport.protocol import monotonic, now
+from looptop_agent.unpatched import _thread
+
+_Served = weakref.WeakKeyDictionary[Any, weakref.ref[Request]]
+
+_served: dict[int, _Served] = {}  # by thread
+
+
+def served_greenlets() -> _Served:
+    """The request of each of this thread's greenlets. No other thread can read the context of one that is running."""
+    ident = _thread.get_ident()
+    return _served[ident] if ident in _served else _served.setdefault(ident, weakref.WeakKeyDictionary())
 
 
 def current_loop() -> Any:
@@ -38,6 +56,29 @@ def _is_running(hub: Any) -> bool:
     return not hub.dead and hub.loop is not None
 
 
+class GeventTasks(Tasks):
+    """Only the greenlets that serve a request are known."""
+
+    why_unlisted = "gevent keeps no list of its greenlets. Call gevent.util.print_run_info() in the app to see them."
+
+    def __init__(self) -> None:
+        self._served = served_greenlets()
+
+    def running(self) -> Iterator[TaskRef]:
+        has_started = sys.modules["greenlet"].greenlet.__bool__  # gevent's own is true as soon as one is scheduled
+        greenlets = filter(partial(is_not, None), map(weakref.ref.__call__, self._served.keyrefs()))
+        # Only a suspended greenlet has a frame.
+        return weakly(filterfalse(attrgetter("gr_frame"), filter(has_started, greenlets)))
+
+    def name(self, task: Any) -> None:
+        return None
+
+    def request(self, task: Any) -> Request | None:
+        reference = self._served.get(task)
+        request = guard.borrow(reference()) if reference else None
+        return None if request is None or request.source is None else request
+
+
 class GeventHeartbeat(DozingHeartbeat):
     runtime = "gevent"
     _idle_s = 0.0
@@ -62,18 +103,19 @@ class GeventHeartbeat(DozingHeartbeat):
     def has_vanished(self) -> bool:
         return not self.is_running()
 
-    def current_task(self) -> None:
-        return None
+    def look(self, innermost: FrameType | None = None) -> tuple[list[Line], TaskRef | None]:
+        """The hub's stack begins with its `run`, and the agent's wrapper."""
+        stack, task = super().look(innermost)
+        while stack and _is_hubs_run(stack[-1][0]):
+            stack.pop()
+        return stack, task
 
-    def running_frames(self, innermost: FrameType | None) -> list[FrameType]:
-        """Each greenlet has a stack of its own. That of the hub begins with its `run`, and the agent's wrapper."""
-        frames = list(outwards(innermost))
-        while frames and frames[-1].f_code.co_name == "run" and _is_hubs(frames[-1]):
-            frames.pop()
-        return frames
+    def running_frames(self, innermost: Iterable[FrameType | None]) -> Iterator[FrameType]:
+        """Each greenlet has a stack of its own."""
+        return outwards(innermost)
 
-    def may_be_waiting(self, frames: list[FrameType]) -> bool:
-        return not frames or self._waiting_since is not None
+    def may_be_waiting(self, stack: list[Line]) -> bool:
+        return not stack or self._waiting_since is not None
 
     def remove(self) -> None:
         self.removed = True
@@ -81,6 +123,9 @@ class GeventHeartbeat(DozingHeartbeat):
             watcher = self._watchers.pop()
             watcher.stop()
             watcher.close()
+
+    def _find_tasks(self) -> Tasks:
+        return GeventTasks()
 
     def _first_timer(self) -> Any:
         timer = self.loop.loop.timer(INTERVAL_S, INTERVAL_S, ref=False)
@@ -136,5 +181,5 @@ class GeventHeartbeat(DozingHeartbeat):
             self.loop.handle_error(None, *sys.exc_info())
 
 
-def _is_hubs(frame: FrameType) -> bool:
-    return frame.f_globals.get("__name__") in ("gevent.hub", "looptop_agent.hooks")
+def _is_hubs_run(code: CodeType) -> bool:
+    return code.co_name == "run" and code.co_filename.endswith(("/gevent/hub.py", "/looptop_agent/hooks.py"))

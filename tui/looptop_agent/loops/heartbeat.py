@@ -5,21 +5,29 @@ As it stands it suits any loop with asyncio's methods. The other files of this f
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import Context
+from itertools import chain
+from operator import attrgetter
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from looptop_agent.app_errors import is_from_app
+from looptop_agent import failures
+from looptop_agent.atomic import read_at_once
+from looptop_agent.gc_guard import guard
+from looptop_agent.loops.asyncio_tasks import AsyncioTasks
 from looptop_agent.loops.libuv import idle_ns_reader, is_uvloop, read_turns
+from looptop_agent.loops.tasks import TaskRef, Tasks
 from looptop_agent.probes.gc import GcClock
-from looptop_agent.probes.stacks import describe_frame, loop_base, outwards
+from looptop_agent.probes.stacks import Line, describe_line, innermost_frame, line_of, loop_base, outwards
 from looptop_agent.probes.threads import app_threads
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import HEARTBEAT_MS, MAX_TEXT, Clocks, Message, monotonic
 from looptop_agent.unpatched import _thread, time
 
 INTERVAL_S = HEARTBEAT_MS / 1000
+
+LAGGING_GAP_MS = HEARTBEAT_MS + 4
 
 _new_tuple = tuple.__new__  # skips a named tuple's constructor, which is written in Python
 
@@ -44,6 +52,37 @@ class Host(Protocol):
         """Called by the first beat after `housekeeping_due`."""
 
 
+class Stall(NamedTuple):
+    since: float  # the beat before it
+    at: float
+    culprit: int | None  # the id of the request that ran for most of it
+
+
+class Jobs:
+    """The probes' work for one loop. As it stands, there is none."""
+
+    due = float("inf")
+
+    def run(self, at: float) -> None:
+        """Called by the first beat after `due`."""
+
+    def allow_doze(self, at: float) -> bool:
+        """As the loop is about to go without beats."""
+        return True
+
+    def on_stall(self, stall: Stall) -> None:
+        """At a beat whose lag has reached the threshold."""
+
+    def during_stall(self, at: float) -> None:
+        """On the agent's thread, while some loop is late."""
+
+    def flush(self) -> None:
+        """On any thread. Report what has not been reported."""
+
+    def stop(self) -> None:
+        """The loop has stopped."""
+
+
 def keeps_real_time(loop: Any) -> bool:
     """Test loops with a made-up clock jump to their next timer, so a heartbeat would change what they do."""
     # Not through the loop's __dict__: once that has been asked for, CPython is slower at all its attributes.
@@ -63,6 +102,7 @@ class Heartbeat:
 
     runtime = "asyncio"
     asleep = False  # the loop is in a doze's wait, so no beat is due
+    lagged_at = 0.0  # the latest beat that was late enough for requests to have queued outside the process
 
     def __init__(self, agent: Host, loop: Any, caller: FrameType | None, adopted: bool = False) -> None:
         self.loop = loop
@@ -70,7 +110,8 @@ class Heartbeat:
         self.ident = _thread.get_ident()
         self.base = loop_base(caller)
         self.greenlet = _current_greenlet()
-        self.on_beat: Callable[[Clocks, bool], None] | None = None  # told the clocks, and whether the loop goes on
+        self.tasks = self._find_tasks()
+        self.jobs = Jobs()
         self.dozed_since: list[float] = []  # at most one time: either thread may take it, and only one gets it
         if is_uvloop(loop):
             self.runtime = "uvloop"
@@ -104,21 +145,35 @@ class Heartbeat:
     def revive(self) -> None:
         """From any thread, when a beat is late and the loop runs nothing."""
 
-    def current_task(self) -> Any:
-        """From any thread."""
-        return sys.modules["asyncio"].current_task(self.loop)
+    def look(self, innermost: FrameType | None = None) -> tuple[list[Line], TaskRef | None]:
+        """What the loop has called, innermost first, and the task that it runs, both at the same moment.
 
-    def running_frames(self, innermost: FrameType | None) -> list[FrameType]:
-        """What the loop has called, innermost first."""
-        frames = list(outwards(innermost, until=self.base))
-        if (greenlet := self.greenlet) is not None:
-            # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
-            frames += outwards(greenlet.gr_frame, until=self.base)
-        return frames
+        On the loop's own thread, give the frame to start from.
+        """
+        guard.borrow_from(self.ident)
+        frames = self.running_frames(innermost_frame(self.ident) if innermost is None else [innermost])
+        stack, tasks = read_at_once(map(line_of, frames), self.tasks.running())
+        return stack, tasks[0] if tasks else None
 
-    def may_be_waiting(self, frames: list[FrameType]) -> bool:
-        """Whether these running frames could be those of an idle loop."""
-        return not frames or any(frame.f_code.co_name == "select" for frame in frames[-3:])
+    def running_frames(self, innermost: Iterable[FrameType | None]) -> Iterator[FrameType]:
+        """It must be a lazy chain of built-ins: see atomic.py."""
+        frames = outwards(innermost, until=self.base)
+        if (greenlet := self.greenlet) is None:
+            return frames
+        # SQLAlchemy's async API works in a greenlet, whose stack ends before the coroutine that switched to it.
+        return chain(frames, outwards(map(attrgetter("gr_frame"), [greenlet]), until=self.base))
+
+    def may_be_waiting(self, stack: list[Line]) -> bool:
+        """Whether this could be the stack of an idle loop."""
+        return not stack or any(code.co_name == "select" for code, _, _ in stack[-3:])
+
+    def wakeup_sockets(self) -> list[Any]:
+        """The loop's own sockets that Python may write to when a signal comes. The likeliest is first."""
+        return []
+
+    def depends_on_wakeup_bytes(self) -> bool:
+        """Whether it loses a signal whose byte does not fit in that socket. If so, it asks Python to warn of that."""
+        return False
 
     def read_turns(self) -> tuple[int, int] | None:
         """How many turns the loop has made, and how many I/O events they handled."""
@@ -146,11 +201,15 @@ class Heartbeat:
     def _first_timer(self) -> Any:
         return self.loop.call_later(INTERVAL_S, self._tick, context=self._context)
 
+    def _find_tasks(self) -> Tasks:
+        return AsyncioTasks(self.loop)
+
     def _measure_idle(self) -> Callable[[], float | None]:
         return idle_ns_reader(self.loop) if self.runtime == "uvloop" else lambda: None
 
     def _describe(self) -> Message:
         # Not threading.current_thread(), which would list a greenlet or a foreign thread as a new thread.
+        base = list(map(line_of, outwards([self.base])))
         names = (thread.name for thread in app_threads() if thread.native_id == self.id)
         return {
             "type": "loop",
@@ -158,8 +217,8 @@ class Heartbeat:
             "ident": self.ident,
             "thread": next(names, "MainThread" if self.id == os.getpid() else f"Thread {self.id}")[:MAX_TEXT],
             "runtime": self.runtime,
-            "base": describe_frame(self.base) if self.base else None,
-            "depth": sum(1 for _ in outwards(self.base)),
+            "base": describe_line(*base[0][:2], base) if base else None,
+            "depth": len(base),
             "since": round(self.clocks.at, 2),
         }
 
@@ -178,15 +237,16 @@ class Heartbeat:
             wall, cpu, process_cpu, idle_ns, gc_clock = self._readers
             at = wall() * 1000
             self.clocks = clocks = _new_tuple(Clocks, (at, cpu(), process_cpu(), gc_clock.total_ms, idle_ns()))
-            if at - before[0] >= agent.watchdog.late_gap_ms:
-                agent.watchdog.end_series(self, before, clocks)
+            if at - before[0] >= LAGGING_GAP_MS:
+                self.lagged_at = at
+                if at - before[0] >= agent.watchdog.late_gap_ms:
+                    agent.watchdog.end_series(self, before, clocks)
             self._put((self.id, before, clocks, running))
-            if (on_beat := self.on_beat) is not None:
-                on_beat(clocks, running)
+            if at >= self.jobs.due and running:
+                self.jobs.run(at)
             if at > agent.housekeeping_due and running:
                 agent.housekeep(self, before)
             if self.greenlet is None and "greenlet" in sys.modules:
                 self.greenlet = _current_greenlet()
         except Exception as error:
-            if is_from_app(error):
-                raise
+            failures.note("agent", error)

@@ -5,15 +5,18 @@ from ever finding that all tasks are blocked.
 """
 
 import sys
+import weakref
 from collections.abc import Callable, Iterator
+from contextvars import Context
 from functools import cache
 from types import FrameType
 from typing import Any
 
 from looptop_agent.loops.doze import DozingHost
 from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.loops.tasks import Limiter, TaskRef, Tasks, in_steps, weakly
 from looptop_agent.loops.waiting import WaitingHeartbeat
-from looptop_agent.probes.stacks import current_frames, outwards
+from looptop_agent.probes.stacks import frames_using, outwards
 from looptop_agent.transport.protocol import monotonic
 
 _CORE = "trio._core._run"
@@ -33,8 +36,8 @@ def current_loop() -> Any:
 def running_loops() -> Iterator[Any]:
     if runner := current_loop():
         yield runner
-    for innermost in current_frames().values():
-        if frame := _run_frame(innermost):
+    for frame in frames_using(frozenset(["unrolled_run"])):
+        if _is_run(frame):
             yield frame.f_locals["runner"]
 
 
@@ -48,8 +51,11 @@ def begin_heartbeat(host: DozingHost, runner: Any, caller: FrameType | None, ado
 
 
 def _run_frame(innermost: FrameType | None) -> FrameType | None:
-    frames = (frame for frame in outwards(innermost) if frame.f_code.co_name == "run")
-    return next((frame for frame in frames if frame.f_globals.get("__name__") == _CORE), None)
+    return next(filter(_is_run, outwards([innermost])), None)
+
+
+def _is_run(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "run" and frame.f_globals.get("__name__") == _CORE
 
 
 @cache
@@ -62,6 +68,48 @@ def _watched_class(manager_class: type) -> type:
     return type(manager_class.__name__, (manager_class,), {"__slots__": (), "get_events": get_events})
 
 
+class TrioTasks(Tasks):
+    why_unlisted = None
+
+    def __init__(self, runner: Any) -> None:
+        self._runner = runner
+        self._run_context = vars(sys.modules[_CORE].GLOBAL_RUN_CONTEXT)  # this thread's part of a thread-local
+
+    def running(self) -> Iterator[TaskRef]:
+        return weakly(map(self._run_context.get, ["task"]))
+
+    def pending(self) -> Iterator[list[TaskRef]]:
+        return in_steps(list(map(weakref.ref, self._runner.tasks)))
+
+    def is_pending(self, task: Any) -> bool:
+        return task in self._runner.tasks and not task.name.startswith("<")  # as trio names its own
+
+    def waiter(self, task: Any) -> Any:
+        return task._abort_func
+
+    def coroutine(self, task: Any) -> Any:
+        return task.coro
+
+    def context(self, task: Any) -> Context | None:
+        context: Context = task.context
+        return context
+
+    def parent(self, task: Any) -> Any:
+        return None if task.parent_nursery is None else task.parent_nursery.parent_task
+
+    def cancelled_in_s(self, task: Any) -> float:
+        clock = self._runner.clock
+        if type(clock).__name__ != "SystemClock":  # any other may be the app's code
+            return float("inf")
+        return float(task._cancel_status.effective_deadline() - clock.current_time())
+
+    def thread_limiter(self) -> Limiter | None:
+        """Its public way there needs a task on the loop, which the app would see."""
+        if (limiter := self._runner._locals.get(sys.modules["trio._threads"]._limiter_local)) is None:
+            return None
+        return Limiter("trio", limiter, len(limiter._lot), ("/trio/_threads.py", "worker_fn"))
+
+
 class TrioHeartbeat(WaitingHeartbeat):
     runtime = "trio"
 
@@ -71,8 +119,8 @@ class TrioHeartbeat(WaitingHeartbeat):
     def is_running(self) -> bool:
         return bool(self.loop.tasks)
 
-    def current_task(self) -> Any:
-        return self._run_context.get("task")
+    def wakeup_sockets(self) -> list[Any]:
+        return [self.loop.entry_queue.wakeup.write_sock]
 
     def get_events(self, timeout: float) -> Any:
         events = self._wait(0) if timeout == 0 else self._wait_and_beat(timeout)
@@ -88,6 +136,9 @@ class TrioHeartbeat(WaitingHeartbeat):
             self.loop.io_manager.__class__ = self._manager_class
             del _heartbeats[id(self.loop.io_manager)]
 
+    def _find_tasks(self) -> Tasks:
+        return TrioTasks(self.loop)
+
     def _first_timer(self) -> None:
         return None
 
@@ -95,7 +146,6 @@ class TrioHeartbeat(WaitingHeartbeat):
         manager = self.loop.io_manager
         if earlier := _heartbeats.get(id(manager)):
             earlier.remove()
-        self._run_context = vars(sys.modules[_CORE].GLOBAL_RUN_CONTEXT)  # this thread's part of a thread-local
         self._wait, self._manager_class = manager.get_events, manager.__class__
         _heartbeats[id(manager)] = self
         manager.__class__ = _watched_class(self._manager_class)

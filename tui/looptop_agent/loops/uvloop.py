@@ -1,20 +1,28 @@
 """uvloop's loops. Their wait cannot be wrapped, so a doze ends by a profile hook, at the first call of any function."""
 
+import _socket
+import gc
 import sys
 from functools import partial
 from types import FrameType
+from typing import Any
 
+from looptop_agent.atomic import has_gil
 from looptop_agent.loops.doze import DozingHeartbeat
 from looptop_agent.loops.heartbeat import INTERVAL_S
-from looptop_agent.probes.stacks import has_gil
+from looptop_agent.probes.stacks import Line
 from looptop_agent.transport.protocol import Clocks, now
 
 
 class UvloopHeartbeat(DozingHeartbeat):
     _revived: Clocks | None = None
 
-    def may_be_waiting(self, frames: list[FrameType]) -> bool:
-        return not frames
+    def may_be_waiting(self, stack: list[Line]) -> bool:
+        return not stack
+
+    def wakeup_sockets(self) -> list[Any]:
+        """They are in C fields, which only the garbage collector's view shows."""
+        return [each for each in reversed(gc.get_referents(self.loop)) if issubclass(type(each), _socket.socket)]
 
     def revive(self) -> None:
         """An exception from the app's signal handler may have ended a tick before it set the next."""

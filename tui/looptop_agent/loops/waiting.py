@@ -1,12 +1,15 @@
 """A heartbeat for loops whose wait for I/O can be wrapped. It times the waits, and takes its beats inside them."""
 
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 from looptop_agent.loops.doze import DozingHeartbeat
 from looptop_agent.loops.heartbeat import INTERVAL_S
+from looptop_agent.paths import AGENT
+from looptop_agent.probes.stacks import Line
 from looptop_agent.transport.protocol import monotonic
+
+_LOOPS = f"{AGENT}loops/"
 
 
 class WaitingHeartbeat(DozingHeartbeat):
@@ -18,14 +21,18 @@ class WaitingHeartbeat(DozingHeartbeat):
     def read_turns(self) -> tuple[int, int]:
         return self._turns, self._events
 
-    def may_be_waiting(self, frames: list[FrameType]) -> bool:
-        return any(str(frame.f_globals.get("__name__")).startswith("looptop_agent.loops") for frame in frames[-3:])
+    def may_be_waiting(self, stack: list[Line]) -> bool:
+        return any(code.co_filename.startswith(_LOOPS) for code, _, _ in stack[-3:])
+
+    def _count_work(self) -> int:
+        """A number that changes when the loop is given something to do."""
+        return 0
 
     def _wait_and_beat(self, timeout: float | None) -> Any:
         """Waits as the loop asked, in pieces, with a beat after each."""
         began = monotonic()
         deadline = float("inf") if timeout is None else began + timeout
-        peek, events = None, []
+        peek, events, work = None, [], self._count_work()
         while not self.removed:
             left_s = None
             if timeout != 0 and (self._host.may_doze or self.dozed_since):
@@ -33,6 +40,8 @@ class WaitingHeartbeat(DozingHeartbeat):
                 if left_s is None and self.dozed_since:
                     self._beat()
                 began = monotonic()
+            if self._count_work() != work:  # a beat started a collection, and a finalizer scheduled something
+                deadline, left_s = began, 0
             due = self.clocks[0] / 1000 + INTERVAL_S
             if left_s is None:
                 left_s = max(min(due, deadline) - began, 0)

@@ -1,73 +1,79 @@
-"""The probes that run only while a reader asks for detail. Each is a module with a `create(outbox)`."""
+"""The features that run only while a reader asks for detail. Each is a module with a `create(outbox, budget)`."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Protocol
 
-from looptop_agent.app_errors import raise_if_from_app
+from looptop_agent import failures
+from looptop_agent.budget import Budget
 from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.probes.probe import LoopProbe
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 
-# The module of each, by its feature's name. None is imported until it is asked for.
-FEATURES = {"profile": "profile", "routes": "routes", "waits": "waits"}
+FEATURES = ["profile", "routes", "waits"]  # none is imported until it is asked for
 
 
-class Probe(Protocol):
-    def configure(self, detail: Detail) -> None:
-        """On any thread: at first, and whenever the readers' wishes change. The level is never off."""
-
-    def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
-        """On the agent's thread. Gives the time by which it wants to be called again; it may be called sooner."""
-
-    def on_stall(self, heartbeat: Heartbeat, since: float, at: float) -> None:
-        """On the loop's thread, at a beat whose lag has reached the threshold."""
-
-    def flush(self) -> None:
-        """Report what has not been reported. A loop has stopped, or the process is about to end."""
+class Feature(Protocol):
+    def watch(self, heartbeat: Heartbeat) -> LoopProbe:
+        """On the loop's thread."""
 
     def stop(self) -> None:
-        """On any thread, and in a forked child. Undo every change to the process."""
+        """On any thread, and in a forked child, after its probes have stopped. Undo every change to the process."""
 
 
 class DetailProbes:
     def __init__(self, outbox: Outbox) -> None:
+        self.budget = Budget()
+        self.features: dict[str, Feature] = {}  # replaced whole, which is how each loop learns of a change
         self._outbox = outbox
-        self._detail = Detail()
-        self._probes: list[Probe] = []
+        self._probes: dict[Heartbeat, list[LoopProbe]] = {}
 
     def configure(self, detail: Detail) -> bool:
-        """Whether anything changed."""
-        before, self._detail = self._detail, detail
-        if detail.level == "off":
-            self._each(lambda probe: probe.stop())
-            self._probes = []
-        elif detail != before:
-            if before.level == "off":
-                self._probes = list(self._create())
-            self._each(lambda probe: probe.configure(detail))
-        return detail != before
+        """Returns whether the features were started or stopped."""
+        before, self.budget.detail = self.budget.detail, detail
+        if (detail.level == "off") == (before.level == "off"):
+            return False
+        stopped, self.features = self.features, {} if detail.level == "off" else dict(self._create())
+        if stopped:
+            while self._probes:
+                _stop_probes(self._probes.popitem()[1])
+        for name, feature in stopped.items():
+            _stop(name, feature)
+        return True
 
-    def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
-        due = [float("inf")]
-        self._each(lambda probe: due.append(probe.poll(heartbeats, at)))
-        return min(due)
-
-    def on_stall(self, heartbeat: Heartbeat, since: float, at: float) -> None:
-        self._each(lambda probe: probe.on_stall(heartbeat, since, at))
-
-    def flush(self) -> None:
-        self._each(lambda probe: probe.flush())
-
-    def _create(self) -> Iterable[Probe]:
-        for module in FEATURES.values():
-            with suppress(Exception):
-                yield import_module(f"looptop_agent.probes.{module}").create(self._outbox)
-
-    def _each(self, call: Callable[[Probe], None]) -> None:
-        for probe in self._probes:
+    def watch(self, heartbeat: Heartbeat) -> list[LoopProbe]:
+        """On the loop's thread. Returns a probe of each feature that is on."""
+        features = self.features
+        probes: list[LoopProbe] = []
+        for name, feature in features.items():
             try:
-                call(probe)
-            except Exception as error:  # one probe's fault must not stop the others
-                raise_if_from_app(error)
+                probes.append(feature.watch(heartbeat))
+            except Exception as error:
+                failures.note(name, error)
+        self._probes[heartbeat] = probes
+        if features is not self.features:  # changed by the agent's thread, meanwhile
+            _stop_probes(probes)
+        return probes
+
+    def forget(self, heartbeat: Heartbeat) -> None:
+        self._probes.pop(heartbeat, None)
+
+    def _create(self) -> Iterator[tuple[str, Feature]]:
+        for name in FEATURES:
+            try:
+                yield name, import_module(f"looptop_agent.probes.{name}").create(self._outbox, self.budget)
+            except Exception as error:
+                failures.note(name, error)
+
+
+def _stop_probes(probes: list[LoopProbe]) -> None:
+    for probe in probes:
+        _stop(probe.feature, probe)
+
+
+def _stop(name: str, part: Feature | LoopProbe) -> None:
+    try:
+        part.stop()
+    except Exception as error:
+        failures.note(name, error)

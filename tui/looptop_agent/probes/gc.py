@@ -1,58 +1,103 @@
-"""Times the garbage collector."""
+"""Times the garbage collector.
+
+Its callbacks can run at any depth of the app's stack, and it drops their exceptions. So they must not be ordinary
+Python: a signal handler could run in one, and its exception (Ctrl+C, a timeout) would be lost; and near the recursion
+limit they would fail, with a traceback on stderr. All their work is done by built-in iterators (see atomic.py).
+"""
 
 import gc
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import accumulate, count, repeat
+from operator import getitem, mod, mul, setitem, sub
 from typing import Any
 
-from looptop_agent.app_errors import gc_callback
-from looptop_agent.transport.protocol import Message, now
+from looptop_agent.atomic import calls
+from looptop_agent.transport.notices import Notices
+from looptop_agent.transport.protocol import Message, monotonic, now
 
 _OLDEST_GENERATION = 2
+_NOTICE = b'{"type":"collecting","at":%18.2f,"done":%5s}\n'  # padded, so that its length never varies
 
 
 class GcClock:
-    def __init__(self, announce: Callable[[Message], None]) -> None:
-        self.total_ms = 0.0
+    def __init__(self) -> None:
+        self.total_ms = self._latest_ms = self._longest_ms = 0.0
         self._count = 0
-        self._longest_ms = 0.0
-        self._began: float | None = None
-        self._announce = announce
-        self._phases: dict[str, dict[str, int]] = {}  # that the collector has reached, and that are not yet counted
-        self._callbacks: list[Any] = []
-        self.install()
+        self._began: dict[None, float] = {}  # has one entry during a collection
+        self._installed: list[Any] = []
+        clock = map(mul, calls(monotonic), repeat(1000))
+        done = map({True: b"false", False: b"true"}.get, calls(self._began.__contains__, None))
+        # A full collection silences the agent. Told in advance, a reader does not blame a line for it.
+        notices = map(mod, repeat(_NOTICE), zip(clock, done, strict=False))
+        self.notices = Notices(notices, len(_NOTICE % (0, b"true")))
+        infos = {"start": {"generation": 0}, "stop": {"generation": 0}}
+        latest: Iterator[float] = calls(getattr, self, "_latest_ms")
+        longest: Iterator[float] = accumulate(latest, max)
+        start = zip(
+            map(self._began.__setitem__, repeat(None), clock),
+            self._notice_if_full(calls(getitem, infos, "start")),
+            strict=False,
+        )
+        stop = zip(
+            self._assign("_latest_ms", map(sub, clock, map(self._began.pop, repeat(None), clock))),
+            self._assign("total_ms", accumulate(latest)),
+            self._assign("_longest_ms", longest),
+            self._assign("_count", count(1)),
+            self._notice_if_full(calls(getitem, infos, "stop")),
+            strict=False,
+        )
+        self._callbacks = partial(setitem, infos), _stepping_callback({"start": start, "stop": stop})
 
     def install(self) -> None:
-        self._began = None
-        self._callbacks = [self._phases.__setitem__, gc_callback(self._on_collection)]
-        gc.callbacks.extend(self._callbacks)
+        self._began.clear()
+        self._installed = list(self._callbacks)
+        gc.callbacks.extend(self._installed)
 
     def read_ms(self) -> float:
-        """With a collection in progress: other threads get the GIL in its finalizers, and in our callback."""
-        began = self._began
+        """With a collection in progress: other threads get the GIL in its finalizers."""
+        began = self._began.get(None)
         return self.total_ms + (0 if began is None else now() - began)
 
     def describe(self) -> Message:
         return {"count": self._count, "total": round(self.total_ms, 2), "longest": round(self._longest_ms, 2)}
 
     def remove(self) -> None:
-        while self._callbacks:
+        while self._installed:
             with suppress(ValueError):
-                gc.callbacks.remove(self._callbacks.pop())
+                gc.callbacks.remove(self._installed.pop())
 
-    def _on_collection(self) -> None:
-        if not self._phases:
+    def _assign(self, name: str, values: Iterator[object]) -> Iterator[None]:
+        return map(setattr, repeat(self), repeat(name), values)
+
+    def _notice_if_full(self, infos: Iterator[Any]) -> Iterator[object]:
+        generations = map(getitem, infos, repeat("generation"))
+        return map(next, map({_OLDEST_GENERATION: self.notices.sending}.get, generations, repeat(repeat(None))))
+
+
+def _stepping_callback(steps: dict[str, Iterator[object]]) -> Callable[[str, object], object]:
+    """Returns a callback that takes one step of its phase's iterator."""
+    if sys.version_info >= (3, 12):  # where built-ins do not count toward the recursion limit
+        phases = type("Phases", (), {phase: property(partial(next, step)) for phase, step in steps.items()})
+        return partial(getattr, phases())
+    return partial(_take_step, steps)
+
+
+def _take_step(steps: dict[str, Iterator[object]], phase: str, info: object) -> None:
+    """Before 3.12, built-ins count toward the recursion limit, and only a Python function can catch their failure.
+
+    It makes no call and no backward jump, which are where Python would run a signal handler.
+    """
+    try:
+        for _ in steps[phase]:
             return
-        at, began = now(), self._began
-        phase, info = self._phases.popitem()
-        self._phases.clear()
-        if phase == "start":
-            self._began = at
-        elif began is not None:
-            self._began = None
-            self.total_ms += at - began
-            self._count += 1
-            self._longest_ms = max(self._longest_ms, at - began)
-        # A full collection silences the agent. Told in advance, a reader does not blame a line for it.
-        if info["generation"] == _OLDEST_GENERATION:
-            self._announce({"type": "collecting", "at": round(at, 2), "done": phase != "start"})
+    except RecursionError:
+        return
+
+
+if sys.version_info[:2] == (3, 11):
+    # 3.11 also runs handlers in a function's first instruction, RESUME, unless the argument of that is 2 or more.
+    _code = _take_step.__code__
+    _take_step.__code__ = _code.replace(co_code=_code.co_code[:1] + b"\2" + _code.co_code[2:])

@@ -4,16 +4,18 @@ import gc
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from itertools import islice
 from threading import Thread
 from typing import Any, NamedTuple
 
+from looptop_agent import failures
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.stacks import can_read_other_threads, current_frames, outwards
-from looptop_agent.probes.threads import app_threads
+from looptop_agent.probes.stacks import can_read_other_threads, innermost_lines, read_stack
+from looptop_agent.probes.threads import thread_objects
 
 _JOBS_LOOKED_AT = 20  # at each end of a queue, to see who waits for them
 _LONGEST_QUEUE_COPIED = 100_000
+_MAX_THREADS_FOUND = 8
 
 
 class Pool(NamedTuple):
@@ -36,35 +38,37 @@ class Pools:
     def read(self) -> list[Pool]:
         pools: list[Pool] = []
         for find in self._thread_pools, self._process_pools, self._limiters:
-            with suppress(Exception):  # they read private fields of other people's classes
+            try:
                 pools.extend(find())
+            except Exception as error:  # they read private fields of other people's classes
+                failures.note("agent", error)
         return pools
 
     def _thread_pools(self) -> Iterator[Pool]:
         module = sys.modules.get("concurrent.futures.thread")
-        if module is None:
+        if not hasattr(module, "ThreadPoolExecutor") or module is None:  # another thread may be importing it
             return
         executors = {}
         if (default := _default_executor(self._heartbeat.loop, module.ThreadPoolExecutor)) is not None:
             executors[id(default)] = default
-        for thread in app_threads():
+        for thread in thread_objects():
             if getattr(thread, "_target", None) is module._worker and (executor := _executor_of(thread)) is not None:
                 executors[id(executor)] = executor
-        frames = current_frames() if executors else {}
+        lines = innermost_lines() if executors else {}
         for executor in executors.values():
             if executor._shutdown:  # its queue holds a marker that is not work
                 continue
             queued = executor._work_queue.qsize()
             if executor is default or self._is_own(executor, queued, _queued_jobs(executor._work_queue)):
-                tops = ((thread.ident, frames.get(thread.ident)) for thread in tuple(executor._threads))
-                threads = [ident for ident, top in tops if top and top.f_code.co_name != "_worker"]
+                tops = ((thread.ident, lines.get(thread.ident)) for thread in tuple(executor._threads))
+                threads = [ident for ident, top in tops if top and top[0].co_name != "_worker"]
                 name = "executor" if executor is default else self._name(executor, executor._thread_name_prefix)
                 busy = len(threads) if can_read_other_threads() else None
                 yield Pool(name, "thread", executor._max_workers, queued, busy, threads)
 
     def _process_pools(self) -> Iterator[Pool]:
         manager_class = getattr(sys.modules.get("concurrent.futures.process"), "_ExecutorManagerThread", ())
-        managers: list[Any] = [thread for thread in app_threads() if isinstance(thread, manager_class)]
+        managers: list[Any] = [thread for thread in thread_objects() if isinstance(thread, manager_class)]
         for manager in managers:
             if (executor := manager.executor_reference()) is not None:
                 jobs, size = manager.pending_work_items, executor._max_workers
@@ -73,19 +77,11 @@ class Pools:
                     yield Pool(self._name(executor, type(executor).__name__), "process", size, queued, busy, [])
 
     def _limiters(self) -> Iterator[Pool]:
-        """anyio's and trio's public ways to their limiters need a task on the loop, which the app would see."""
-        loop = self._heartbeat.loop
-        if self._heartbeat.runtime == "trio":
-            limiter = loop._locals[sys.modules["trio._threads"]._limiter_local]
-            name, queued, worker = "trio", len(limiter._lot), ("trio._threads", "worker_fn")
-        else:
-            variable = sys.modules["anyio._backends._asyncio"]._default_thread_limiter
-            values = sys.modules["anyio.lowlevel"]._run_vars[loop]
-            limiter = values.get(variable) or values.get(variable._name)
-            name, queued, worker = "anyio", len(limiter._wait_queue), ("anyio._backends._asyncio", "run")
-        size = None if limiter.total_tokens == float("inf") else int(limiter.total_tokens)
-        threads = list(_threads_inside(worker, besides=self._heartbeat.ident)) if queued else []
-        yield Pool(name, "thread", size, queued, limiter.borrowed_tokens, threads)
+        if found := self._heartbeat.tasks.thread_limiter():
+            name, limiter, queued, worker = found
+            size = None if limiter.total_tokens == float("inf") else int(limiter.total_tokens)
+            threads = list(islice(_threads_inside(*worker), _MAX_THREADS_FOUND)) if queued else []
+            yield Pool(name, "thread", size, queued, limiter.borrowed_tokens, threads)
 
     def _is_own(self, executor: Any, queued: int, jobs: Iterable[Any]) -> bool:
         if executor not in self._own and any(_is_awaited_on(self._heartbeat.loop, job) for job in jobs):
@@ -133,14 +129,12 @@ def _is_awaited_on(loop: object, job: Any) -> bool:
     """asyncio waits for a job by a callback whose closure holds the loop."""
     for callback in tuple(getattr(getattr(job, "future", None), "_done_callbacks", ())):
         for cell in getattr(callback, "__closure__", None) or ():
-            with suppress(ValueError):  # an empty cell
-                if cell.cell_contents is loop:
-                    return True
+            if any(held is loop for held in gc.get_referents(cell)):  # a cell may be empty
+                return True
     return False
 
 
-def _threads_inside(function: tuple[str, str], besides: int) -> Iterator[int]:
-    for ident, top in current_frames().items():
-        called = ((frame.f_globals.get("__name__"), frame.f_code.co_name) for frame in outwards(top))
-        if ident != besides and function in called:
+def _threads_inside(file: str, function: str) -> Iterator[int]:
+    for ident in innermost_lines():
+        if any(code.co_name == function and code.co_filename.endswith(file) for code, _, _ in read_stack(ident)):
             yield ident

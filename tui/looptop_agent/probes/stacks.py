@@ -1,102 +1,122 @@
-"""Reads the stacks of running threads. No frame is kept, because a frame keeps the app's objects alive."""
+"""Reads the stacks of running threads.
 
-import gc
-import operator
+A running thread's frame can return at any bytecode, and holding it keeps the app's objects alive. So a stack is read in
+one step (see atomic.py), and only its lines are kept. The functions that yield frames are lazy for that reason.
+"""
+
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import accumulate, chain, compress, repeat, takewhile
+from operator import attrgetter, is_not, not_
 from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
+from looptop_agent.atomic import call_once, has_gil, read_at_once
+from looptop_agent.gc_guard import guard
+from looptop_agent.paths import AGENT, STANDARD_LIBRARY
 from looptop_agent.transport.protocol import MAX_TEXT
 from looptop_agent.unpatched import _thread
 
-Frame = tuple[str, int, str]
+Line = tuple[CodeType, int | None, int]  # a function's code, its line, and the offset of its instruction
+Frame = tuple[str, int, str]  # as it is sent: the file, the line and the function
+
+line_of: "attrgetter[Line]" = attrgetter("f_code", "f_lineno", "f_lasti")
 
 _INNER_FRAMES = 96
 _OUTER_FRAMES = 32
+_ASYNCIO = f"{STANDARD_LIBRARY}asyncio/"
 _ASYNCIO_TURN = {"_run", "_run_once", "_run_forever_setup"}
-_AGENT = os.path.dirname(os.path.dirname(__file__))
-_WRAPPERS = f"{_AGENT}/frameworks/", f"{_AGENT}/probes/waits/origins.py"  # these only pass the app's calls on
+# These only pass the app's calls on.
+_WRAPPERS = tuple(AGENT + name for name in ("frameworks/", "request.py", "patches.py", "probes/waits/origins.py"))
 _COMPREHENSIONS = frozenset(("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"))
 
 
-def has_gil() -> bool:
-    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
-
-
 def can_read_other_threads() -> bool:
-    """Without the GIL, Python 3.13 frees a frame while another thread is reading it, and crashes."""
-    return sys.version_info >= (3, 14) or has_gil()
+    """Without the GIL, a frame can return while it is being read. That crashes 3.13, and later versions then free its
+    variables on the thread that reads."""
+    return has_gil()
 
 
-def current_frames() -> dict[int, FrameType]:
-    """The innermost frame of each other thread."""
+def innermost_frame(ident: int) -> Iterator[FrameType | None]:
+    """Yields that of a thread, or None."""
+    return map(dict.get, call_once(sys._current_frames if can_read_other_threads() else dict), [ident])
+
+
+def outwards(innermost: Iterable[FrameType | None], until: FrameType | None = None) -> Iterator[FrameType]:
+    """Given an iterable of one frame or None, yields that frame and its callers."""
+    steps: Iterator[Any] = chain(innermost, repeat("f_back"))
+    return takewhile(partial(is_not, until), takewhile(bool, accumulate(steps, getattr)))
+
+
+def read_stack(ident: int) -> list[Line]:
+    """A thread's whole stack, innermost first."""
+    return read_at_once(map(line_of, outwards(innermost_frame(ident))))[0]
+
+
+def innermost_lines() -> dict[int, Line]:
+    """Of each other thread."""
     if not can_read_other_threads():
         return {}
-    if sys.version_info[:2] == (3, 11) and gc.isenabled():
-        # 3.11 can start a collection while this call holds the interpreter's list of threads, and deadlock.
-        # map makes the three calls with no bytecode between them, so the app never sees the collector off.
-        steps = (gc.disable, sys._current_frames, gc.enable)
-        frames: dict[int, FrameType] = list(map(operator.methodcaller("__call__"), steps))[1]
-    else:
-        frames = sys._current_frames()
-    del frames[_thread.get_ident()]  # this very frame: a cycle that would keep all the others until a collection
-    return frames
+    frames: dict[int, FrameType] = {}
+    fill, empty = map(frames.update, call_once(sys._current_frames)), call_once(frames.clear)
+    idents = chain.from_iterable([frames])
+    _, found, lines, _ = read_at_once(fill, idents, map(line_of, chain.from_iterable([frames.values()])), empty)
+    return {ident: line for ident, line in zip(found, lines, strict=True) if ident != _thread.get_ident()}
 
 
-def outwards(frame: FrameType | None, until: FrameType | None = None) -> Iterator[FrameType]:
-    while frame is not None and frame is not until:
-        yield frame
-        frame = frame.f_back
+def frames_using(names: frozenset[str]) -> Iterator[FrameType]:
+    """The frames of other threads whose code uses one of these names. It is meant for frames that last."""
+    for ident in innermost_lines():
+        frames, twins = (outwards(innermost_frame(ident)) for _ in range(2))
+        uses_one = map(not_, map(names.isdisjoint, map(attrgetter("f_code.co_names"), twins)))
+        guard.borrow_from(ident)
+        yield from map(guard.borrow, read_at_once(compress(frames, uses_one))[0])
 
 
-def in_asyncio(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("asyncio.")
+def in_asyncio(code: CodeType) -> bool:
+    return code.co_filename.startswith(_ASYNCIO)
 
 
 def loop_base(caller: FrameType | None) -> FrameType | None:
     """The innermost frame that lasts as long as the loop runs. Only deeper frames can belong to a callback."""
-    return next((f for f in outwards(caller) if not (f.f_code.co_name in _ASYNCIO_TURN and in_asyncio(f))), None)
+    frames = outwards([caller])
+    return next((f for f in frames if not (f.f_code.co_name in _ASYNCIO_TURN and in_asyncio(f.f_code))), None)
 
 
-def describe_frame(frame: FrameType) -> Frame:
-    code = frame.f_code
-    callers = (outer.f_code for outer in outwards(frame)) if code.co_name in _COMPREHENSIONS else ()
-    return describe_line(code, frame.f_lineno, callers)
-
-
-def describe_line(code: CodeType, line: int | None, callers: Iterable[CodeType]) -> Frame:
+def describe_line(code: CodeType, line: int | None, stack: list[Line]) -> Frame:
+    """`stack` is the one that the line is in."""
     file, function = code.co_filename, code.co_name
-    if function in _COMPREHENSIONS and (enclosing := _enclosing_function(code, callers)):
+    if function in _COMPREHENSIONS and (enclosing := _enclosing_function(code, stack)):
         function = f"{enclosing}.{function}"
     if not file.startswith(("/", "<")):
         file = os.path.abspath(file)
     return file[-MAX_TEXT:], line or code.co_firstlineno, function[:MAX_TEXT]
 
 
-def _enclosing_function(code: CodeType, callers: Iterable[CodeType]) -> str | None:
+def _enclosing_function(code: CodeType, stack: list[Line]) -> str | None:
     names: list[str] = getattr(code, "co_qualname", "").split(".")
     if not hasattr(code, "co_qualname"):  # Python 3.10
-        for caller in callers:
+        for caller, _, _ in stack:
             if any(constant is code for constant in caller.co_consts):
                 code = caller
                 names.insert(0, code.co_name)
     return next((name for name in reversed(names) if name and not name.startswith("<")), None)
 
 
-def shorten(frames: list[FrameType]) -> list[FrameType]:
+def shorten(stack: list[Line]) -> list[Line]:
     """Without the agent's wrappers. A very deep stack loses its repeats first, so that a recursion's caller stays."""
-    frames = [frame for frame in frames if not frame.f_code.co_filename.startswith(_WRAPPERS)]
-    if len(frames) <= _INNER_FRAMES + _OUTER_FRAMES:
-        return frames
-    inner = {(id(frame.f_code), frame.f_lasti): frame for frame in frames[:-_OUTER_FRAMES]}
-    return list(inner.values())[:_INNER_FRAMES] + frames[-_OUTER_FRAMES:]
+    stack = [line for line in stack if not line[0].co_filename.startswith(_WRAPPERS)]
+    if len(stack) <= _INNER_FRAMES + _OUTER_FRAMES:
+        return stack
+    inner = {(id(line[0]), line[2]): line for line in stack[:-_OUTER_FRAMES]}
+    return list(inner.values())[:_INNER_FRAMES] + stack[-_OUTER_FRAMES:]
 
 
-def describe_stack(frames: list[FrameType]) -> list[Frame]:
+def describe_stack(stack: list[Line]) -> list[Frame]:
     """Innermost first."""
-    return [describe_frame(frame) for frame in shorten(frames)]
+    return [describe_line(code, line, stack) for code, line, _ in shorten(stack)]
 
 
 def task_name(task: Any) -> str:

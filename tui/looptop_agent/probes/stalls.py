@@ -1,13 +1,18 @@
 """Samples a loop's stack while its heartbeat is late, and at no other time."""
 
-import weakref
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import filterfalse, islice
+from operator import attrgetter
 from types import FrameType
 
-from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.current_route import current_route
-from looptop_agent.probes.stacks import Frame, current_frames, describe_stack, in_asyncio, task_name
+from looptop_agent.atomic import read_at_once
+from looptop_agent.gc_guard import guard
+from looptop_agent.loops.heartbeat import Heartbeat, Stall
+from looptop_agent.loops.tasks import TaskRef
+from looptop_agent.probes.running import running_request
+from looptop_agent.probes.stacks import Frame, Line, describe_stack, in_asyncio, innermost_frame
 from looptop_agent.probes.threads import ActiveThreads, BusiestThread, describe_thread, thread_cpu_s
 from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, Clocks, Message, now
 from looptop_agent.unpatched import time
@@ -29,32 +34,51 @@ class _Series:
         self.agent_cpu_s = time.thread_time()
         self.stack: list[Frame] | None = None
         self.stack_sent_at = 0.0
+        self.requests: Counter[int | None] = Counter()  # samples, by the id of the request that was running
         self._callbacks = 0
         self._identity: object = None
 
-    def count_callback(self, task: object, frames: list[FrameType]) -> int:
+    def count_callback(self, identity: object) -> int:
         """A number that stays the same for as long as samples fall in the same callback."""
-        identity = weakref.ref(task) if task is not None else _identify(frames)
-        if identity is None or identity != self._identity:
+        if identity is None or identity is not self._identity:
             self._callbacks += 1
         self._identity = identity
         return self._callbacks
 
+    def culprit(self) -> int | None:
+        """The id of the request that was running in over half of the samples."""
+        requests = self.requests.copy()
+        return next((request for request, count in requests.items() if count * 2 > requests.total()), None)
 
-def _identify(frames: list[FrameType]) -> object:
-    """Tell this call from the next one, whose frame will have the same address."""
-    outermost = next((frame for frame in reversed(frames) if not in_asyncio(frame)), None)
-    if outermost is None:
+
+def _mark_callback(heartbeat: Heartbeat, stack: list[Line]) -> object:
+    """Returns an object that tells this call from the next one, whose frame will have the same address.
+
+    Holding the frame would delay the app's finalizers. It is marked instead, with a trace function that does nothing.
+    """
+    depth = next((index for index in reversed(range(len(stack))) if not in_asyncio(stack[index][0])), None)
+    if depth is None:
         return None
-    # Holding the frame would delay the app's finalizers. A trace function that does nothing marks it instead.
-    if outermost.f_trace is None:
-        outermost.f_trace = lambda *_: None
-    return id(outermost), outermost.f_trace
+
+    def outermost() -> Iterator[FrameType]:
+        return islice(heartbeat.running_frames(innermost_frame(heartbeat.ident)), depth, depth + 1)
+
+    trace_of = attrgetter("f_trace")
+    marking = map(setattr, filterfalse(trace_of, outermost()), ["f_trace"], [lambda *_: None])
+    _, marks = read_at_once(marking, map(trace_of, outermost()))
+    return marks[0] if marks else None
+
+
+def _describe_work(heartbeat: Heartbeat, series: _Series, reference: TaskRef | None, looked_at: float) -> Message:
+    task = guard.borrow(reference()) if reference else None
+    request = running_request(heartbeat, reference, looked_at)
+    series.requests[None if request is None else id(request)] += 1
+    names = {"task": None if task is None else heartbeat.tasks.name(task), "route": request and request.route()}
+    return {field: name for field, name in names.items() if name}
 
 
 class Watchdog:
     def __init__(self, put: Callable[[Message], None], gc_ms: Callable[[], float]) -> None:
-        self.on_stall: Callable[[Heartbeat, float, float], None] = lambda heartbeat, since, at: None
         self.busiest = BusiestThread()
         self.active = ActiveThreads()
         self._put = put
@@ -103,31 +127,27 @@ class Watchdog:
             series = _Series(before, before.at + self.late_gap_ms)
         self._put(self._facts(heartbeat, series, clocks, has_cpu=True) | {"final": True})
         if clocks.at - before.at - HEARTBEAT_MS >= self._threshold_ms:
-            self.on_stall(heartbeat, before.at, clocks.at)
+            heartbeat.jobs.on_stall(Stall(before.at, clocks.at, series.culprit()))
 
     def _sample(self, heartbeat: Heartbeat, series: _Series) -> None:
         began_s = time.thread_time()
-        frames = heartbeat.running_frames(current_frames().get(heartbeat.ident))
-        stack = describe_stack(frames)
-        task = heartbeat.current_task()
+        looked_at = now()
+        lines, task = heartbeat.look()
+        stack, doing = describe_stack(lines), _describe_work(heartbeat, series, task, looked_at)
+        callback = series.count_callback(task if "task" in doing else _mark_callback(heartbeat, lines))
         clocks, holder = Clocks(now(), 0.0, time.process_time(), self._gc_ms()), None
         if (cpu_s := thread_cpu_s(heartbeat.id)) is None:
-            cpu_s, holder = self._infer_cpu_s(heartbeat, series, clocks, heartbeat.may_be_waiting(frames))
+            cpu_s, holder = self._infer_cpu_s(heartbeat, series, clocks, heartbeat.may_be_waiting(lines))
         clocks = clocks._replace(cpu_s=cpu_s or 0.0)
-        sample = self._facts(heartbeat, series, clocks, has_cpu=cpu_s is not None)
+        sample = self._facts(heartbeat, series, clocks, has_cpu=cpu_s is not None) | doing | {"callback": callback}
         if holder:
             sample["holder"] = holder
-        sample["callback"] = series.count_callback(task, frames)
-        if task is not None:
-            sample["task"] = task_name(task)
-        if route := current_route(heartbeat):
-            sample["route"] = route
         if stack != series.stack or clocks.at - series.stack_sent_at >= _REPEAT_STACK_MS:
             sample["stack"] = series.stack = stack
             series.stack_sent_at = clocks.at
         if heartbeat.clocks is series.clocks:  # otherwise the loop moved on meanwhile
             self._put(sample)
-            if not frames:
+            if not lines:
                 with suppress(RuntimeError):  # the loop has closed
                     heartbeat.revive()
         period = min(max((clocks.at - series.clocks.at) / 12, _FASTEST_MS), _SLOWEST_MS)

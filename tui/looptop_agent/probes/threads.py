@@ -2,25 +2,49 @@
 
 import sys
 import threading
-from types import FrameType
+from itertools import chain
+from operator import attrgetter
+from types import CodeType
+from typing import NamedTuple
 
-from looptop_agent.probes.stacks import can_read_other_threads, current_frames, describe_stack, outwards
+from looptop_agent.atomic import call_once, read_at_once
+from looptop_agent.paths import STANDARD_LIBRARY
+from looptop_agent.probes.stacks import Line, can_read_other_threads, describe_stack, innermost_lines, read_stack
 from looptop_agent.transport.protocol import MAX_TEXT, Message
 from looptop_agent.unpatched import time
 
-# The standard library's functions in which a thread waits, by module.
+# The standard library's functions in which a thread waits, by file.
 _WAITS = {
-    "threading": ("wait", "join", "_wait_for_tstate_lock", "_shutdown"),
-    "concurrent.futures.thread": ("_worker",),
-    "selectors": ("select",),
-    "socket": ("accept", "readinto"),
+    "threading.py": ("wait", "join", "_wait_for_tstate_lock", "_shutdown"),
+    "concurrent/futures/thread.py": ("_worker",),
+    "selectors.py": ("select",),
+    "socket.py": ("accept", "readinto"),
 }
 _STILL_CPU_S = 0.02  # with less than this between two looks, no other thread is computing
 
 
-def app_threads() -> list[threading.Thread]:
-    """As threading.enumerate, but without its lock, which gevent and eventlet make unfit for a real thread."""
-    return list(threading._active.values())  # type: ignore[attr-defined]
+class AppThread(NamedTuple):
+    """Not the Thread itself, which would keep the app's objects alive."""
+
+    ident: int
+    native_id: int
+    name: str
+
+
+def _running_threads() -> dict[int, threading.Thread]:
+    """Not by threading.enumerate, whose lock gevent and eventlet make unfit for a real thread."""
+    return threading._active  # type: ignore[attr-defined,no-any-return]
+
+
+def thread_objects() -> list[threading.Thread]:
+    """Only for the app's own threads to call."""
+    return list(_running_threads().values())
+
+
+def app_threads() -> list[AppThread]:
+    threads = chain.from_iterable(map(dict.values, call_once(_running_threads().copy)))
+    (found,) = read_at_once(map(attrgetter("_ident", "_native_id", "_name"), threads))
+    return [AppThread(ident, native_id, str(name)) for ident, native_id, name in found if native_id]
 
 
 def thread_cpu_s(native_id: int) -> float | None:
@@ -29,7 +53,9 @@ def thread_cpu_s(native_id: int) -> float | None:
         return None
     try:
         return time.clock_gettime(thread_clock(native_id))
-    except OSError:
+    except OSError as error:
+        if error.errno is None:  # not the kernel's, so it is from a signal handler of the app's
+            raise
         return None
 
 
@@ -38,26 +64,24 @@ def thread_clock(native_id: int) -> int:
     return (~native_id << 3) | 6
 
 
-def is_waiting(frame: FrameType) -> bool:
-    """Whether a thread with this innermost frame is certainly not computing."""
-    return frame.f_code.co_name in _WAITS.get(str(frame.f_globals.get("__name__")), ())
+def is_waiting(innermost: CodeType) -> bool:
+    """Whether a thread in this function is certainly not computing."""
+    return innermost.co_name in _WAITS.get(innermost.co_filename.removeprefix(STANDARD_LIBRARY), ())
 
 
-def describe_thread(thread: threading.Thread) -> Message:
-    stack = describe_stack(list(outwards(current_frames().get(thread.ident or 0))))
-    return {"thread": thread.name[:MAX_TEXT], "stack": stack}
+def describe_thread(thread: AppThread) -> Message:
+    return {"thread": thread.name[:MAX_TEXT], "stack": describe_stack(read_stack(thread.ident))}
 
 
 class BusiestThread:
     def __init__(self) -> None:
-        self._cpu_s: dict[int, float] = {}  # by id, since a Thread would keep the app's objects alive
+        self._cpu_s: dict[int, float] = {}
 
-    def refresh(self) -> dict[threading.Thread, float]:
+    def refresh(self) -> dict[AppThread, float]:
         """The CPU time that each thread has used since the last call."""
-        before = self._cpu_s
-        threads = {thread.native_id: thread for thread in app_threads() if thread.native_id}
-        self._cpu_s = cpu_s = {number: thread_cpu_s(number) or 0.0 for number in threads}
-        return {thread: cpu_s[number] - before.get(number, 0.0) for number, thread in threads.items()}
+        before, threads = self._cpu_s, app_threads()
+        self._cpu_s = cpu_s = {each.native_id: thread_cpu_s(each.native_id) or 0.0 for each in threads}
+        return {each: cpu_s[each.native_id] - before.get(each.native_id, 0.0) for each in threads}
 
     def describe(self, besides: int, at_least_ms: float) -> Message | None:
         used = {thread: cpu_s for thread, cpu_s in self.refresh().items() if thread.native_id != besides}
@@ -74,20 +98,18 @@ class ActiveThreads:
         self._others_cpu_s = 0.0
 
     def refresh(self, others_cpu_s: float) -> None:
-        """With the CPU time of all but the loops' threads. One that stays put while that stands still is parked."""
-        spots = {_spot(ident, frame) for ident, frame in current_frames().items()}
+        """With the CPU time of all but the loop's thread. One that stays put while that stands still is parked."""
+        spots = {_spot(ident, line) for ident, line in innermost_lines().items()}
         self._parked = spots & (self._spots if others_cpu_s - self._others_cpu_s < _STILL_CPU_S else self._parked)
         self._spots, self._others_cpu_s = spots, others_cpu_s
 
-    def find(self, besides: int) -> list[threading.Thread]:
-        frames, readable = current_frames(), can_read_other_threads()
+    def find(self, besides: int) -> list[AppThread]:
+        lines, readable = innermost_lines(), can_read_other_threads()
         active = {
-            ident
-            for ident, frame in frames.items()
-            if not is_waiting(frame) and _spot(ident, frame) not in self._parked
+            ident for ident, line in lines.items() if not is_waiting(line[0]) and _spot(ident, line) not in self._parked
         }
         return [each for each in app_threads() if each.native_id != besides and (each.ident in active or not readable)]
 
 
-def _spot(ident: int, frame: FrameType) -> tuple[int, int, int]:
-    return ident, id(frame.f_code), frame.f_lasti
+def _spot(ident: int, line: Line) -> tuple[int, int, int]:
+    return ident, id(line[0]), line[2]

@@ -12,9 +12,11 @@ from queue import SimpleQueue
 from types import ModuleType
 from typing import Any, TypeVar
 
+from looptop_agent.paths import AGENT
+
 PACKAGE = "looptop_scenarios"
 
-_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+_ROOT = os.path.dirname(os.path.dirname(AGENT))
 _PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 _Result = TypeVar("_Result")
 

@@ -5,14 +5,14 @@ import os
 from contextlib import suppress
 
 from looptop_agent.transport.folder import prepare_folder, socket_folder
+from looptop_agent.transport.poller import Poller
 from looptop_agent.transport.socket import OwnSocket
-from looptop_agent.unpatched import select
 
 _ACCEPTS_AT_ONCE = 8
 
 
 class Listener:
-    def __init__(self, poller: "select.poll") -> None:
+    def __init__(self, poller: Poller) -> None:
         self.fd: int | None = None  # None while it is not being polled
         self._poller = poller
         self._socket: OwnSocket | None = None
@@ -25,7 +25,7 @@ class Listener:
                 self._listen()
         if self._socket is not None and self.fd is None:
             self.fd = self._socket.fd
-            self._poller.register(self.fd, select.POLLIN)
+            self._poller.watch(self.fd)
 
     def accept(self) -> list[OwnSocket]:
         accepted: list[OwnSocket] = []
@@ -53,7 +53,7 @@ class Listener:
 
     def _rest(self) -> None:
         if self.fd is not None:
-            self._poller.unregister(self.fd)
+            self._poller.forget(self.fd)
             self.fd = None
 
     def _listen(self) -> None:

@@ -35,7 +35,7 @@ class _Chunk(NamedTuple):
 
 
 class Outbox:
-    """`put` is for any thread at any time. The rest is called under the agent's lock."""
+    """`put` is for any thread at any time. The rest is called under the server's lock."""
 
     def __init__(self) -> None:
         self._pending: deque[Beat | Message] = deque(maxlen=_MAX_PENDING)
@@ -43,6 +43,7 @@ class Outbox:
         self._chunks: deque[_Chunk] = deque()
         self._bytes = 0
         self._loops: dict[int, Message] = {}
+        self._unavailable: dict[int, dict[str, Message]] = {}  # by loop and reason, for readers that come later
         self.end = Position(0, 0)
         # Profiles and censuses have room of their own, so they never push stalls out of the history.
         self._pending_bulk: deque[bytes] = deque(maxlen=_MAX_PENDING_BULK)
@@ -80,6 +81,7 @@ class Outbox:
         self._pending.clear()
         self._chunks.clear()
         self._loops.clear()
+        self._unavailable.clear()
         self._bulk.clear()
         self._bytes = self._bulk_bytes = 0
 
@@ -106,7 +108,8 @@ class Outbox:
         return bytes(data), self.end
 
     def _introduce_loops(self) -> bytes:
-        return b"".join(map(encode, self._loops.values()))
+        unavailable = (message for reasons in self._unavailable.values() for message in reasons.values())
+        return b"".join(map(encode, (*self._loops.values(), *unavailable)))
 
     def _drain(self) -> list[bytes]:
         lines: list[bytes] = []
@@ -120,6 +123,8 @@ class Outbox:
                 continue
             if earlier := batches.pop(item.get("loop", 0), None):  # a loop's messages stay in order
                 lines.append(_encode_beats(earlier))
+            if item["type"] == "unavailable" and item["loop"] in self._loops:
+                self._unavailable.setdefault(item["loop"], {})[item["reason"]] = item
             if item["type"] != "loop" or self._learn_loop(item):
                 lines.append(encode(item))
         return lines + [_encode_beats(batch) for batch in batches.values()]
@@ -131,7 +136,8 @@ class Outbox:
             description |= {name: known[name] for name in ("since", "adopted") if name in known}
         self._loops[description["loop"]] = description
         if len(self._loops) > _MAX_LOOPS:
-            del self._loops[next(iter(self._loops))]
+            del self._loops[oldest := next(iter(self._loops))]
+            self._unavailable.pop(oldest, None)
         return description != known
 
 

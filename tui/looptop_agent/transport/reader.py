@@ -5,7 +5,7 @@ import json
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import Message, now
-from looptop_agent.transport.socket import NO_SIGPIPE, OwnSocket
+from looptop_agent.transport.socket import OwnSocket
 
 _SEND_BYTES = 64 * 1024
 _INPUT_BYTES_A_SECOND = 8 * 1024
@@ -36,8 +36,7 @@ class Reader:
                 self._unsent, self.position = self._outbox.read_from(self.position, _SEND_BYTES)
             sent: list[int] = []
             try:
-                # A signal handler may raise as the call returns. By then the count is in the list.
-                sent.extend(map(self.connection.checked().send, [self._unsent], [NO_SIGPIPE]))
+                self.connection.send(self._unsent, sent)
             except BlockingIOError:
                 self.full = True
                 return

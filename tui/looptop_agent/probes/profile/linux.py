@@ -3,14 +3,9 @@
 import os
 import re
 import sys
-from contextlib import suppress
-from typing import Any
 
-_libc: Any = None
-with suppress(ImportError, OSError):  # Python can be built without ctypes
-    import ctypes
-
-    _libc = ctypes.PyDLL(None)
+from looptop_agent.libc import ctypes
+from looptop_agent.libc import holding_gil as _libc
 
 # timer_create, timer_settime and timer_delete, and the first kernel that sends a CPU timer's signal only as the
 # thread returns to user space. An older one could interrupt a system call.
@@ -79,4 +74,4 @@ def _read(path: bytes) -> bytes:
         _libc.read(fd, text, ctypes.c_size_t(len(text) - 1))
     finally:
         _libc.close(fd)
-    return text.value
+    return bytes(text.value)

@@ -3,16 +3,20 @@
 All of that is decided on the loop's own thread, at its beats.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from looptop_agent.app_errors import raise_if_from_app
-from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.budget import Budget
+from looptop_agent.loops.heartbeat import Heartbeat, Stall
+from looptop_agent.probes.probe import NEVER, LoopProbe, run_slice
 from looptop_agent.probes.profile.samples import PERIOD_MS, Sample, auto_period_ms
 from looptop_agent.probes.profile.signal_sampler import SignalSampler
-from looptop_agent.probes.profile.window import Window
+from looptop_agent.probes.profile.window import Window, describe_window
 from looptop_agent.probes.stacks import can_read_other_threads
-from looptop_agent.transport.protocol import Clocks, Message
+from looptop_agent.transport.outbox import Outbox
+from looptop_agent.transport.protocol import Clocks
 from looptop_agent.unpatched import _thread
 
 _STEP_MS = 250  # between decisions
@@ -20,13 +24,17 @@ _WINDOW_MS = 1000
 _SHORTEST_WINDOW_MS = 50
 _LINGER_MS = 2000  # a sampler goes on for this long after the last step that needed it
 _STALLED_MS = 40
+_SHOWN_BY = frozenset(("profile", "routes"))  # the screens that need it
+_MAX_UNSENT = 64
+_NEW_COST_SHARE = 0.05
+_LOCK_WAIT_S = 0.05
 # Shares of a step.
 _BUSY_SHARE = 0.5  # `auto` profiles from here
 _WORTH_A_THREAD_SHARE = 0.03
 _OTHER_THREADS_SHARE = 0.15
 _NO_SAMPLER = (
-    "free-threaded Python 3.13 crashes if one thread reads another's stack, and this loop cannot be sampled "
-    "by a signal. Use Python 3.14 or later."
+    "this Python has no GIL, without which one thread cannot safely read another's stack, and this loop cannot be "
+    "sampled by a signal. Run it with PYTHON_GIL=1."
 )
 
 
@@ -36,77 +44,114 @@ class _Thread(Protocol):
     def let_in(self, at: float, wanted: bool) -> None: ...
 
 
-class LoopProfile:
+class LoopProfile(LoopProbe):
+    feature = "profile"
+
     def __init__(
         self,
         heartbeat: Heartbeat,
-        always: bool,
-        deliver: Callable[[Window], None],
+        budget: Budget,
         thread: _Thread,
-        say: Callable[[Message], None],
+        outbox: Outbox,
+        on_stop: "Callable[[LoopProfile], None]",
     ) -> None:
-        self.heartbeat, self.always = heartbeat, always
+        self.heartbeat = heartbeat
         self.window: Window | None = None  # None while it is off
         self.signals: SignalSampler | None = None
         self.period = PERIOD_MS
         self.beside_threads = False  # other threads are computing
-        self._deliver, self._thread, self._say = deliver, thread, say
-        self._stepping = _thread.allocate_lock()
+        self._budget, self._thread, self._outbox, self._on_stop = budget, thread, outbox, on_stop
+        self._unsent: deque[Iterator[None]] = deque(maxlen=_MAX_UNSENT)
+        self._lock = _thread.allocate_lock()  # over the windows, which another thread may flush
+        self._sample_cost_ms = 0.0
         self._clocks = heartbeat.clocks
-        self._started_at = self._step_due = self._busy_until = self._thread_until = self._run_delay_ms = 0.0
+        self._started_at = self._busy_until = self._thread_until = self._run_delay_ms = 0.0
         self._turns: tuple[int, int] | None = None
         self._may_use_signals = self._clocks.idle_ns is not None
         self._stopped = self._lets_thread_in = False
-        heartbeat.on_beat = self._on_beat
+        self._step_due = 0.0
+
+    def has_timer(self) -> bool:
+        """The app may take the signal, or the wake-up descriptor, at any moment."""
+        return (signals := self.signals) is not None and not signals.stopped
 
     def needs_thread(self, at: float) -> bool:
         if self.window is None or self.heartbeat.asleep or self.heartbeat.removed or not can_read_other_threads():
             return False
         return at < self._thread_until or at - self.heartbeat.clocks.at > _STALLED_MS
 
-    def flush(self) -> None:
-        """On any thread."""
-        clocks = self.heartbeat.clocks
-        if (window := self.window) and clocks.at - window.since >= _SHORTEST_WINDOW_MS and not self._stepping.locked():
-            with self._stepping:
-                self._count(clocks)
-                self._turns = None  # only the loop's thread may read them
-                self._end_window(Window(self.heartbeat.id, clocks.at))
+    def note_cost(self, ms: float) -> None:
+        """Of one sample."""
+        self._sample_cost_ms += (ms - self._sample_cost_ms) * _NEW_COST_SHARE
 
-    def stop(self) -> None:
-        """On any thread."""
-        self._stopped, self.window = True, None
-        if self.heartbeat.on_beat == self._on_beat:
-            self.heartbeat.on_beat = None
-        self._stop_signals()
-
-    def _on_beat(self, clocks: Clocks, running: bool) -> None:
+    def poll(self, at: float) -> float:
+        if self._stopped:
+            return NEVER
         if (signals := self.signals) and signals.period > 2 * self.period:  # a stall has ended
             signals.set_timer()
-        if clocks[0] >= self._step_due or not running:
-            self._step_due = clocks.at + _STEP_MS
-            with self._stepping:
-                self._step(clocks, running)
-            if self._stopped or not running:  # perhaps by another thread, meanwhile
-                self.stop()
-        wanted = self.signals is None and self.window is not None and clocks[0] < self._thread_until
+        if not self._lock.locked():
+            with self._lock:
+                if at >= self._step_due:
+                    self._step_due = at + _STEP_MS
+                    self._step(self.heartbeat.clocks)
+                elif self._unsent and run_slice(self._unsent[0]):
+                    self._unsent.popleft()
+        wanted = self.signals is None and self.window is not None and at < self._thread_until
         if wanted or self._lets_thread_in:
             self._lets_thread_in = wanted
-            self._thread.let_in(clocks[0], wanted)
+            self._thread.let_in(at, wanted)
+        if self._stopped:  # perhaps by another thread, meanwhile
+            self.stop()
+        return at if wanted or self._unsent else self._step_due
 
-    def _step(self, clocks: Clocks, running: bool) -> None:
+    def is_busy(self) -> bool:
+        return bool(self._unsent)
+
+    def on_stall(self, stall: Stall) -> None:
+        if signals := self.signals:  # it has slowed down in the stall
+            signals.set_timer()
+
+    def during_stall(self, at: float) -> None:
+        if self.needs_thread(at):
+            self._thread.wake()
+
+    def flush(self) -> None:
+        if not self._lock.acquire(timeout=_LOCK_WAIT_S):
+            return
+        try:
+            clocks = self.heartbeat.clocks
+            if (window := self.window) and (clocks.at - window.since >= _SHORTEST_WINDOW_MS or self.heartbeat.removed):
+                self._count(clocks)
+                self._turns = None  # only a running loop's own thread may read them
+                self._end_window(Window(self.heartbeat.id, clocks.at))
+            while self._unsent:
+                run_slice(self._unsent.popleft(), NEVER)
+        finally:
+            self._lock.release()
+
+    def stop(self) -> None:
+        self._stopped, self.window = True, None
+        self._stop_signals()
+        self._on_stop(self)
+        if self._lets_thread_in:
+            self._thread.let_in(0, wanted=False)
+
+    def _step(self, clocks: Clocks) -> None:
         self._count(clocks)
-        on = running and (self.always or clocks.at < self._busy_until)
+        detail = self._budget.detail
+        always = detail.level == "full" or not _SHOWN_BY.isdisjoint(detail.wanted)
+        on = always or clocks.at < self._busy_until
         keeps_sampler = not self.signals or self.signals.check()
         if (window := self.window) and not (on and keeps_sampler and clocks.at - window.since < _WINDOW_MS):
             self._count_turns(window)
             self._end_window(Window(self.heartbeat.id, clocks.at) if on else None)
-        self._may_use_signals &= keeps_sampler
         if not on or not keeps_sampler:
             self._stop_signals()
         if on and not (window and keeps_sampler):
             self._start(clocks)
-        self.period = PERIOD_MS if self.always else auto_period_ms(clocks.at - self._started_at)
+        if on:
+            wanted_ms = PERIOD_MS if always else auto_period_ms(clocks.at - self._started_at)
+            self.period = self._budget.interval_ms(self, self._sample_cost_ms, wanted_ms)
         if signals := self.signals:
             signals.usual_period = self.period
         if on and clocks.at < self._thread_until:
@@ -120,14 +165,16 @@ class LoopProfile:
                 raise_if_from_app(error)
                 self._may_use_signals = False
         if self.signals is None and not can_read_other_threads():
-            self._say({"type": "unavailable", "loop": self.heartbeat.id, "feature": "profile", "reason": _NO_SAMPLER})
+            about = {"type": "unavailable", "loop": self.heartbeat.id, "feature": self.feature}
+            self._outbox.put(about | {"reason": _NO_SAMPLER})
             self._stopped = True
             return
         self._run_delay_ms, self._turns = self._read_run_delay_ms(), self.heartbeat.read_turns()
         self._started_at, self._thread_until = clocks.at, clocks.at + 2 * _STEP_MS
         self.window = Window(self.heartbeat.id, clocks.at)
 
-    def _keep(self, sample: Sample) -> None:
+    def _keep(self, sample: Sample, cost_ms: float) -> None:
+        self.note_cost(cost_ms)
         if window := self.window:
             window.on_cpu.append(sample)
 
@@ -161,7 +208,7 @@ class LoopProfile:
     def _end_window(self, following: Window | None) -> None:
         window, self.window = self.window, following
         if window:
-            self._deliver(window)
+            self._unsent.append(describe_window(window, self._outbox.put_bulk))
 
     def _read_run_delay_ms(self) -> float:
         return signals.run_delay_ms() if (signals := self.signals) else 0

@@ -1,14 +1,15 @@
 """What the samplers have in common: when to sample, and what a sample is."""
 
-import _random
 import math
 import opcode
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NamedTuple
 
+from looptop_agent.chance import uniform
 from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.current_route import current_route
-from looptop_agent.probes.stacks import shorten
+from looptop_agent.probes.running import running_request
+from looptop_agent.probes.stacks import Line, shorten
+from looptop_agent.transport.protocol import now
 
 PERIOD_MS = 10.0
 # Unasked, a busy spell gets enough samples for a first answer, and then fewer and fewer.
@@ -23,14 +24,13 @@ _RESUME = opcode.opmap.get("RESUME")
 _JUMP_BACKWARD = opcode.opmap.get("JUMP_BACKWARD", opcode.opmap.get("JUMP_ABSOLUTE"))
 _RESUME_PLACE = 3  # a mask for RESUME's argument, which is 0 at a function's start
 
-_uniform = _random.Random().random  # not the app's generator, which it may have seeded
-
 
 class Sample(NamedTuple):
     ms: float  # that it stands for
-    lines: list[tuple[CodeType, int | None]]  # innermost first. Empty if the time cannot be pinned to a line.
+    lines: list[Line]  # innermost first. Empty if the time cannot be pinned to a line.
     route: str | None
     may_be_idle: bool
+    weight: int = 1  # of the route's request
 
 
 def auto_period_ms(busy_for_ms: float) -> float:
@@ -48,22 +48,23 @@ def rest_after_ms(cost_ms: float) -> float:
 
 def random_wait_ms(period: float) -> float:
     """Exponential, so that no rhythm of the app's can fall into step with it."""
-    return period * min(-math.log(1 - _uniform()), _LONGEST_WAIT)
+    return period * min(-math.log(1 - uniform()), _LONGEST_WAIT)
 
 
-def take_sample(heartbeat: Heartbeat, innermost: FrameType | None, period: float, late_ms: float) -> Sample:
+def take_sample(heartbeat: Heartbeat, period: float, late_ms: float, innermost: FrameType | None = None) -> Sample:
     """A late sample stands for its delay too: it had to wait for one long call to return."""
-    first = None if innermost is None else (innermost.f_code, innermost.f_lasti, innermost.f_lineno)
-    frames = shorten(heartbeat.running_frames(innermost))
-    lines: list[tuple[CodeType, int | None]] = [(frame.f_code, frame.f_lineno) for frame in frames]
-    if first and frames and frames[0] is innermost:
-        code, position, line = first
-        lines[0] = code, line
+    looked_at = now()
+    stack, task = heartbeat.look(innermost)
+    lines = shorten(stack)
+    if lines and lines[0] is stack[0]:
+        code, _, position = lines[0]
         operation, argument = code.co_code[max(position, 0) : max(position, 0) + 2]
         starting = position < 0 or (operation == _RESUME and not argument & _RESUME_PLACE)
         if late_ms > _LATE_MS and (starting or operation == _JUMP_BACKWARD):
             lines = []  # Python stops only at calls and jumps, so this was an operator on some earlier line
         elif starting:
             del lines[0]  # it has not run yet
-    may_be_idle = not lines or heartbeat.may_be_waiting(frames)
-    return Sample(period + late_ms, lines, current_route(heartbeat), may_be_idle)
+    may_be_idle = not lines or heartbeat.may_be_waiting(stack)
+    if (request := running_request(heartbeat, task, looked_at)) is None:
+        return Sample(period + late_ms, lines, None, may_be_idle)
+    return Sample(period + late_ms, lines, request.route(), may_be_idle, request.weight)

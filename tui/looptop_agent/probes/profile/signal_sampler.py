@@ -4,13 +4,15 @@ The signal is SIGURG, which does nothing by default, so one that outlives the sa
 """
 
 import _signal  # type: ignore[import-not-found]
+import os
 from collections.abc import Callable
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from looptop_agent.app_errors import raise_if_from_app
+from looptop_agent import failures
+from looptop_agent.app_errors import tolerating
 from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.patches import Patches
 from looptop_agent.probes.profile import linux
 from looptop_agent.probes.profile.samples import (
     PERIOD_MS,
@@ -20,26 +22,29 @@ from looptop_agent.probes.profile.samples import (
     rest_after_ms,
     take_sample,
 )
-from looptop_agent.unpatched import time
+from looptop_agent.probes.profile.wakeup import share_wakeup_fd
+from looptop_agent.unpatched import _thread, time
 
 _SIGNAL = _signal.SIGURG
-# Each writes a byte to the loop's wake-up socket. That holds 278, and when it is full the app's own signals are lost.
+# Each writes a byte to the loop's wake-up socket, which is given room for 278 more.
 _MAX_SIGNALS_A_BEAT = 120
+_DELIVERY_COST_MS = 0.02  # of the timer, the signal and the wake-up, which the handler cannot time
 _LOST_MS = 100  # of CPU, past the time for a signal
 
 
 class SignalSampler:
     """Made on the loop's thread. It raises OSError or ValueError if the app could be affected."""
 
-    def __init__(self, heartbeat: Heartbeat, keep: Callable[[Sample], None]) -> None:
+    def __init__(self, heartbeat: Heartbeat, keep: Callable[[Sample, float], None]) -> None:
         self._heartbeat, self._keep = heartbeat, keep
         self.stopped = False
         self.period = self.usual_period = PERIOD_MS
         self._signals = 0
+        self._pid = os.getpid()
         self._due_ms = 0.0
         self._clocks, self._signals_before = heartbeat.clocks, 0
-        self._set_handler = _signal.signal
-        if not linux.has_safe_cpu_timers() or linux.c_handler(_SIGNAL) or not self._is_unnoticed():
+        self._set_handler, self._patches = _signal.signal, Patches()
+        if not linux.has_safe_cpu_timers() or linux.c_handler(_SIGNAL) or _is_blocked():
             raise OSError("the signal is not free")
         self._timer = linux.ThreadCpuTimer(_SIGNAL, heartbeat.id)
         try:
@@ -49,12 +54,17 @@ class SignalSampler:
             raise
         _signal.siginterrupt(_SIGNAL, False)
         self._c_handler = linux.c_handler(_SIGNAL)
-        _signal.signal = self._set_apps_handler
+        self._patches.replace(_signal, "signal", self._set_apps_handler)
+        try:
+            share_wakeup_fd(heartbeat, self._patches, self.stop)
+        except BaseException:
+            self.stop()
+            raise
         self.set_timer()
 
     def check(self) -> bool:
         """On the loop's thread. It stops if the app has since taken an interest in the signal."""
-        if not self.stopped and (linux.c_handler(_SIGNAL) != self._c_handler or not self._is_unnoticed()):
+        if not self.stopped and (linux.c_handler(_SIGNAL) != self._c_handler or _is_blocked()):
             self.stop()
         if not self.stopped and time.thread_time() * 1000 > self._due_ms + _LOST_MS:
             self.set_timer()
@@ -77,17 +87,18 @@ class SignalSampler:
         """On any thread. Only the main one can take the handler away."""
         self.stopped = True
         self._timer.delete()
-        try:
+        if (
+            _thread.get_ident() == self._heartbeat.ident or os.getpid() != self._pid
+        ):  # a fork makes its thread the main one
             self._remove_handler()
-        except ValueError:
-            with suppress(Exception):  # the loop has closed
+        else:
+            with tolerating:  # the loop has closed
                 self._heartbeat.call_soon(self._remove_handler)
 
     def _remove_handler(self) -> None:
+        self._patches.undo()
         if _signal.getsignal(_SIGNAL) == self._on_signal and linux.c_handler(_SIGNAL) == self._c_handler:
             self._set_handler(_SIGNAL, _signal.SIG_DFL)
-        if _signal.signal == self._set_apps_handler:
-            _signal.signal = self._set_handler
 
     def _set_apps_handler(self, number: int, handler: Any, /) -> Any:
         """In place of the function behind signal.signal, so that the app's handler never gets a signal of ours."""
@@ -95,24 +106,20 @@ class SignalSampler:
             self.stop()
         return self._set_handler(number, handler)
 
-    def _is_unnoticed(self) -> bool:
-        """Whether the signal is not blocked, and its byte would go to the loop, which ignores it, or to nobody."""
-        if _SIGNAL in _signal.pthread_sigmask(_signal.SIG_BLOCK, ()):
-            return False
-        if self._heartbeat.runtime in ("uvloop", "trio") or getattr(self._heartbeat.loop, "_signal_handlers", None):
-            return True
-        if (fd := _signal.set_wakeup_fd(-1)) != -1:  # there is no other way to ask
-            _signal.set_wakeup_fd(fd)
-        return bool(fd == -1)
-
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         try:
             late_ms = time.thread_time() * 1000 - self._due_ms
-            if not self.stopped and late_ms >= 0:  # otherwise somebody else sent it
+            if not self.stopped and late_ms >= 0 and frame is not None:  # otherwise somebody else sent it
                 self._signals += 1
-                self._keep(take_sample(self._heartbeat, frame, self.period, late_ms))
-                self.set_timer(rest_after_ms(time.thread_time() * 1000 - self._due_ms - late_ms))
+                sample = take_sample(self._heartbeat, self.period, late_ms, frame)
+                cost_ms = time.thread_time() * 1000 - self._due_ms - late_ms
+                self._keep(sample, cost_ms + _DELIVERY_COST_MS)
+                self.set_timer(rest_after_ms(cost_ms))
         except RecursionError:  # the app is near its limit, and no further call can be made
             pass
         except Exception as error:
-            raise_if_from_app(error)
+            failures.note("profile", error)
+
+
+def _is_blocked() -> bool:
+    return _SIGNAL in _signal.pthread_sigmask(_signal.SIG_BLOCK, ())

@@ -9,10 +9,12 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from looptop_agent import failures
+from looptop_agent.atomic import has_gil
+from looptop_agent.gc_guard import guard
 from looptop_agent.probes.profile import linux
 from looptop_agent.probes.profile.loop import LoopProfile
 from looptop_agent.probes.profile.samples import period_ms, random_wait_ms, rest_after_ms, take_sample
-from looptop_agent.probes.stacks import current_frames, has_gil
 from looptop_agent.probes.threads import thread_cpu_s
 from looptop_agent.transport.protocol import now
 from looptop_agent.unpatched import _thread, time
@@ -26,20 +28,16 @@ _BESIDE_THREADS_REST_MS = 40  # between samples, with the app's own interval, wh
 class ThreadSampler:
     def __init__(self, profiles: Callable[[], Iterable[LoopProfile]]) -> None:
         self._profiles = profiles
-        self._started = self._stopped = False
-        self._resting = _thread.allocate_lock()
+        self._stopped = False
+        self._unstarted, self._resting = _thread.allocate_lock(), _thread.allocate_lock()
         self._apps_interval: list[float] = []  # while it is shortened
         self._rests_until = 0.0
         self._is_looking = False
 
-    def start(self) -> None:
-        """From the agent's thread, whose mask of blocked signals the new one inherits."""
-        if not self._started:
-            _thread.start_new_thread(self._run, ())
-            self._started = True
-        self.wake()
-
     def wake(self) -> None:
+        """From any thread. The first call starts the sampler's."""
+        if not self._stopped and self._unstarted.acquire(blocking=False):
+            guard.start_thread(self._run)
         with suppress(RuntimeError):  # it was not resting
             self._resting.release()
 
@@ -61,15 +59,16 @@ class ThreadSampler:
             try:
                 began_s = time.thread_time()
                 if not self._sample():
-                    self._resting.acquire()
+                    guard.wait(self._resting.acquire)
                 elif rest_ms := rest_after_ms((time.thread_time() - began_s) * 1000):
                     self._rest(rest_ms)
-            except Exception:
+            except Exception as error:
+                failures.note("profile", error)
                 self._rest(_BESIDE_THREADS_REST_MS)
 
     def _rest(self, ms: float) -> None:
         self._rests_until = now() + ms
-        time.sleep(ms / 1000)
+        guard.sleep(ms)
 
     def _sample(self) -> bool:
         at = now()
@@ -77,9 +76,9 @@ class ThreadSampler:
         if not profiles:
             return False
         period = min(period_ms(profile.period, at - profile.heartbeat.clocks.at) for profile in profiles)
-        if everything := [profile for profile in profiles if profile.signals is None]:
+        if everything := [profile for profile in profiles if not profile.has_timer()]:
             self._sample_anywhere(everything, period)
-        if blocking := [profile for profile in profiles if profile.signals is not None]:
+        if blocking := [profile for profile in profiles if profile.has_timer()]:
             self._sample_blocked(blocking, period)
         return True
 
@@ -88,7 +87,7 @@ class ThreadSampler:
             return
         switches = _count_own_waits()
         due = now() + wait_ms
-        time.sleep(wait_ms / 1000)
+        guard.sleep(wait_ms)
         before = [thread_cpu_s(profile.heartbeat.id) for profile in profiles]
         if _count_own_waits() - switches > 1:  # the second was for the GIL
             return
@@ -97,14 +96,14 @@ class ThreadSampler:
             heartbeat, runnable = profile.heartbeat, linux.wants_a_core(profile.heartbeat.id)
             # A loop that computes in C has let go of the GIL too, but its clock moves.
             if thread_cpu_s(heartbeat.id) == cpu_s and (window := profile.window):
-                sample = take_sample(heartbeat, current_frames().get(heartbeat.ident), ms, 0)
+                sample = take_sample(heartbeat, ms, 0)
                 if not sample.may_be_idle:
                     (window.runnable if runnable else window.blocked).append(sample)
 
     def _sample_anywhere(self, profiles: list[LoopProfile], period: float) -> None:
         if (wait_ms := _wait_for_most_of(period, profiles)) is None:
             return
-        began = now()
+        began, began_s = now(), time.thread_time()
         if any(profile.beside_threads for profile in profiles):
             self._rest(_BESIDE_THREADS_REST_MS)
         rested_ms = now() - began
@@ -112,16 +111,17 @@ class ThreadSampler:
             self._is_looking = True
             self._shorten_interval()
             cpu_s, switches = time.process_time(), _count_own_waits()
-            time.sleep(wait_ms / 1000)
-            frames, gil_was_free = current_frames(), _count_own_waits() - switches == 1
+            guard.sleep(wait_ms)
+            gil_was_free = _count_own_waits() - switches == 1
+            # Lateness is the loop's only if the process was computing meanwhile.
+            late_ms = max(min(now() - began - rested_ms - wait_ms, (time.process_time() - cpu_s) * 1000), 0)
+            samples = [take_sample(profile.heartbeat, period + rested_ms, late_ms) for profile in profiles]
         finally:
             self._is_looking = False
             self._restore_interval()
-        # Lateness is the loop's only if the process was computing meanwhile.
-        late_ms = max(min(now() - began - rested_ms - wait_ms, (time.process_time() - cpu_s) * 1000), 0)
-        for profile in profiles:
+        for profile, sample in zip(profiles, samples, strict=True):
             heartbeat = profile.heartbeat
-            sample = take_sample(heartbeat, frames.get(heartbeat.ident), period + rested_ms, late_ms)
+            profile.note_cost((time.thread_time() - began_s) * 1000)
             if window := profile.window:
                 window.looked_ms += sample.ms
                 if not sample.may_be_idle:
@@ -148,7 +148,7 @@ def _wait_for_most_of(period: float, profiles: list[LoopProfile]) -> float | Non
     """Gives what is left of a random wait. The long wait of a stall is given up if the stall ends."""
     wait_ms, before = random_wait_ms(period), [profile.heartbeat.clocks for profile in profiles]
     while wait_ms > _LONGEST_SLEEP_MS:
-        time.sleep(_LONGEST_SLEEP_MS / 1000)
+        guard.sleep(_LONGEST_SLEEP_MS)
         wait_ms -= _LONGEST_SLEEP_MS
         if before != [profile.heartbeat.clocks for profile in profiles]:
             return None

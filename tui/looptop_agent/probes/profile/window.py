@@ -1,18 +1,15 @@
 """About a second of samples, and how its busy time is shared out among them."""
 
-from collections.abc import Iterator
-from types import CodeType
+from collections.abc import Callable, Iterator
 
 from looptop_agent.probes.profile.samples import Sample
-from looptop_agent.probes.stacks import Frame, describe_line
-from looptop_agent.transport.protocol import Message, monotonic
-from looptop_agent.unpatched import time
+from looptop_agent.probes.stacks import Frame, Line, describe_line
+from looptop_agent.transport.protocol import Message
 
 # A sample stands for at most this many times its own period. Those of blocking calls are often discarded.
 _MOST_STRETCH, _MOST_BLOCKED_STRETCH = 4, 12
 _MAX_TEXT_BYTES = 100_000  # of file and function names in one message
 _MAX_INDEXES = 40_000  # in all its stacks
-_LONGEST_HOLD_S = 0.0005  # of the GIL
 
 
 class Window:
@@ -43,8 +40,8 @@ class Window:
         kept = max(1 - max(self.cpu_ms - self.busy_ms, 0) / waits_ms, 0) if waits_ms else 1
         on_cpu = [each._replace(ms=each.ms * kept) if each.may_be_idle else each for each in self.on_cpu]
         # The wait for a core after a blocking call belongs to that call, and any other to what was computing.
-        blocking_lines = {sample.lines[0] for sample in self.blocked}
-        blocked = self.blocked + [sample for sample in self.runnable if sample.lines[0] in blocking_lines]
+        blocking_lines = {sample.lines[0][:2] for sample in self.blocked}
+        blocked = self.blocked + [sample for sample in self.runnable if sample.lines[0][:2] in blocking_lines]
         blocked_ms = max(min(sum(sample.ms for sample in blocked), self.busy_ms - self.cpu_ms), self.blocked_ms)
         running_ms = self.busy_ms - blocked_ms
         yield from _spread(on_cpu, running_ms, _MOST_STRETCH * max(running_ms / max(self.cpu_ms, 1), 1))
@@ -77,33 +74,34 @@ class _Frames:
         self._numbers: dict[tuple[int, int | None], int] = {}
         self._text_bytes = self._indexes = 0
 
-    def number(self, lines: list[tuple[CodeType, int | None]]) -> tuple[int, ...]:
+    def number(self, lines: list[Line]) -> tuple[int, ...]:
         if self._text_bytes > _MAX_TEXT_BYTES or self._indexes > _MAX_INDEXES:
             return ()
         self._indexes += len(lines)
         numbers = []
-        for code, line in lines:
+        for code, line, _ in lines:
             if (number := self._numbers.get((id(code), line))) is None:
                 number = self._numbers[id(code), line] = len(self.listed)
-                self.listed.append(frame := describe_line(code, line, (caller for caller, _ in lines)))
+                self.listed.append(frame := describe_line(code, line, lines))
                 self._text_bytes += len(frame[0]) + len(frame[2])
             numbers.append(number)
         return tuple(numbers)
 
 
-def describe_window(window: Window) -> Message:
-    frames, yield_at = _Frames(), monotonic() + _LONGEST_HOLD_S
+def describe_window(window: Window, send: Callable[[Message], None]) -> Iterator[None]:
+    """It yields after each sample, so that it can be run in slices."""
+    frames, routed_ms, stood_for_ms = _Frames(), 0.0, 0.0
     stacks: dict[tuple[tuple[int, ...], str | None], float] = {}
     for sample, ms in window.shares():
         key = frames.number(sample.lines), sample.route
         stacks[key] = stacks.get(key, 0) + ms
-        if monotonic() > yield_at:
-            time.sleep(_LONGEST_HOLD_S)
-            yield_at = monotonic() + _LONGEST_HOLD_S
+        if sample.route:
+            routed_ms, stood_for_ms = routed_ms + ms, stood_for_ms + ms * sample.weight
+        yield
     if (rest_ms := (window.busy_ms or 0) - sum(stacks.values())) > 0:
         stacks[(), None] = stacks.get(((), None), 0) + rest_ms
     turns, events = window.turns or (None, None)
-    return {
+    message = {
         "type": "profile",
         "loop": window.loop,
         "since": round(window.since, 2),
@@ -113,4 +111,6 @@ def describe_window(window: Window) -> Message:
         "stacks": [(numbers, round(ms, 2), route) for (numbers, route), ms in stacks.items() if round(ms, 2)],
         "turns": turns,
         "events": events,
+        "followed": round(routed_ms / stood_for_ms, 4) if routed_ms else 1,
     }
+    send(message)

@@ -1,103 +1,134 @@
-"""Which routes each loop serves, how long they take, and which of them a stall delayed."""
+"""Which routes each loop serves, how they end, how long they take, and which of them a stall delayed."""
 
 import sys
 
+from looptop_agent.budget import Budget
 from looptop_agent.frameworks import Frameworks
-from looptop_agent.frameworks.request import following
-from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes import current_route
-from looptop_agent.probes.routes.running import running_route
+from looptop_agent.loops.heartbeat import Heartbeat, Stall
+from looptop_agent.own_words import own_words
+from looptop_agent.probes.probe import LoopProbe
 from looptop_agent.probes.routes.sampling import Sampling
 from looptop_agent.probes.routes.tracker import RouteNames, Tracker
-from looptop_agent.probes.schedule import next_report
-from looptop_agent.transport.detail import Detail
+from looptop_agent.request import following
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import now
 from looptop_agent.unpatched import _thread
 
+_POLL_MS = 100
+_REPORT_MS = 1000
+# Counts are also sent once no request has ended for a moment, so that a quiet server that is killed loses none.
+_QUIET_MS, _SOONEST_REPORT_MS = 80, 250
+_CATCH_UP_MS = 60  # after a stall, for the loop to read the requests that arrived in it
+_MAX_STALLS = 4096
+_LAST_WORDS_MS = 150  # that a flush may spend on learning names
 # While the app is importing modules, a server may be about to start, so new ones are looked for often.
 _IMPORTING_MS = 2000
 _LOOK_FOR_IMPORTS_MS = 20
 
 
-class RoutesProbe:
-    def __init__(self, outbox: Outbox) -> None:
+class Routes:
+    def __init__(self, outbox: Outbox, budget: Budget) -> None:
         self._outbox = outbox
         self._frameworks = Frameworks()
-        self._sampling = Sampling()
         self._names = RouteNames()
         self._trackers: dict[int, Tracker] = {}  # by thread
-        self._report_due = 0.0
         self._modules = 0
         self._imported_at = now()
         self._stopped = False
-
-    def configure(self, detail: Detail) -> None:
+        self.sampling = Sampling(budget)
         following.tracker = self._tracker
-        current_route.finder = running_route
-        self._sampling.configure(detail)
-        self._patch()
+        self.patch_new_imports(now())
 
-    def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
-        importing = at - self._imported_at < _IMPORTING_MS
-        if importing or len(sys.modules) != self._modules or at >= self._report_due:
-            self._patch()
-        due = at + _LOOK_FOR_IMPORTS_MS if at - self._imported_at < _IMPORTING_MS else float("inf")
-        for tracker in self._trackers.copy().values():
-            due = min(due, tracker.report_delayed(self._outbox.put, at))
-        if at >= self._report_due:
-            self._sampling.adjust(self._report(at), at)
-            self._report_due = next_report(at, dozing=all(heartbeat.dozed_since for heartbeat in heartbeats))
-            self._forget_ended_loops(heartbeats)
-        return min(due, self._report_due)
+    def watch(self, heartbeat: Heartbeat) -> LoopProbe:
+        tracker = self._tracker()
+        tracker.heartbeat = heartbeat
+        return _RoutesProbe(self, tracker, heartbeat, self._outbox)
 
-    def on_stall(self, heartbeat: Heartbeat, since: float, at: float) -> None:
-        self._patch()  # the stall may have been the import of a server
-        self._sampling.on_stall(at)
-        # The loop's first request may be among those that have just arrived.
-        self._tracker().on_stall(since, at)
-
-    def flush(self) -> None:
-        for tracker in self._trackers.copy().values():
-            tracker.report_delayed(self._outbox.put, float("inf"))
-        self._report(now())
+    def forget(self, heartbeat: Heartbeat) -> None:
+        self._trackers.pop(heartbeat.ident, None)
 
     def stop(self) -> None:
         self._stopped = True
-        self._sampling.stop()
-        following.tracker = current_route.finder = None
+        self.sampling.stop()
+        following.tracker = None
         self._frameworks.undo()
 
-    def _patch(self) -> None:
+    def patch_new_imports(self, at: float) -> bool:
+        """Returns whether the app has imported anything lately."""
         if len(sys.modules) != self._modules:
-            self._modules, self._imported_at = len(sys.modules), now()
-        self._frameworks.patch_imported()
-        if self._stopped:  # by another thread, meanwhile
-            self._frameworks.undo()
+            self._modules, self._imported_at = len(sys.modules), at
+        # A module that is still being imported is left for later, and the count does not change as it finishes.
+        if self._imported_at + _IMPORTING_MS > at or self._frameworks.has_unfinished:
+            self._frameworks.patch_imported()
+            if self._stopped:  # by another thread, meanwhile
+                self._frameworks.undo()
+        return self._imported_at + _IMPORTING_MS > at
 
     def _tracker(self) -> Tracker:
         """On a loop's thread."""
-        ident = _thread.get_ident()
-        tracker = self._trackers.get(ident)
+        tracker = self._trackers.get(_thread.get_ident())
         if tracker is None:
-            tracker = self._trackers[ident] = Tracker(_thread.get_native_id(), self._names)
+            tracker = self._trackers[_thread.get_ident()] = Tracker(self._names, self.sampling)
         return tracker
 
-    def _report(self, at: float) -> int:
-        """Gives the number of requests that ended."""
-        ended = 0
-        for tracker in self._trackers.copy().values():
-            if message := tracker.report(at):
-                ended += sum(route["requests"] for route in message["routes"])
-                self._outbox.put_bulk(message)
-        return ended
 
-    def _forget_ended_loops(self, heartbeats: list[Heartbeat]) -> None:
-        running = {heartbeat.id for heartbeat in heartbeats}
-        for ident, tracker in self._trackers.copy().items():
-            if tracker.loop not in running and tracker.is_empty():
-                del self._trackers[ident]
+class _RoutesProbe(LoopProbe):
+    feature = "routes"
+
+    def __init__(self, routes: Routes, tracker: Tracker, heartbeat: Heartbeat, outbox: Outbox) -> None:
+        self._routes, self._tracker, self._heartbeat, self._outbox = routes, tracker, heartbeat, outbox
+        self._stalls: list[Stall] = []  # no deque, which free-threaded 3.13 cannot copy while it changes
+        routes.patch_new_imports(now())
+
+    def poll(self, at: float) -> float:
+        tracker = self._tracker
+        due = at + (_LOOK_FOR_IMPORTS_MS if self._routes.patch_new_imports(at) else _POLL_MS)
+        if self._stalls:
+            self._report_delayed(ended_before=at - _CATCH_UP_MS)
+            due = min([due, *(stall.at + _CATCH_UP_MS for stall in self._stalls.copy())])
+        has_gone_quiet = tracker.has_news and at - tracker.ended_at >= _QUIET_MS
+        if at - tracker.reported_at >= (_SOONEST_REPORT_MS if has_gone_quiet else _REPORT_MS):
+            self._report(at)
+        return due
+
+    def is_busy(self) -> bool:
+        return self._tracker.has_news or bool(self._stalls and self._tracker.has_open())
+
+    def on_stall(self, stall: Stall) -> None:
+        self._routes.patch_new_imports(stall.at)  # the stall may have been the import of a server
+        self._routes.sampling.on_stall()
+        self._tracker.stall_ended = stall.at
+        self._stalls.append(stall)
+        del self._stalls[:-_MAX_STALLS]
+
+    def flush(self) -> None:
+        self._report(now())
+        if own_words.wanted:
+            own_words.learn_some(_LAST_WORDS_MS)
+            self._report(now())
+        self._report_delayed(ended_before=float("inf"))
+
+    def stop(self) -> None:
+        self._routes.forget(self._heartbeat)
+
+    def _report(self, at: float) -> None:
+        if message := self._tracker.report(self._heartbeat.id, at):
+            self._outbox.put_bulk(message)
+
+    def _report_delayed(self, ended_before: float) -> None:
+        for stall in self._stalls.copy():
+            if stall.at <= ended_before and self._take(stall) and not self._tracker.is_empty():
+                about = {"type": "delayed", "loop": self._heartbeat.id, "since": round(stall.since, 2)}
+                self._outbox.put(about | {"at": round(stall.at, 2)} | self._tracker.delayed_by(stall))
+
+    def _take(self, stall: Stall) -> bool:
+        """Returns False if another thread was first."""
+        try:
+            self._stalls.remove(stall)
+        except ValueError:
+            return False
+        return True
 
 
-def create(outbox: Outbox) -> RoutesProbe:
-    return RoutesProbe(outbox)
+def create(outbox: Outbox, budget: Budget) -> Routes:
+    return Routes(outbox, budget)

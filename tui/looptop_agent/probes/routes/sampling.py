@@ -1,67 +1,75 @@
-"""Keeps the cost of routes bounded: past a rate, only a random few requests are followed, and each counts for many."""
+"""Chooses the requests to follow. Each of those stands for a number of requests, its weight.
+
+In Python, to follow a request costs no more than to count it by its route. So all are followed for as long as exact
+counts are promised, and past that rate as many as the budget allows.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, cycle, repeat
-from random import Random
 
-from looptop_agent.frameworks.request import following
-from looptop_agent.transport.detail import Detail
+from looptop_agent.budget import Budget
+from looptop_agent.chance import uniform
+from looptop_agent.request import following
 from looptop_agent.transport.protocol import now
 
-_FOLLOW_ALL_PER_S = 1100  # 1,000 is promised, and a rate wavers
-_BURST = 2 * _FOLLOW_ALL_PER_S  # so many since the last count show a high rate, without waiting for the next
-_FOLLOWED_PER_S = 60  # following a request costs up to a third as much as serving the lightest one
-_CLOSER_LOOK_PER_S = 1000
-_AFTER_STALL_MS = 5000  # a stall tends to come again, and may then get its route
+_EXACT_PER_S = 1100  # 1,000 is promised, and a rate wavers
+_BURST = 2 * _EXACT_PER_S  # so many since the last count show a high rate, without waiting for the next
+_ALL_AFTER_STALL = 200  # they are the ones that it delayed, and one of them may stall again
+_RATE_SPAN_MS = 1000
 _ROUNDS = 64
+_WRAPPERS_COST_MS = 0.005  # the part of a request's cost that is not timed
+_LONGEST_COST_MS = 0.1  # of more, the rest was a wait for a core
+_NEW_COST_SHARE = 0.05
 
 
 class Sampling:
-    def __init__(self) -> None:
-        self._random = Random()  # not the app's, whose sequence may be seeded
-        self._detail = Detail()
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._stopped = False
-        self._rate = self._stalled_until = 0.0
-        self._adjusted_at = now()
+        self._rate = self._timed_cost_ms = 0.0
+        self._requests = 0
+        self._counted_since = now()
+        self._choose()
 
-    def configure(self, detail: Detail) -> None:
-        self._detail = detail
-        self._choose(now())
+    def note_cost(self, ms: float) -> None:
+        self._timed_cost_ms += (min(ms, _LONGEST_COST_MS) - self._timed_cost_ms) * _NEW_COST_SHARE
 
-    def on_stall(self, at: float) -> None:
-        self._stalled_until = at + _AFTER_STALL_MS
-        self._choose(at)
+    def count(self, requests: int, at: float) -> None:
+        self._requests += requests
+        if at - self._counted_since >= _RATE_SPAN_MS:
+            self._find_rate(self._requests, at)
 
-    def adjust(self, requests: int, at: float) -> None:
-        """Given how many requests there were since the last call."""
-        self._rate = requests * 1000 / max(at - self._adjusted_at, 1000)  # a short burst is no rate
-        self._adjusted_at = at
-        self._choose(at)
+    def on_stall(self) -> None:
+        self._choose(first=repeat(1, _ALL_AFTER_STALL))
 
     def stop(self) -> None:
         self._stopped = True
         following.weights = repeat(0)
 
-    def _choose(self, at: float) -> None:
-        if self._detail.level == "full":
-            following.weights = repeat(1)
-        elif self._rate <= _FOLLOW_ALL_PER_S:
+    def _find_rate(self, requests: int, at: float) -> None:
+        self._rate = requests * 1000 / max(at - self._counted_since, _RATE_SPAN_MS)  # a short burst is no rate
+        self._requests, self._counted_since = 0, at
+        self._choose()
+
+    def _choose(self, first: Iterator[int] | None = None) -> None:
+        gap_ms = 1000 / max(self._rate, 1)
+        allowed_gap_ms = self._budget.interval_ms(self, self._timed_cost_ms + _WRAPPERS_COST_MS, gap_ms)
+        if self._rate <= _EXACT_PER_S or (weight := round(allowed_gap_ms / gap_ms)) == 1:
             following.weights = chain(repeat(1, _BURST), iter(self._end_burst, None))
         else:
-            looks_closer = at < self._stalled_until or "routes" in self._detail.wanted
-            followed_per_s = _CLOSER_LOOK_PER_S if looks_closer else _FOLLOWED_PER_S
-            following.weights = self._one_in(round(self._rate / followed_per_s))
+            following.weights = chain(first or (), _one_in(weight))
         if self._stopped:  # by another thread, meanwhile
             self.stop()
 
     def _end_burst(self) -> int:
         """On a loop's thread, as a request begins. Gives its weight."""
-        self.adjust(_BURST, now())
+        self._find_rate(max(self._requests, _BURST), now())
         return 1
 
-    def _one_in(self, count: int) -> Iterator[int]:
-        # One at a random place in each round, since clients often ask for their routes in turn.
-        weights = [0] * (count * _ROUNDS)
-        for start in range(0, len(weights), count):
-            weights[start + int(self._random.random() * count)] = count
-        return cycle(weights)
+
+def _one_in(count: int) -> Iterator[int]:
+    # One at a random place in each round, since clients often ask for their routes in turn.
+    weights = [0] * (count * _ROUNDS)
+    for start in range(0, len(weights), count):
+        weights[start + int(uniform() * count)] = count
+    return cycle(weights)

@@ -1,19 +1,25 @@
-"""Counts one loop's requests. The loop's thread writes and the agent's thread reads, in steps that need no lock."""
+"""Counts one loop's requests. `begin` and `end` run for each, so they leave all they can to a later batch."""
 
 import weakref
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 
-from looptop_agent.frameworks.request import Request
-from looptop_agent.probes.routes.arrival import waited_ms
-from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, now
+from looptop_agent.gc_guard import guard
+from looptop_agent.loops.heartbeat import LAGGING_GAP_MS, Heartbeat, Stall
+from looptop_agent.probes.routes.sampling import Sampling
+from looptop_agent.request import ABANDONED, FAILED, Request
+from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, monotonic, now
+from looptop_agent.unpatched import _thread
 
 _MAX_ROUTES = 200
 _OTHER = "(other)"  # also a request in flight that has not reached its router
 _KERNEL_TICK_MS = 10  # at the most; a wait no longer than one tick may be no wait at all
+_AFTER_LAG_MS = 100  # for this long after a late beat, a request may have queued in the kernel
 _RECENT_REQUESTS = 4096
-_CATCH_UP_MS = 60  # after a stall, for the loop to read the requests that arrived in it
-_MAX_NAMED_IN_FLIGHT = 2000  # of more, an even sample is named
+_BATCH = 256
+_MAX_UNNAMED = 20_000
+_MAX_NAMED_IN_FLIGHT = 500  # of more, an even sample is named
+_LOCK_WAIT_S = 0.05
 
 
 class RouteNames:
@@ -25,109 +31,143 @@ class RouteNames:
         return known.get(route) or (known.setdefault(route, route) if len(known) < _MAX_ROUTES else _OTHER)
 
 
+class _Counts:
+    """Of one route, since the last report."""
+
+    def __init__(self) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self.latencies: Counter[float] = Counter()
+        self.in_flight = 0
+
+    def describe(self, route: str) -> Message:
+        outcomes = {outcome: self.outcomes[outcome] for outcome in (FAILED, ABANDONED)}
+        counts = {"requests": self.outcomes.total(), "in_flight": self.in_flight}
+        return {"route": route, "latencies": list(self.latencies.items())} | counts | outcomes
+
+
 class Tracker:
-    def __init__(self, loop: int, names: RouteNames) -> None:
-        self.loop = loop
-        self._names = names
+    def __init__(self, names: RouteNames, sampling: Sampling) -> None:
+        self.heartbeat: Heartbeat | None = None  # a request may come before the loop's probe is made
+        self.ended_at = self.stall_ended = 0.0
+        self.has_news = False  # a request has ended since the last report
+        self.reported_at = now()
+        self._names, self._sampling = names, sampling
         # Weakly, so that a task which the app has lost is still collected.
         self._open: set[weakref.ref[Request]] = set()
-        # By route, latency (None if not answered) and weight.
-        self._ended: defaultdict[tuple[str, float | None, int], int] = defaultdict(int)
-        self._recent: deque[tuple[float, float, str, int]] = deque(maxlen=_RECENT_REQUESTS)
-        self._stalls: deque[tuple[float, float]] = deque(maxlen=_RECENT_REQUESTS)
-        self._stall_ended = 0.0
-        self._reported_at = now()
-        self._seen_any = self._had_open = False
+        self._uncounted: deque[Request] = deque(maxlen=_MAX_UNNAMED)
+        self._recent: deque[Request] = deque(maxlen=_RECENT_REQUESTS)
+        self._counting = _thread.allocate_lock()  # over the two below. Another thread may ask for a report.
+        self._counts: dict[str, _Counts] = {}
+        self._followed = 0
+        self._had_open = False
 
     def begin(self, request: Request) -> None:
-        request.began = request.arrived = at = now()
-        waited = waited_ms(request.socket)
-        if waited is None:
-            if at - self._stall_ended < HEARTBEAT_MS:  # among the first things after a stall, so it came in it
-                request.arrived = at - HEARTBEAT_MS
-        elif waited > _KERNEL_TICK_MS:
-            request.began = request.arrived = at - waited
+        request.read_at = request.began = request.arrived = at = monotonic() * 1000
         request.tracker = self
         self._open.add(weakref.ref(request))
-        self._seen_any = True
+        heartbeat = self.heartbeat
+        # To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there.
+        if not heartbeat or at - heartbeat.lagged_at < _AFTER_LAG_MS or at - heartbeat.clocks[0] > LAGGING_GAP_MS:
+            self._add_wait(request)
 
-    def end(self, request: Request, answered: bool) -> None:
-        at = now()
+    def end(self, request: Request) -> None:
+        request.ended = self.ended_at = at = monotonic() * 1000
         self._open.discard(weakref.ref(request))
-        if route := request.route(final=True):
-            route = self._names.bounded(route)
-            latency = float(f"{at - request.began:.2g}") if answered else None
-            self._ended[route, latency, request.weight] += 1
-            self._recent.append((request.arrived, at, route, request.weight))
+        request.name = request.final_name()
+        self._recent.append(request)
+        self._uncounted.append(request)
+        self.has_news = True
+        if not len(self._uncounted) % _BATCH and self._counting.acquire(blocking=False):
+            try:
+                self._count_ended()
+            finally:
+                self._counting.release()
+        elif request.weight > 1:  # to begin one costs about as much as to end it
+            self._sampling.note_cost(2 * (now() - at))
 
-    def on_stall(self, since: float, at: float) -> None:
-        self._stall_ended = at
-        self._stalls.append((since, at))
+    def has_open(self) -> bool:
+        return bool(self._open)
 
     def is_empty(self) -> bool:
-        return not (self._open or self._ended or self._stalls)
+        return not (self._open or self._recent)
 
-    def report(self, at: float) -> Message | None:
-        requests: Counter[str] = Counter()
-        latencies: defaultdict[str, Counter[float]] = defaultdict(Counter)
-        followed = 0
-        for _ in range(len(self._ended)):
-            (route, latency, weight), count = self._ended.popitem()
-            followed += count
-            requests[route] += count * weight
-            if latency is not None:
-                latencies[route][latency] += count * weight
-        in_flight: Counter[str] = Counter()
-        estimated = followed < requests.total()
-        for _, route, weight in self._in_flight():
-            in_flight[route] += weight
-            estimated = estimated or weight > 1
-        since, self._reported_at = self._reported_at, at
-        had_open, self._had_open = self._had_open, bool(in_flight)
-        if not (requests or in_flight or had_open):
+    def report(self, loop: int, at: float) -> Message | None:
+        """From any thread. None if there is nothing to tell."""
+        if not self._counting.acquire(timeout=_LOCK_WAIT_S):
             return None
-        routes = [
-            {"route": name, "requests": requests[name], "in_flight": in_flight[name]}
-            | {"latencies": list(latencies[name].items())}
-            for name in {**requests, **in_flight}
-        ]
-        message = {"type": "routes", "loop": self.loop, "since": round(since, 2), "at": round(at, 2), "routes": routes}
+        try:
+            self.has_news = False
+            self._count_ended()
+            self.has_news |= bool(self._uncounted)
+            counts, followed, self._counts, self._followed = self._counts, self._followed, {}, 0
+            since, self.reported_at = self.reported_at, max(at, self.reported_at)
+        finally:
+            self._counting.release()
+        requests = sum(each.outcomes.total() for each in counts.values())
+        self._sampling.count(requests, at)
+        estimated, has_open = followed < requests, False
+        for _, route, weight in self._in_flight():
+            (counts.get(route) or counts.setdefault(route, _Counts())).in_flight += weight
+            estimated, has_open = estimated or weight > 1, True
+        had_open, self._had_open = self._had_open, has_open
+        if not (counts or had_open):
+            return None
+        routes = [each.describe(route) for route, each in counts.items()]
+        message = {"type": "routes", "loop": loop, "since": round(since, 2), "at": round(at, 2), "routes": routes}
         if estimated:
-            message |= {"estimated": True, "followed": round(followed / requests.total(), 4) if followed else 1}
+            message |= {"estimated": True, "followed": round(followed / requests, 4) if followed else 1}
         return message
 
-    def report_delayed(self, put: Callable[[Message], None], at: float) -> float:
-        """For each stall that the loop has had time to catch up with. Gives the time for the next."""
-        while self._stalls:
-            since, until = self._stalls[0]
-            if at < until + _CATCH_UP_MS:
-                return until + _CATCH_UP_MS
-            self._stalls.popleft()
-            if self._seen_any:
-                about = {"type": "delayed", "loop": self.loop, "since": round(since, 2), "at": round(until, 2)}
-                put(about | {"routes": self._delayed(since + HEARTBEAT_MS, until).most_common()})
-        return float("inf")
-
-    def _delayed(self, due: float, until: float) -> Counter[str]:
-        # A request that ends between the two copies is in both, with the same time of arrival.
-        in_flight = {each[0]: each for each in self._in_flight() if each[0] < until}
-        delayed: Counter[str] = Counter()
-        for arrived, ended, route, weight in reversed(self._recent.copy()):
-            if ended <= due:
+    def delayed_by(self, stall: Stall) -> Message:
+        """The requests that were in flight in it, or arrived in it. Each is among the `first` of one stall only."""
+        requests = {id(request): (request, route, weight) for request, route, weight in self._in_flight()}
+        for request in reversed(self._recent.copy()):
+            if request.ended <= stall.since + HEARTBEAT_MS:
                 break
-            if arrived < until:
+            requests[id(request)] = request, self._route_of(request) or _OTHER, request.weight
+        delayed: Counter[str] = Counter()
+        first: Counter[str] = Counter()
+        for request, route, weight in requests.values():
+            if id(request) == stall.culprit:
+                delayed[route] += 1  # the requests that it stands for did not block
+            elif request.arrived < stall.at:
                 delayed[route] += weight
-                in_flight.pop(arrived, None)
-        for _, route, weight in in_flight.values():
-            delayed[route] += weight
-        return delayed
+                if not request.was_delayed:
+                    request.was_delayed = True
+                    first[route] += weight
+        return {"routes": delayed.most_common(), "first": first.most_common()}
 
-    def _in_flight(self) -> Iterator[tuple[float, str, int]]:
+    def _add_wait(self, request: Request) -> None:
+        waited = request.waited_ms()
+        if waited is None:
+            if request.read_at - self.stall_ended < HEARTBEAT_MS:  # among the first things after a stall
+                request.arrived = request.read_at - HEARTBEAT_MS
+        elif waited > _KERNEL_TICK_MS:
+            request.began = request.arrived = request.read_at - waited
+
+    def _count_ended(self) -> None:
+        uncounted, by_route = self._uncounted, self._counts
+        while uncounted and (route := self._route_of(uncounted[0])):
+            request = uncounted.popleft()
+            counts = by_route.get(route) or by_route.setdefault(route, _Counts())
+            counts.outcomes[request.outcome] += request.weight
+            if request.is_answered:
+                counts.latencies[float(f"{request.ended - request.began:.2g}")] += request.weight
+            self._followed += 1
+
+    def _route_of(self, ended: Request) -> str | None:
+        """None while its name is not known yet."""
+        name = ended.name
+        if route := name if isinstance(name, str) else name():
+            ended.name = route = self._names.bounded(route)
+        return route
+
+    def _in_flight(self) -> Iterator[tuple[Request, str, int]]:
         references = list(self._open)
         step = 1 + len(references) // _MAX_NAMED_IN_FLIGHT
         for reference in references[::step]:
-            request = reference()
+            request = guard.borrow(reference())
             if request is None:
                 self._open.discard(reference)
             elif (route := request.route()) or request.source is not None:
-                yield request.arrived, self._names.bounded(route or _OTHER), request.weight * step
+                yield request, self._names.bounded(route or _OTHER), request.weight * step

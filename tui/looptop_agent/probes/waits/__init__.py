@@ -1,110 +1,91 @@
-"""Takes a census of each loop's waiting tasks, on the agent's thread, in slices too short to delay the loop."""
+"""Takes a census of a loop's waiting tasks, one slice at each of its beats."""
 
 from collections.abc import Iterator
 
-from looptop_agent.loops.heartbeat import Heartbeat
-from looptop_agent.probes.schedule import next_report
-from looptop_agent.probes.stacks import has_gil
-from looptop_agent.probes.tasks import tasks_of
+from looptop_agent.atomic import has_gil
+from looptop_agent.budget import Budget
+from looptop_agent.loops.heartbeat import Heartbeat, Stall
+from looptop_agent.probes.probe import NEVER, SLICE_MS, LoopProbe, run_slice
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
 from looptop_agent.probes.waits.origins import Origins
 from looptop_agent.probes.waits.register import Register
-from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import now
 from looptop_agent.unpatched import time
 
 _PERIOD_MS = 1000
-_AWAIT_LOOP_MS = 100  # after an attach, a loop is adopted at its next turn
-_SLICE_MS = 0.8
-_REST_MS = 1  # between slices, without the GIL
-# The share of a core that a census may take grows with the tasks, from the first to the second of these.
-_LEAST_SHARE, _MOST_SHARE = 0.0035, 0.013
-_LEAST_SHARE_TASKS = 1000
-_FIRST_PASSES, _FIRST_SHARE = 2, 0.1  # the first passes describe every task, which later ones need not
-_BLOCKED_MS = 1500  # without a beat. Tasks then wait for the loop, whatever they seem to wait for.
+# The first passes describe every task, which later ones need not. Somebody is waiting for their result.
+_FIRST_PASSES, _FIRST_SLICE_MS = 2, 1.5
+# After a block this long, tasks have waited for the loop, whatever they seem to wait for. It first has to catch up.
+_BLOCKED_MS, _CATCH_UP_MS = 1500, 100
+_NO_GIL = "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
 
 
-class WaitsProbe:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
-        self._origins = Origins()
-        self._registers: dict[Heartbeat, Register] = {}
+class Waits:
+    def __init__(self, outbox: Outbox, budget: Budget) -> None:
+        self._outbox, self._budget = outbox, budget
+
+    def watch(self, heartbeat: Heartbeat) -> LoopProbe:
+        if reason := heartbeat.tasks.why_unlisted or (None if has_gil() else _NO_GIL):
+            self._outbox.put({"type": "unavailable", "loop": heartbeat.id, "feature": "waits", "reason": reason})
+            return LoopProbe()
+        return _CensusProbe(heartbeat, self._outbox, self._budget)
+
+    def stop(self) -> None:
+        pass
+
+
+class _CensusProbe(LoopProbe):
+    """It has no flush: a loop that is ending has cancelled its tasks, and the last census says more."""
+
+    feature = "waits"
+
+    def __init__(self, heartbeat: Heartbeat, outbox: Outbox, budget: Budget) -> None:
+        self._heartbeat, self._outbox, self._budget = heartbeat, outbox, budget
+        self._origins = Origins(heartbeat)
+        self._register: Register | None = None
         self._pass: Iterator[None] | None = None
-        self._passes = self._tasks = 0
-        self._due = self._began = self._cost_ms = 0.0
+        self._passes = 0
+        self._began = self._cost_ms = self._caught_up_at = 0.0
         self._stopped = False
 
-    def configure(self, detail: Detail) -> None:
-        pass
-
-    def poll(self, heartbeats: list[Heartbeat], at: float) -> float:
+    def poll(self, at: float) -> float:
+        if self._stopped or at < self._caught_up_at:
+            return NEVER if self._stopped else self._caught_up_at
         if self._pass is None:
-            if not heartbeats:
-                self._registers = {}
-                return at + (_PERIOD_MS if self._passes else _AWAIT_LOOP_MS)
-            if at < self._due:
-                return self._due
-            self._pass, self._began, self._cost_ms = self._take_all(heartbeats), at, 0
-            self._due = at + _PERIOD_MS
-        began_s, end = time.thread_time(), now() + _SLICE_MS
-        steps, self._pass = self._pass, None
-        for _ in steps:
-            if now() >= end:
-                self._pass = steps
-                break
+            self._began, self._cost_ms = at, 0
+        is_first, began_s = self._passes < _FIRST_PASSES, time.thread_time()
+        steps, self._pass = self._pass or self._take(now()), None
+        finished = run_slice(steps, _FIRST_SLICE_MS if is_first else SLICE_MS)
         self._cost_ms += (time.thread_time() - began_s) * 1000
-        if self._pass is not None:
-            return now() + _REST_MS
+        if not finished:
+            self._pass = steps
+            return at
         self._passes += 1
-        share = min(_LEAST_SHARE * max(self._tasks / _LEAST_SHARE_TASKS, 1), _MOST_SHARE)
-        if self._passes <= _FIRST_PASSES:
-            share = _FIRST_SHARE
-        has_locks = any(register.locks for register in self._registers.values())
-        dozing = not has_locks and all(heartbeat.dozed_since for heartbeat in heartbeats)
-        self._due = max(self._began + self._cost_ms / share, next_report(self._began, dozing))
-        return self._due
+        return self._began + (_PERIOD_MS if is_first else self._budget.interval_ms(self, self._cost_ms, _PERIOD_MS))
 
-    def on_stall(self, heartbeat: Heartbeat, since: float, at: float) -> None:
-        pass
+    def is_busy(self) -> bool:
+        return self._pass is not None
 
-    def flush(self) -> None:
-        pass  # a loop that is ending has cancelled its tasks, and the last census says more
+    def on_stall(self, stall: Stall) -> None:
+        if stall.at - stall.since >= _BLOCKED_MS:
+            self._caught_up_at = stall.at + _CATCH_UP_MS
 
     def stop(self) -> None:
         self._stopped = True
         self._origins.want(frozenset())
 
-    def _take_all(self, heartbeats: list[Heartbeat]) -> Iterator[None]:
-        known, self._registers, self._tasks = self._registers, {}, 0
-        growing: set[int] = set()
-        for heartbeat in heartbeats:
-            at = now()
-            about = {"loop": heartbeat.id}
-            register = self._registers[heartbeat] = known.get(heartbeat) or Register(tasks_of(heartbeat), at)
-            if reason := _why_unavailable(heartbeat):
-                if heartbeat not in known:
-                    self._outbox.put(about | {"type": "unavailable", "feature": "waits", "reason": reason})
-            elif heartbeat.asleep or at - heartbeat.clocks.at < _BLOCKED_MS:
-                census = Census(register, at)
-                facts = yield from census.take(self._origins)
-                self._outbox.put_bulk(about | {"type": "waits", "at": round(at, 2)} | facts)
-                self._tasks += census.size
-                growing |= census.growing
+    def _take(self, at: float) -> Iterator[None]:
+        self._register = self._register or Register(self._heartbeat.tasks, at)
+        census = Census(self._register, at)
+        facts = yield from census.take(self._origins)
+        self._outbox.put_bulk({"type": "waits", "loop": self._heartbeat.id, "at": round(at, 2)} | facts)
         forget_classes()
-        self._origins.want(frozenset(growing), frozenset(id(heartbeat.base) for heartbeat in heartbeats))
+        self._origins.want(frozenset(census.growing))
         if self._stopped:  # by another thread, meanwhile
             self.stop()
 
 
-def _why_unavailable(heartbeat: Heartbeat) -> str | None:
-    if heartbeat.runtime == "gevent":
-        return "gevent keeps no list of its greenlets. Call gevent.util.print_run_info() in the app to see them."
-    if not has_gil():
-        return "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
-    return None
-
-
-def create(outbox: Outbox) -> WaitsProbe:
-    return WaitsProbe(outbox)
+def create(outbox: Outbox, budget: Budget) -> Waits:
+    return Waits(outbox, budget)

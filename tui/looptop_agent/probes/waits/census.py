@@ -2,12 +2,12 @@
 
 import weakref
 from collections.abc import Generator
-from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from looptop_agent import frameworks
-from looptop_agent.frameworks.request import Request
-from looptop_agent.probes.tasks import Tasks
+from looptop_agent.app_errors import raise_if_from_app, tolerating
+from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.waits.chain import objects_in
 from looptop_agent.probes.waits.connections import connection_in, is_open
 from looptop_agent.probes.waits.group import Group
@@ -17,6 +17,7 @@ from looptop_agent.probes.waits.origins import Origins
 from looptop_agent.probes.waits.register import Register
 from looptop_agent.probes.waits.unanswered import Unanswered
 from looptop_agent.probes.waits.wait import Adopted, Place, Wait, ancestors, chain_of
+from looptop_agent.request import Request
 from looptop_agent.transport.protocol import Message
 
 _MAX_GROUPS = 200
@@ -39,12 +40,12 @@ class Census:
 
     def take(self, origins: Origins) -> Generator[None, None, Message]:
         register, at = self._register, self._at
-        for index, reference in enumerate(register.tasks.references()):
+        for index, reference in enumerate(chain.from_iterable(register.tasks.pending())):
             try:
                 if self._visit(reference) or not index % _KNOWN_TASKS_A_STEP:
                     yield
-            except Exception:  # it is no ordinary task, or has ended meanwhile
-                continue
+            except Exception as error:  # it is no ordinary task
+                raise_if_from_app(error)
         yield from register.forget_ended(at, self.size)
         yield from self._unanswered.settle()
         yield from survey_locks(register, self._locks, self._ready, at)
@@ -100,7 +101,7 @@ class Census:
 
     def _count_request(self, wait: Wait, request: Request, group: Group) -> None:
         group.connected += request.is_connected()
-        if request.is_websocket:
+        if request.is_connection:
             return
         if route := request.route():
             group.routes[route] += 1
@@ -116,7 +117,8 @@ class Census:
             group.adoptions += 1
             wait.adopted = ()
             chains = [chain_of(self._tasks, each) for each in (*reversed(ancestors(self._tasks, task)), task)]
-            if request := frameworks.adopt(objects_in([link for links in chains for link in links])):
+            request = frameworks.adopt(objects_in([link for links in chains for link in links]))
+            if request and not request.opens_connection():
                 wait.adopted = Adopted(request.route(), request.answer_begun(), has_parent=len(chains) > 1)
         if wait.adopted:
             route, answer_begun, _ = wait.adopted
@@ -154,5 +156,5 @@ class Census:
         oldest = group.oldest
         grows = group.count >= _LARGE_GROUP and group.count > oldest.place.count and oldest.came < self._at
         if grows and not group.made:
-            with suppress(Exception):  # it has ended
+            with tolerating:  # it has ended
                 self.growing.add(id(self._tasks.coroutine(oldest.task()).cr_code))

@@ -4,13 +4,13 @@ Variables are read through the garbage collector's view. `f_locals` would leave 
 """
 
 import gc
-import os
 import sys
-from functools import lru_cache, partial
+from functools import partial
 from types import AsyncGeneratorType, CellType, CodeType, CoroutineType, FrameType, GeneratorType, MethodType
 from typing import Any
 
-from looptop_agent.probes.stacks import Frame, describe_stack, outwards
+from looptop_agent.paths import AGENT, is_own
+from looptop_agent.probes.stacks import Frame, describe_stack, line_of, outwards
 
 # A function's code, and its coroutine or generator. In a greenlet it has only a frame.
 Link = tuple[CodeType, Any]
@@ -19,8 +19,6 @@ _MAX_LINKS = 256
 _MAX_ATTRIBUTES = 100
 _WRAPPERS = frozenset(("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable"))
 _FRAMES: dict[type, str] = {CoroutineType: "cr_frame", AsyncGeneratorType: "ag_frame", GeneratorType: "gi_frame"}
-_AGENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _CONTAINERS = (dict, list, tuple, set, frozenset, type)
 _HEAP_TYPE = 1 << 9
 
@@ -55,7 +53,7 @@ def await_chain(awaited: Any) -> list[Link]:
 def _greenlet_links(spawner: Any) -> list[Link]:
     """SQLAlchemy's async API runs its synchronous code in a greenlet."""
     greenlet = next((each for each in variables(spawner) if "greenlet.greenlet" in class_names(each)), None)
-    return [(frame.f_code, frame) for frame in outwards(None if greenlet is None else greenlet.gr_frame)][::-1]
+    return [(frame.f_code, frame) for frame in outwards([None if greenlet is None else greenlet.gr_frame])][::-1]
 
 
 def frame_of(owner: Any) -> FrameType | None:
@@ -64,14 +62,8 @@ def frame_of(owner: Any) -> FrameType | None:
 
 
 def stack_of(links: list[Link]) -> list[Frame]:
-    frames = (frame_of(owner) for code, owner in reversed(links) if not code.co_filename.startswith(_AGENT))
-    return describe_stack([frame for frame in frames if frame is not None])
-
-
-@lru_cache(maxsize=2048)
-def is_own(file: str) -> bool:
-    """A guess at whose code this is, for grouping only. The model decides which line to show."""
-    return not (file.startswith((_STANDARD_LIBRARY, _AGENT, "<frozen")) or "-packages/" in file)
+    frames = (frame_of(owner) for code, owner in reversed(links) if not code.co_filename.startswith(AGENT))
+    return describe_stack([line_of(frame) for frame in frames if frame is not None])
 
 
 def innermost_own(links: list[Link]) -> int:

@@ -1,13 +1,13 @@
 """The tasks that one census found at one place, and their part of the message."""
 
 from collections import Counter
-from contextlib import suppress
 
+from looptop_agent.app_errors import tolerating
+from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.stacks import Frame, task_name
-from looptop_agent.probes.tasks import Tasks
 from looptop_agent.probes.waits.chain import stack_of
 from looptop_agent.probes.waits.locks import Lock
-from looptop_agent.probes.waits.wait import Wait, chain_of, ends_in_s, full_chain, request_of
+from looptop_agent.probes.waits.wait import Wait, chain_of, ends_in_s, full_chain
 from looptop_agent.transport.protocol import MAX_TEXT, Message
 
 _MAX_ROUTES = 32
@@ -46,7 +46,7 @@ class Group:
             "routes": routes[:_MAX_ROUTES],
             "connected": self.connected + len(self.connections),
         }
-        with suppress(Exception):  # it has ended
+        with tolerating:  # it has ended
             facts |= _describe_task(tasks, oldest)
         if self.unanswered_since is not None:
             facts["unanswered"] = round(at - self.unanswered_since, 2)
@@ -75,9 +75,9 @@ def _describe_task(tasks: Tasks, wait: Wait) -> Message:
 def _describe_holders(tasks: Tasks, lock: Lock) -> list[Message] | None:
     found: Counter[tuple[tuple[Frame, ...], str | None]] = Counter()
     for reference in (lock.holders or [])[:_MAX_HOLDERS]:
-        with suppress(Exception):  # it has ended
+        with tolerating:  # it has ended
             task = reference()
-            request = request_of(tasks, task)
+            request = tasks.request(task)
             found[tuple(stack_of(full_chain(tasks, task)[0])), request.route() if request else None] += 1
     holders = [{"stack": stack, "route": route, "count": count} for (stack, route), count in found.most_common()]
     return None if lock.holders and not holders else holders

@@ -2,13 +2,14 @@
 
 import dis
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from looptop_agent.probes.waits.chain import Link, attributes, await_chain, class_names, frame_of, is_own, variables
+from looptop_agent.app_errors import tolerating
+from looptop_agent.paths import is_own
+from looptop_agent.probes.waits.chain import Link, attributes, await_chain, class_names, frame_of, variables
 from looptop_agent.probes.waits.kinds import LOCKS
 
 ANY_LOCK = 0
@@ -89,7 +90,7 @@ def _pools(values: list[Any], code: CodeType, calling: str) -> Iterator[Any]:
     for value in values:
         names = class_names(value)
         for name in names & _BORROWERS:
-            with suppress(Exception):
+            with tolerating:
                 if (pool := _POOL_OF[name](value)) is not None:
                     yield pool
         if "httpcore.AsyncConnectionPool" in names and calling == code.co_name == "handle_async_request":

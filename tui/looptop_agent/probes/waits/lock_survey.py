@@ -3,9 +3,9 @@ waiters at two censuses in a row."""
 
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
+from looptop_agent.app_errors import tolerating
 from looptop_agent.probes.waits.holding import ANY_LOCK, Holding, holding
 from looptop_agent.probes.waits.kinds import LOCKS, lock_in
 from looptop_agent.probes.waits.locks import Lock, mark_cycles
@@ -42,7 +42,7 @@ def survey_locks(
 
 
 def _inspect(register: Register, lock: Lock) -> None:
-    with suppress(Exception):  # the waiter has ended
+    with tolerating:  # the waiter has ended
         task = lock.first.task()
         links, _ = full_chain(register.tasks, task)
         lock.note_loans(lock_in(links, lock.first.place.kind))
@@ -83,7 +83,7 @@ def _find_holders(
 
 
 def _holding(register: Register, reference: "weakref.ref[Any]", awaited: int | None) -> Holding:
-    with suppress(Exception):
+    with tolerating:
         coroutine = register.tasks.coroutine(task := reference())
         if not getattr(coroutine, "cr_running", False):  # the collector cannot see into a running frame
             return holding(chain_of(register.tasks, task), awaited)
@@ -93,7 +93,7 @@ def _holding(register: Register, reference: "weakref.ref[Any]", awaited: int | N
 def _held_up_by(register: Register, wait: Wait) -> "list[weakref.ref[Any]]":
     """Its task, and those that wait for that."""
     tasks = [wait.task]
-    with suppress(Exception):
+    with tolerating:
         for parent in ancestors(register.tasks, wait.task()):
             above = register.get(weakref.ref(parent))
             if above is None or not above.place.kind.on_tasks:

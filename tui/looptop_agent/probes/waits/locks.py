@@ -2,10 +2,9 @@
 
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
+from looptop_agent.app_errors import tolerating
 from looptop_agent.probes.waits.wait import Place, Wait
 from looptop_agent.transport.protocol import now
 
@@ -16,23 +15,23 @@ _LOANS: dict[str, Callable[[Any], list[Any]]] = {
 }
 
 
-@dataclass(eq=False)
 class Lock:
     """As one census saw it."""
 
-    unchanged_since: float
-    first: Wait  # any of its waiters
-    waiters: int = 0
-    stayed: int = 0  # waiters that the census before saw too
-    gives_up_at: float | None = None  # when `first` will, if the waiters have a timeout
-    loans: "list[weakref.ref[Any]]" = field(default_factory=list)
-    holders: "list[weakref.ref[Any]] | None" = None  # tasks. None: unknown.
-    holders_stayed: bool = True  # each is at the wait where the census before saw it
-    cycle: int | None = None
-    cycle_places: set[Place] = field(default_factory=set)  # its other waiters are only queued behind the cycle
+    def __init__(self, unchanged_since: float, first: Wait) -> None:
+        self.unchanged_since = unchanged_since
+        self.first = first  # any of its waiters
+        self.waiters = 0
+        self.stayed = 0  # waiters that the census before saw too
+        self.gives_up_at: float | None = None  # when `first` will, if the waiters have a timeout
+        self.loans: list[weakref.ref[Any]] = []
+        self.holders: list[weakref.ref[Any]] | None = None  # tasks. None: unknown.
+        self.holders_stayed = True  # each is at the wait where the census before saw it
+        self.cycle: int | None = None
+        self.cycle_places: set[Place] = set()  # its other waiters are only queued behind the cycle
 
     def note_loans(self, pool: Any) -> None:
-        with suppress(Exception):
+        with tolerating:
             self.loans = list(map(weakref.ref, _LOANS[self.first.place.kind.on](pool)))
 
     def follow(self, before: "Lock", at: float) -> None:

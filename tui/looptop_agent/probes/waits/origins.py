@@ -3,14 +3,15 @@
 import sys
 import weakref
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import islice
 from types import CoroutineType
 from typing import Any
 
-from looptop_agent.app_errors import raise_if_from_app
+from looptop_agent import failures
 from looptop_agent.loops.classes import loop_classes
+from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.patches import Patches
-from looptop_agent.probes.stacks import Frame, describe_stack, outwards
+from looptop_agent.probes.stacks import Frame, describe_stack, line_of, outwards
 from looptop_agent.transport.protocol import now
 
 # In bursts, since the task that leaks may always be made just after another of its kind.
@@ -20,22 +21,22 @@ _DEPTH = 32
 
 
 class Origins:
-    def __init__(self) -> None:
+    def __init__(self, heartbeat: Heartbeat) -> None:
+        self._heartbeat = heartbeat
         self._patches: Patches | None = None
         self._wanted: frozenset[int] = frozenset()  # the ids of their coroutines' code
-        self._bases: frozenset[int] = frozenset()  # those of the frames that run the loops
         self._burst_at, self._taken = 0.0, 0
         self._stacks: dict[weakref.ref[Any], list[Frame]] = {}  # oldest first
 
-    def want(self, codes: frozenset[int], bases: frozenset[int] = frozenset()) -> None:
-        self._wanted, self._bases = codes, bases
+    def want(self, codes: frozenset[int]) -> None:
+        self._wanted = codes
         if codes and self._patches is None:
             self._patches = Patches()
             for kind in loop_classes():
                 self._patches.wrap(kind, "create_task", self._noting)
-        elif not codes and self._patches is not None:
-            self._patches.undo()
+        elif not codes and (patches := self._patches):
             self._patches = None
+            patches.undo()
 
     def known(self) -> "list[tuple[weakref.ref[Any], list[Frame]]]":
         """Oldest first. Those that have ended make room for others."""
@@ -49,7 +50,7 @@ class Origins:
     def _noting(self, create_task: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(loop: Any, coro: Any, *args: Any, **kwargs: Any) -> Any:
             task = create_task(loop, coro, *args, **kwargs)
-            if type(coro) is CoroutineType and id(coro.cr_code) in self._wanted:
+            if type(coro) is CoroutineType and id(coro.cr_code) in self._wanted and loop is self._heartbeat.loop:
                 self._note(task)
             return task
 
@@ -61,7 +62,7 @@ class Origins:
                 self._burst_at, self._taken = at, 0
             if self._taken < _BURST and len(self._stacks) < _MAX_STACKS:
                 self._taken += 1
-                frames = takewhile(lambda frame: id(frame) not in self._bases, outwards(sys._getframe(2)))
-                self._stacks[weakref.ref(task)] = describe_stack(list(frames)[:_DEPTH])
+                frames = islice(outwards([sys._getframe(2)], until=self._heartbeat.base), _DEPTH)
+                self._stacks[weakref.ref(task)] = describe_stack(list(map(line_of, frames)))
         except Exception as error:
-            raise_if_from_app(error)
+            failures.note("waits", error)

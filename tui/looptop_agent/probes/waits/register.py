@@ -4,13 +4,14 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from looptop_agent.frameworks.request import Request
-from looptop_agent.probes.tasks import Tasks
+from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.waits.chain import Link, frame_of, stack_of
 from looptop_agent.probes.waits.kinds import kind_of
 from looptop_agent.probes.waits.locks import Lock
-from looptop_agent.probes.waits.wait import Place, Wait, full_chain, request_of
+from looptop_agent.probes.waits.wait import Place, Wait, chain_of, full_chain
+from looptop_agent.request import Request
 
+_FOLLOW = Request.follow.__code__
 _SHARDS = 251  # one dictionary of 100,000 would hold the GIL for milliseconds as it grows
 
 
@@ -32,6 +33,7 @@ class Register:
         key = kind, *map(_line, links[own : own + 1] if own >= 0 else links)
         wait.place = self._places.get(key) or self._places.setdefault(key, Place(kind, stack_of(links)))
         wait.task, wait.request = reference, self.request_of(task)
+        wait.is_handler = bool(wait.request) and any(code is _FOLLOW for code, _ in chain_of(self.tasks, task))
         wait.since = wait.came = at
         wait.adopted = wait.connection = wait.holds = None
         before = self.get(reference)
@@ -41,7 +43,7 @@ class Register:
         return wait
 
     def request_of(self, task: Any) -> "weakref.ref[Request] | None":
-        request = request_of(self.tasks, task)
+        request = self.tasks.request(task)
         return None if request is None else weakref.ref(request)
 
     def forget_ended(self, at: float, seen: int) -> Iterator[None]:

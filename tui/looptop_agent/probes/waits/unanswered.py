@@ -2,14 +2,14 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-from looptop_agent.frameworks.request import Request
+from looptop_agent.app_errors import tolerating
 from looptop_agent.probes.waits.group import Group
 from looptop_agent.probes.waits.kinds import DISCONNECT
 from looptop_agent.probes.waits.register import Register
 from looptop_agent.probes.waits.wait import Wait
+from looptop_agent.request import Request
 
 _Key = weakref.ref[Request] | None
 
@@ -39,7 +39,7 @@ class Unanswered:
             self._represented.add(key)
         elif kind.on_tasks:
             self._delegating.append((wait, group, route))
-        elif request.task_id in (0, id(wait.task())):
+        elif wait.is_handler:
             self._note(wait, group, route)
         else:
             self._children.append((wait, group, route))
@@ -62,7 +62,7 @@ class Unanswered:
         group.note_unanswered(wait, route)
 
     def _is_awaited(self, wait: Wait) -> bool:
-        with suppress(Exception):  # it has ended, or has no parent
+        with tolerating:  # it has ended, or has no parent
             above = self._register.get(weakref.ref(self._register.tasks.parent(wait.task())))
             return above is not None and above.place.kind.on_tasks
         return False

@@ -1,15 +1,14 @@
 """What is remembered of one task's wait from one census to the next. It keeps nothing of the app's alive."""
 
 import weakref
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from looptop_agent.frameworks.request import Request, current
+from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.stacks import Frame
-from looptop_agent.probes.tasks import Tasks
 from looptop_agent.probes.waits.chain import Link, await_chain, class_names, innermost_own, objects_in
 from looptop_agent.probes.waits.holding import Holding
 from looptop_agent.probes.waits.kinds import Kind, kind_of
+from looptop_agent.request import Request
 from looptop_agent.transport.protocol import monotonic
 
 _MAX_ANCESTORS = 4
@@ -17,15 +16,16 @@ _NEVER_S = 1e9
 _TIMERS = frozenset(("asyncio.TimerHandle", "uvloop.TimerHandle"))
 
 
-@dataclass(eq=False)
 class Place:
     """A line and what is awaited there. The tasks of one place are one group."""
 
-    kind: Kind
-    stack: list[Frame]  # of the first task that was seen there
     count: int = 0  # at the last census
     unconnected: int = 0  # how many consecutive tasks had no connection, or the same one as the task before
     last_connection: int = 0  # its id
+
+    def __init__(self, kind: Kind, stack: list[Frame]) -> None:
+        self.kind = kind
+        self.stack = stack  # of the first task that was seen there
 
 
 class Adopted(NamedTuple):
@@ -39,7 +39,19 @@ class Adopted(NamedTuple):
 class Wait(weakref.ref):  # type: ignore[type-arg]
     """A reference to the task's waiter. It is one object, since each new one brings a garbage collection nearer."""
 
-    __slots__ = ("adopted", "came", "connection", "holds", "lock", "place", "request", "seen", "since", "task")
+    __slots__ = (
+        "adopted",
+        "came",
+        "connection",
+        "holds",
+        "is_handler",
+        "lock",
+        "place",
+        "request",
+        "seen",
+        "since",
+        "task",
+    )
 
     task: "weakref.ref[Any]"
     place: Place
@@ -48,6 +60,7 @@ class Wait(weakref.ref):  # type: ignore[type-arg]
     seen: float  # the last census that saw it
     lock: int | None
     request: "weakref.ref[Request] | None"
+    is_handler: bool  # its task is the one in which the request began
     # These are found only when they are needed. None: not looked for yet.
     adopted: Adopted | tuple[()] | None
     connection: "weakref.ref[Any] | tuple[()] | None"
@@ -83,12 +96,6 @@ def full_chain(tasks: Tasks, task: Any) -> tuple[list[Link], int]:
                 return links, own
         return alone, -1
     return links, own
-
-
-def request_of(tasks: Tasks, task: Any) -> Request | None:
-    context = tasks.context(task)
-    request = None if context is None else context.get(current)
-    return None if request is None or request.source is None else request
 
 
 def ends_in_s(tasks: Tasks, task: Any, links: list[Link]) -> float | None:

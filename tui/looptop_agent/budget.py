@@ -1,0 +1,46 @@
+"""Shares a fixed part of a core among following requests, the profile and the census.
+
+Each says what one unit of its work was measured to cost, and how often it would like one. Those that ask for little
+get all of it, and the others share the rest equally.
+"""
+
+from looptop_agent.transport.detail import Detail
+from looptop_agent.transport.protocol import now
+
+_USUAL_SHARE = 0.01
+_CLOSE_LOOK_SHARE = 0.04  # while a screen shows detail, and after a stall
+_AFTER_STALL_MS = 5000  # a stall tends to come again
+_DEMAND_LASTS_MS = 2000  # beyond the time at which its asker is due to ask again
+
+
+class Budget:
+    """For any thread."""
+
+    def __init__(self) -> None:
+        self.detail = Detail()
+        self._close_look_until = 0.0
+        self._demands: dict[int, tuple[float, float]] = {}  # by asker: the share that it wants, and until when
+
+    def on_stall(self, at: float) -> None:
+        self._close_look_until = at + _AFTER_STALL_MS
+
+    def interval_ms(self, asker: object, cost_ms: float, wanted_ms: float) -> float:
+        """Returns the time to leave between two units of work, which is never less than `wanted_ms`."""
+        if self.detail.level == "full":
+            return wanted_ms
+        at, demand = now(), cost_ms / wanted_ms
+        others = {key: each for key, each in self._demands.copy().items() if each[1] > at and key != id(asker)}
+        total = _CLOSE_LOOK_SHARE if self.detail.wanted or at < self._close_look_until else _USUAL_SHARE
+        most = _largest_share(total, [demand, *(share for share, _ in others.values())])
+        interval = max(wanted_ms, cost_ms / most)
+        self._demands = others | {id(asker): (demand, at + interval + _DEMAND_LASTS_MS)}
+        return interval
+
+
+def _largest_share(total: float, demands: list[float]) -> float:
+    left = total
+    for served, demand in enumerate(sorted(demands)):
+        if demand > (equal_share := left / (len(demands) - served)):
+            return equal_share
+        left -= demand
+    return total

@@ -1,0 +1,103 @@
+"""What all HTTP servers share: a request is named by its method and its router's template, and judged by its status."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from looptop_agent import failures
+from looptop_agent.app_errors import tolerating
+from looptop_agent.frameworks.arrival import waited_ms
+from looptop_agent.gc_guard import guard
+from looptop_agent.own_words import own_words
+from looptop_agent.request import ABANDONED, FAILED, Name, Request
+
+NO_ROUTE = "(no route)"
+
+_METHODS = {name: f"{name} " for name in "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY".split()}  # noqa: SIM905
+_OTHER_METHOD = "OTHER "
+_LONGEST_TEMPLATE = 200
+_FIRST_SERVER_ERROR = 500
+
+
+class HttpRequest(Request):
+    """A server's file has a subclass, which reads `source`."""
+
+    any_was_routed = False  # in this process. If so, a request with no template may still be on its way to a router.
+
+    router: tuple[Callable[[Any], str | None], Any] | None = None  # a function that gives the template, and its input
+    prefix = ""  # the templates of the mounts that it has passed
+    mounted: str | None = None  # the template, unless a router in the mounted app has a better one
+
+    def method(self, source: Any) -> str:
+        raise NotImplementedError
+
+    def path(self, source: Any) -> str:
+        """Without the query."""
+        raise NotImplementedError
+
+    def template(self, source: Any) -> str | None:
+        """For a server with a router of its own."""
+        return None
+
+    def find_socket(self) -> Any:
+        """It may raise, or give None, once the client has left."""
+        return None
+
+    def is_connected(self) -> bool:
+        with tolerating:
+            return self.source is not None and ((socket := self.find_socket()) is None or socket.fileno() != -1)
+        return False
+
+    def waited_ms(self) -> int | None:
+        with tolerating:  # as on a Unix socket
+            return waited_ms(self.find_socket())
+        return None
+
+    def route_by(self, read: Callable[[Any], str | None], subject: Any) -> None:
+        """The first router counts: a handler may call another app, or its own, within the process."""
+        if self.router is None:
+            self.router = read, subject
+
+    def route(self) -> str | None:
+        source = guard.borrow(self.source)
+        template = None if source is None else self._find_template(source, guard.borrow(self.router))
+        if source is None or template == NO_ROUTE or (template is None and HttpRequest.any_was_routed):
+            return None
+        name = self._name(source, template)
+        route = name if isinstance(name, str) else name()
+        return None if self.source is None else route  # the loop may have ended it meanwhile
+
+    def final_name(self) -> Name:
+        return self._name(self.source, self._find_template(self.source, self.router))
+
+    def judge(self, status: int | None, client_left: bool) -> None:
+        """`status` is None if the app gave no answer. `client_left` is about the time before the answer began."""
+        if client_left:
+            self.outcome = ABANDONED
+        elif status is None or status >= _FIRST_SERVER_ERROR:
+            self.outcome = FAILED
+        self.is_answered = status is not None and not client_left
+
+    def release(self) -> None:
+        self.source = self.router = None
+
+    def _find_template(self, source: Any, router: tuple[Callable[[Any], str | None], Any] | None) -> str | None:
+        try:
+            template = router[0](router[1]) if router else self.mounted or self.template(source)
+        except Exception as error:
+            failures.note("routes", error, library="the app's router")
+            return None
+        if template is not None and not HttpRequest.any_was_routed:
+            HttpRequest.any_was_routed = True
+        return template
+
+    def _name(self, source: Any, template: str | None) -> Name:
+        method = _METHODS.get(self.method(source), _OTHER_METHOD)
+        if template is None:
+            return partial(_by_own_words, method, self.path(source))
+        return method + (template if template == NO_ROUTE else (self.prefix + template)[:_LONGEST_TEMPLATE])
+
+
+def _by_own_words(method: str, path: str) -> str | None:
+    masked = own_words.mask(path)
+    return None if masked is None else method + masked

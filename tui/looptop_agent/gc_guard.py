@@ -1,0 +1,151 @@
+"""Keeps the app's finalizers off the agent's threads. SQLite, Tcl and asyncio all fail when used from the wrong one.
+
+A finalizer could get there in two ways:
+
+- A collection runs on whichever thread allocates. So while one of the agent's threads is awake, the collector's
+  thresholds are out of reach. They are put back whenever it waits, and the two functions for them hide the change.
+- The thread that drops the last reference frees the object. So the agent's threads only borrow the app's objects, and
+  any that the app has dropped meanwhile is handed back to the thread that it came from.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import gc
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import wraps
+from itertools import compress, count, repeat, starmap
+from operator import setitem
+from typing import Any, TypeVar
+
+from looptop_agent.atomic import call_once, calls, has_gil
+from looptop_agent.unpatched import _thread, time
+
+_Object = TypeVar("_Object")
+
+_OUT_OF_REACH = 2_000_000_011, 2_000_000_012, 2_000_000_013  # no app chooses these, so they can be told from its own
+_ONLY_BORROWED = 2  # references: the list of borrowed objects, and the argument of getrefcount
+_LET_IN_S = 0.0002
+
+_get_threshold, _set_threshold = gc.get_threshold, gc.set_threshold
+
+
+class GcGuard:
+    """One of the agent's threads is awake at a time. It must do all its waiting through `wait` or `sleep`."""
+
+    def __init__(self) -> None:
+        self._awake = _thread.allocate_lock()
+        self._threads: set[int] = set()
+        self._wakes = self._wakes_seen = 0
+        self._lender = 0
+        self._borrowed: dict[int, dict[int, object]] = {}  # by the thread that they came from, and by id
+        self._dropped: dict[int, deque[list[object]]] = {}  # by that thread
+        # The app's thresholds: the present ones, with each of ours replaced by what it replaced.
+        replaced: Any = {}
+        self._apps_thresholds: Any = map(map, repeat(replaced.get), calls(_get_threshold), calls(_get_threshold))
+        remember = map(replaced.update, map(zip, repeat(_OUT_OF_REACH), self._apps_thresholds))
+        raise_thresholds = _with_collector_off(remember, calls(_set_threshold, *_OUT_OF_REACH))
+        self._restore = starmap(_set_threshold, self._apps_thresholds)
+        raising: Any = {True: zip(*raise_thresholds, strict=False), False: repeat(None)}
+        self._raise_if_awake = map(next, map(raising.get, calls(self._awake.locked)))
+        self._enter = calls(self._awake.acquire), *raise_thresholds
+        self._leave = self._restore, calls(self._awake.release)
+
+    def start_thread(self, work: Callable[[], None]) -> None:
+        """`work` must not raise. It is no threading.Thread, since apps count those, and wait for them."""
+        _thread.start_new_thread(next, (zip(*self._enter, call_once(self._run, work), *self._leave, strict=False),))
+
+    def wait(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Calls a built-in that blocks, and neither raises nor allocates a container. The app collects meanwhile."""
+        self._hand_back()
+        result = next(zip(*self._leave, call_once(function, *arguments), *self._enter, strict=False))
+        self._wakes += 1
+        return result[len(self._leave)]
+
+    def sleep(self, ms: float) -> None:
+        self.wait(time.sleep, max(ms, 0) / 1000)
+
+    def borrow_from(self, ident: int) -> None:
+        """Names the thread whose objects are borrowed next."""
+        if _thread.get_ident() in self._threads:
+            self._lender = ident
+
+    def borrow(self, thing: _Object) -> _Object:
+        """On the agent's threads, keeps it until the next wait. No variable may refer to it beyond that."""
+        if _thread.get_ident() in self._threads:
+            self._borrowed.setdefault(self._lender, {})[id(thing)] = thing
+        return thing
+
+    def tidy(self) -> None:
+        """On a loop's thread, every few heartbeats."""
+        dropped = self._dropped and self._dropped.get(_thread.get_ident())
+        while dropped:
+            dropped.popleft().clear()
+        # A loop that retakes the GIL every few milliseconds can keep a thread from ever getting it, and so from
+        # letting the collector run again.
+        if self._awake.locked():
+            if self._wakes_seen == self._wakes:
+                time.sleep(_LET_IN_S)
+            self._wakes_seen = self._wakes
+
+    def reset(self) -> None:
+        """In a forked child, which has none of the agent's threads."""
+        next(self._restore)
+        _unhide()
+        GcGuard.__init__(self)
+
+    def _run(self, work: Callable[[], None]) -> None:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # they are for the app's threads
+        if (gc.get_threshold, gc.set_threshold) == (_get_threshold, _set_threshold):
+            gc.get_threshold, gc.set_threshold = _hiding_get_threshold, _hiding_set_threshold
+        self._threads.add(_thread.get_ident())
+        try:
+            work()
+        finally:
+            self._threads.discard(_thread.get_ident())
+            self._hand_back()
+            if not self._threads:
+                _unhide()
+
+    def _hand_back(self) -> None:
+        while self._borrowed:
+            lender, by_id = self._borrowed.popitem()
+            borrowed = list(by_id.values())
+            by_id.clear()
+            # Counting the references and dropping ours is one step, so the app cannot drop its own in between.
+            # It picks indexes, since `compress` would itself hold a reference to each object that it considers.
+            only_ours = compress(count(), map(_ONLY_BORROWED.__ge__, map(sys.getrefcount, borrowed)))
+            borrowed[:] = map(borrowed.__getitem__, only_ours)
+            if borrowed:
+                self._dropped.setdefault(lender, deque()).append(borrowed)
+
+
+def _with_collector_off(*steps: Iterator[object]) -> tuple[Iterator[object], ...]:
+    """For steps that allocate, which could start a collection before the thresholds are raised."""
+    if not has_gil():  # the app would see it
+        return steps
+    was_enabled, switches = [False], (calls(gc.disable), calls(gc.enable))
+    note = map(setitem, repeat(was_enabled), repeat(0), calls(gc.isenabled))
+    put_back = map(next, map(switches.__getitem__, calls(was_enabled.__getitem__, 0)))
+    return note, switches[0], *steps, put_back
+
+
+@wraps(_get_threshold)
+def _hiding_get_threshold() -> Any:
+    return tuple(next(guard._apps_thresholds))
+
+
+@wraps(_set_threshold)
+def _hiding_set_threshold(*thresholds: int) -> None:
+    """While one of the agent's threads is awake, they take effect when it next waits."""
+    next(zip(call_once(_set_threshold, *thresholds), guard._raise_if_awake, strict=False))
+
+
+def _unhide() -> None:
+    if gc.get_threshold is _hiding_get_threshold:
+        gc.get_threshold = _get_threshold
+    if gc.set_threshold is _hiding_set_threshold:
+        gc.set_threshold = _set_threshold
+
+
+guard = GcGuard()

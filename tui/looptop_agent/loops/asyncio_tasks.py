@@ -1,0 +1,117 @@
+"""The tasks of asyncio's loops, and of uvloop's."""
+
+import gc
+import sys
+import weakref
+from collections.abc import Iterator
+from contextvars import Context
+from functools import partial
+from itertools import compress, repeat
+from operator import eq, is_
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
+from typing import Any
+
+from looptop_agent.atomic import read_at_once
+from looptop_agent.loops.tasks import Limiter, TaskRef, Tasks, in_steps, weakly
+
+_PARENT_DEPTH = 3  # futures between a task and the one that awaits it, as in shield(gather(…))
+
+
+class AsyncioTasks(Tasks):
+    why_unlisted = None
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+
+    def running(self) -> Iterator[TaskRef]:
+        tasks = sys.modules["asyncio"].tasks
+        find = tasks._current_tasks.get if sys.version_info < (3, 14) else sys.modules["_asyncio"].current_task
+        return weakly(map(find, [self._loop]))
+
+    def pending(self) -> Iterator[list[TaskRef]]:
+        asyncio = sys.modules["asyncio"]
+        if sys.version_info >= (3, 14):
+            yield from in_steps(list(map(weakref.ref, asyncio.all_tasks(self._loop))))
+            return
+        # all_tasks() takes 25 times as long as this copy, which has the tasks of every loop.
+        names = vars(asyncio.tasks)
+        for some in in_steps(list(names["_scheduled_tasks" if "_scheduled_tasks" in names else "_all_tasks"].data)):
+            # In one step, so that this thread never holds the last reference to another loop's task.
+            (own,) = read_at_once(compress(some, map(is_, _fields(some, "_loop"), repeat(self._loop))))
+            yield list(compress(own, map(eq, _fields(own, "_state"), repeat("PENDING"))))
+
+    def is_pending(self, task: Any) -> bool:
+        return task._loop is self._loop and task._state == "PENDING"
+
+    def waiter(self, task: Any) -> Any:
+        return task._fut_waiter
+
+    def coroutine(self, task: Any) -> Any:
+        return task._coro
+
+    def context(self, task: Any) -> Context | None:
+        if sys.version_info >= (3, 12):
+            context: Context = task.get_context()
+            return context
+        # Only the garbage collector's view shows it. A callback's context comes after the task's.
+        for each in gc.get_referents(task):
+            if type(each) is Context:
+                return each
+        return getattr(task, "_context", None)  # a task that is written in Python
+
+    def parent(self, task: Any) -> Any:
+        futures = [task]
+        for _ in range(_PARENT_DEPTH):
+            callbacks = [callback for future in futures for callback, _ in future._callbacks or ()]
+            futures = []
+            for callback in callbacks[:8]:
+                if woken := _task_woken_by(callback):
+                    return woken
+                futures += _futures_set_by(callback)
+        return None
+
+    def thread_limiter(self) -> Limiter | None:
+        """anyio's. Its public way there needs a task on the loop, which the app would see."""
+        variable = getattr(sys.modules.get("anyio._backends._asyncio"), "_default_thread_limiter", None)
+        if variable is None:
+            return None
+        values = sys.modules["anyio.lowlevel"]._run_vars.get(self._loop, {})
+        if (limiter := values.get(variable) or values.get(variable._name)) is None:
+            return None
+        return Limiter("anyio", limiter, len(limiter._wait_queue), ("/anyio/_backends/_asyncio.py", "run"))
+
+
+def _fields(references: list[TaskRef], name: str) -> Iterator[Any]:
+    """None for a task that is gone."""
+    return map(getattr, map(weakref.ref.__call__, references), repeat(name), repeat(None))
+
+
+def _is_future(value: object) -> bool:
+    return issubclass(type(value), sys.modules["asyncio"].Future)
+
+
+def _task_woken_by(callback: Any) -> Any:
+    kind = type(callback)
+    if kind in (BuiltinMethodType, MethodType) or kind.__name__ == "TaskWakeupMethWrapper":
+        owner = callback.__self__
+        if issubclass(type(owner), sys.modules["asyncio"].Task):
+            return owner
+        if type(owner).__module__ == "asyncio.taskgroups":
+            return owner._parent_task
+    elif kind is FunctionType and callback.__module__ == "anyio._backends._asyncio":
+        group = next((each for each in _captured(callback) if type(each).__name__ == "TaskGroup"), None)
+        return None if group is None else group.cancel_scope._host_task
+    return None
+
+
+def _futures_set_by(callback: Any) -> list[Any]:
+    """The callbacks of gather, wait, wait_for and shield each pass a result on to another future."""
+    function, arguments = (callback.func, callback.args) if type(callback) is partial else (callback, ())
+    if type(function) is not FunctionType or function.__module__ != "asyncio.tasks":
+        return []
+    return [each for each in (*arguments, *_captured(function)) if _is_future(each) and not hasattr(each, "_coro")]
+
+
+def _captured(function: FunctionType) -> Iterator[Any]:
+    cells: tuple[CellType, ...] = function.__closure__ or ()
+    return iter(gc.get_referents(*cells))

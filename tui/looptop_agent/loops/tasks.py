@@ -1,0 +1,88 @@
+"""How the probes read a loop's tasks. Each kind of loop has a subclass. Nothing here changes a task."""
+
+import weakref
+from collections.abc import Iterator
+from contextvars import Context
+from functools import partial
+from operator import is_not
+from typing import Any, NamedTuple
+
+from looptop_agent.gc_guard import guard
+from looptop_agent.probes.stacks import task_name
+from looptop_agent.request import Request, current
+
+TaskRef = weakref.ref[Any]
+
+_TASKS_A_STEP = 256
+
+
+class Limiter(NamedTuple):
+    """A library's limit on the jobs that it runs in threads."""
+
+    name: str
+    limiter: Any  # has `total_tokens` and `borrowed_tokens`
+    queued: int
+    worker: tuple[str, str]  # the end of a file's path, and the function in it that runs a job
+
+
+class Tasks:
+    """As it stands, it suits a loop whose tasks cannot be listed."""
+
+    why_unlisted: str | None = "this kind of loop keeps no list of its tasks."
+
+    # These three are for any thread.
+
+    def running(self) -> Iterator[TaskRef]:
+        """Yields the task that runs, if any. It must be a lazy chain of built-ins: see atomic.py."""
+        return iter(())
+
+    def name(self, task: Any) -> str | None:
+        return task_name(task)
+
+    def request(self, task: Any) -> Request | None:
+        """The request that it serves, until that ends."""
+        context = self.context(task)
+        request = None if context is None else guard.borrow(context.get(current))
+        return None if request is None or request.source is None else request
+
+    # The rest are for the loop's thread.
+
+    def pending(self) -> Iterator[list[TaskRef]]:
+        """Yields the tasks that have not ended, a few at a time."""
+        return iter(())
+
+    def is_pending(self, task: Any) -> bool:
+        raise NotImplementedError
+
+    def waiter(self, task: Any) -> Any:
+        """An object that stays the same for as long as the task's present wait. None if it runs, or is ready to."""
+        raise NotImplementedError
+
+    def coroutine(self, task: Any) -> Any:
+        raise NotImplementedError
+
+    def context(self, task: Any) -> Context | None:
+        return None
+
+    def parent(self, task: Any) -> Any:
+        """The task that awaits it, or that is to, if there is one."""
+        return None
+
+    def cancelled_in_s(self, task: Any) -> float:
+        """By a deadline that the loop keeps apart from the task's frames."""
+        return float("inf")
+
+    def thread_limiter(self) -> Limiter | None:
+        return None
+
+
+def weakly(tasks: Iterator[Any]) -> Iterator[TaskRef]:
+    """Leaves out None."""
+    return map(weakref.ref, filter(partial(is_not, None), tasks))
+
+
+def in_steps(references: list[TaskRef]) -> Iterator[list[TaskRef]]:
+    """It empties the list as it goes: to free them all at once would hold the loop for as long as the copy did."""
+    while references:
+        yield references[-_TASKS_A_STEP:]
+        del references[-_TASKS_A_STEP:]

@@ -1,0 +1,43 @@
+"""Where the agent's thread waits for its descriptors."""
+
+import math
+import struct
+
+from looptop_agent import libc
+from looptop_agent.gc_guard import guard
+from looptop_agent.unpatched import select
+
+_POLLFD = struct.Struct("ihh")
+_LONGEST_BLIND_WAIT_MS = 100
+
+
+class Poller:
+    """A change made while it waits counts from its next wait."""
+
+    def __init__(self) -> None:
+        self._events: dict[int, int] = {}
+
+    def watch(self, fd: int, for_writing: bool = False) -> None:
+        self._events[fd] = select.POLLIN | (select.POLLOUT if for_writing else 0)
+
+    def forget(self, fd: int) -> None:
+        self._events.pop(fd, None)
+
+    def wait(self, ms: float | None) -> list[int]:
+        """Returns those that are ready. Python's own poll allocates its result, which could start a collection."""
+        events = self._events.copy()
+        if libc.releasing_gil is None:
+            return _sleep_and_look(events, ms)
+        wanted = b"".join(_POLLFD.pack(fd, mask, 0) for fd, mask in events.items())
+        table = libc.ctypes.create_string_buffer(wanted, len(wanted))
+        timeout = -1 if ms is None else max(math.ceil(ms), 0)
+        guard.wait(libc.releasing_gil.poll, libc.ctypes.byref(table), len(events), timeout)
+        return [fd for fd, _, happened in _POLLFD.iter_unpack(table.raw) if happened]
+
+
+def _sleep_and_look(events: dict[int, int], ms: float | None) -> list[int]:
+    guard.sleep(_LONGEST_BLIND_WAIT_MS if ms is None else min(ms, _LONGEST_BLIND_WAIT_MS))
+    poller = select.poll()
+    for fd, mask in events.items():
+        poller.register(fd, mask)
+    return [fd for fd, _ in poller.poll(0)]
