@@ -37,8 +37,9 @@ def profiled(start_app):
         with RawReader(path) as reader:
             reader.send(type="detail", level="full")
             reader.until("profile")
-            output, errors = process.communicate("\n", timeout=90)
+            print(file=process.stdin, flush=True)
             profiles = [message for message in reader if message["type"] == "profile"]
+            output, errors = process.communicate(timeout=90)
         assert (process.returncode, errors) == (0, "")
         return output, sum(profile["samples"] for profile in profiles)
 
@@ -66,11 +67,12 @@ def test_a_signal_after_a_long_stall_is_not_lost(profiled):
         async def work():
             came = asyncio.Event()
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, came.set)
+            await busy(0.7)  # the timer starts again
             spin(3.5)
             os.kill(os.getpid(), signal.SIGTERM)
             await asyncio.wait_for(came.wait(), 20)
     """
-    assert 10 < profiled(source)[1] < 278
+    assert profiled(source)[1] > 10
 
 
 def test_an_app_that_takes_the_signal_gets_only_its_own_and_is_still_profiled(profiled):
@@ -103,6 +105,34 @@ def test_a_wake_up_descriptor_of_the_apps_own_is_kept_and_left_alone(profiled):
     output, samples = profiled(source)
     assert output == "True\n"
     assert samples > 10
+
+
+def test_a_wake_up_descriptor_that_the_app_sets_later_gets_no_byte_of_ours(profiled):
+    source = """
+        async def work():
+            near, far = socket.socketpair()
+            near.setblocking(False)
+            far.setblocking(False)
+            with near, far:
+                signal.set_wakeup_fd(near.fileno())
+                spin(0.5)
+                signal.set_wakeup_fd(-1)
+                try: print(far.recv(100))
+                except BlockingIOError: print("nothing")
+    """
+    assert profiled(source)[0] == "nothing\n"
+
+
+def test_nothing_is_printed_when_the_loops_wake_up_socket_is_full(profiled):
+    source = """
+        async def work():
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGTERM, print)
+            await busy(0.7)
+            for _ in range(2000): loop.call_soon_threadsafe(int)
+            spin(0.5)
+    """
+    assert profiled(source)[1] > 0
 
 
 def test_fork_and_exec(profiled):

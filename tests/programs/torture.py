@@ -1,0 +1,201 @@
+"""python torture.py RUNTIME SECONDS: does all that has ever made an agent crash, hang or be noticed, over and over.
+
+It checks itself, and prints only its complaints. If an agent is there, it is made to work as fast as it can.
+Most of its faults are races, which it would otherwise meet once in an hour.
+"""
+
+import asyncio
+import contextlib
+import copy
+import gc
+import json
+import os
+import random
+import signal
+import socket
+import sqlite3
+import sys
+import threading
+import time
+import weakref
+
+THRESHOLDS = 7, 2, 500
+complaints = set()
+own_threads = {threading.get_native_id()}
+
+
+def hurry_the_agent():
+    from looptop_agent.probes import counters, stalls, waits
+    from looptop_agent.probes.profile import loop
+
+    stalls._FASTEST_MS, stalls._SLOWEST_MS, stalls._COST_SHARE = 0.2, 1, 0.5
+    loop.PERIOD_MS, loop._STEP_MS, loop._WINDOW_MS = 1, 30, 100
+    waits._PERIOD_MS = counters._REPORT_MS = counters._WITH_THREADS_MS = 10
+
+
+def is_agents_thread():
+    """The agent's threads block all signals. Asking `threading` would miss a thread of ours that is just starting."""
+    if (thread := threading.get_native_id()) in own_threads:
+        return False
+    if signal.SIGHUP in signal.pthread_sigmask(signal.SIG_BLOCK, ()):
+        return True
+    own_threads.add(thread)
+    return False
+
+
+class Session:
+    """Garbage that only the collector finds."""
+
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        if is_agents_thread():
+            complaints.add("the collector ran a finalizer on a thread that is not the app's")
+        time.sleep(0) if id(self) % 7 == 0 else None  # lets go of the GIL in the middle of a collection
+
+
+class Cursor:
+    """Garbage that goes as soon as its last reference does. SQLite refuses any thread but its own."""
+
+    def __init__(self, database):
+        self.database = database
+
+    def __del__(self):
+        try:
+            self.database.execute("select 1")
+        except sqlite3.ProgrammingError:
+            complaints.add("an object was freed on another thread")
+
+
+def dive(chance, depth, database):
+    cursor, _session = Cursor(database) if depth % 9 == 0 else None, Session()
+    reference = cursor and weakref.ref(cursor)
+    if depth % 3 == 1:
+        return next(dive(chance, depth - 1, database) for _ in "x")
+    if depth:
+        inner = dive(chance, depth - 1, database)
+        if inner and inner():
+            complaints.add("a variable outlived its function")
+    return reference
+
+
+async def shifting_stacks(chance, database):
+    end = time.monotonic() + chance.uniform(0.01, 0.08)
+    while time.monotonic() < end:
+        dive(chance, chance.randrange(150), database)
+
+
+async def deep_awaits(chance, database, depth=30):
+    if depth:
+        return await deep_awaits(chance, database, depth - 1)
+    nested = []
+    for _ in range(60):
+        nested = [nested, {"session": Session()}]
+    for _ in range(chance.randrange(10)):
+        copy.deepcopy(nested)
+    return await asyncio.sleep(0.002)
+
+
+def overflow():
+    return [overflow(), []]
+
+
+async def recursion_limit(chance, database):
+    for _ in range(10):
+        _padding = [[] for _ in range(chance.randrange(20))]
+        with contextlib.suppress(RecursionError, ValueError):
+            json.loads("[" * 20_000)
+        with contextlib.suppress(RecursionError):
+            overflow()
+
+
+async def short_tasks(chance, database):
+    lock = asyncio.Lock()
+
+    async def request():
+        async with lock:
+            time.sleep(chance.uniform(0, 0.002))
+            await asyncio.sleep(0)
+        return Cursor(database)
+
+    await asyncio.wait([asyncio.ensure_future(request()) for _ in range(40)])
+
+
+async def threads(chance, database):
+    def job():
+        with contextlib.closing(sqlite3.connect(":memory:")) as own:
+            for _ in range(10):
+                dive(random.Random(0), 40, own)
+
+    await asyncio.gather(*(asyncio.to_thread(job) for _ in range(4)))
+
+
+async def collector_settings(chance, database):
+    for _ in range(2000):
+        if gc.get_threshold()[:2] != THRESHOLDS[:2] or not gc.isenabled():
+            complaints.add("the collector's settings changed")
+    gc.set_threshold(*gc.get_threshold())
+
+
+async def signals(chance, database):
+    loop, came = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_signal_handler(signal.SIGUSR1, came.set)
+    for _ in range(chance.choice([0, 200])):
+        loop.call_soon_threadsafe(int)
+    await shifting_stacks(chance, database)
+    os.kill(os.getpid(), signal.SIGUSR1)
+    await came.wait()
+    for _ in range(700):  # more than the wake-up socket holds
+        loop.call_soon_threadsafe(int)
+    await shifting_stacks(chance, database)
+
+
+async def own_wakeup_fd(chance, database):
+    near, far = socket.socketpair()
+    with near, far:
+        near.setblocking(False)
+        far.setblocking(False)
+        await asyncio.sleep(0)
+        before = signal.set_wakeup_fd(near.fileno())
+        await shifting_stacks(chance, database)
+        signal.set_wakeup_fd(before, warn_on_full_buffer=RUNTIME == "asyncio")
+        with contextlib.suppress(BlockingIOError):
+            complaints.add(f"signal {far.recv(1)[0]} reached the app's wake-up socket")
+
+
+ANYWHERE = [shifting_stacks, deep_awaits, recursion_limit, short_tasks, threads, collector_settings]
+ON_MAIN_THREAD = [*ANYWHERE, signals, own_wakeup_fd]
+
+
+async def work(steps, seed, end):
+    chance = random.Random(seed)
+    idle = [asyncio.ensure_future(asyncio.sleep(9999)) for _ in range(100)]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        while True:
+            for step in chance.sample(steps, len(steps)):
+                await step(chance, database)
+            await asyncio.sleep(chance.choice([0.03, 0.03, 0.2]))
+            if time.monotonic() > end:
+                break
+    for task in idle:
+        task.cancel()
+
+
+def loops_that_come_and_go(end):
+    chance = random.Random(2)
+    while time.monotonic() < end:
+        __import__(RUNTIME).run(work(ANYWHERE, chance.random(), min(time.monotonic() + 2, end)))
+        time.sleep(chance.uniform(0, 2))  # the main loop is also to be sampled with the process to itself
+
+
+if __name__ == "__main__":
+    RUNTIME = sys.argv[1]
+    if "looptop_agent" in sys.modules:
+        hurry_the_agent()
+    gc.set_threshold(*THRESHOLDS)
+    deadline = time.monotonic() + float(sys.argv[2])
+    (other := threading.Thread(target=loops_that_come_and_go, args=[deadline])).start()
+    __import__(RUNTIME).run(work(ON_MAIN_THREAD, 1, deadline))
+    other.join()
+    sys.exit("\n".join(sorted(complaints)) or 0)
