@@ -60,3 +60,17 @@ groups:
         annotations:
           summary: "{{ $value }} tasks or requests of pid {{ $labels.pid }} are stuck."
           action: "Attach with looptop: the Waits tab names the line, and who holds what they wait for."
+
+      # looptop's own `failing` rule decides. The counters say which route it is.
+      - alert: RouteFailing
+        expr: |
+          sum without (outcome) (rate(looptop_route_requests_total{outcome=~"failed|abandoned"}[2m]))
+            / sum without (outcome) (rate(looptop_route_requests_total[2m])) > 0.5
+          and ignoring (route, rule)
+          max_over_time(looptop_open_findings{rule="failing"}[1m]) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.route }} fail in pid {{ $labels.pid }}."
+          action: "Attach with looptop: the finding says whether they fail or are abandoned, and where they stood."

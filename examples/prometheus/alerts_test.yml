@@ -116,3 +116,30 @@ tests:
             exp_annotations:
               summary: "5 tasks or requests of pid 42 are stuck."
               action: "Attach with looptop: the Waits tab names the line, and who holds what they wait for."
+
+  - name: a route that fails raises an alert, and neither its neighbour nor clients that cancel at once do
+    interval: 30s
+    input_series:
+      - series: 'looptop_route_requests_total{pid="42",route="GET /pay",outcome="ok"}'
+        values: "0+100x9 910+10x10"
+      - series: 'looptop_route_requests_total{pid="42",route="GET /pay",outcome="failed"}'
+        values: "0x9 90+90x10"
+      - series: 'looptop_route_requests_total{pid="42",route="GET /",outcome="ok"}'
+        values: "0+100x20"
+      - series: 'looptop_route_requests_total{pid="42",route="GET /",outcome="failed"}'
+        values: "0+1x20"
+      - series: 'looptop_open_findings{pid="42",rule="failing"}'
+        values: "0x9 1x10"
+      - series: 'looptop_route_requests_total{pid="43",route="GET /suggest",outcome="abandoned"}'
+        values: "0+100x20"
+      - series: 'looptop_open_findings{pid="43",rule="failing"}'
+        values: "0x20"
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RouteFailing, exp_alerts: []}
+      - eval_time: 9m
+        alertname: RouteFailing
+        exp_alerts:
+          - exp_labels: {pid: "42", route: "GET /pay", severity: critical}
+            exp_annotations:
+              summary: "90% of the requests to GET /pay fail in pid 42."
+              action: "Attach with looptop: the finding says whether they fail or are abandoned, and where they stood."

@@ -7,10 +7,10 @@ import pytest
 from looptop.cli.app import looptop as commands
 from looptop.cli.checks import Checks
 from looptop.cli.options import WatchOptions
-from looptop.model.events import Reset
+from looptop.model.events import Connected, Heard, Reset
 from looptop.wire import messages as wire
 from tests.support.processes import assert_one_sentence, looptop, write_program
-from tests.support.story import Story, frame
+from tests.support.story import Story, ended, frame, standing
 
 
 def checks(*words):
@@ -27,7 +27,7 @@ def test_a_finding_counts_after_a_reset_has_cleared_it(capsys):
     story.model.apply(Reset(story.now))
     story.steady(1)
     assert story.loop.findings == ()
-    assert (other.exit_status(story.model.snapshot()), asked.exit_status(story.model.snapshot())) == (0, 3)
+    assert (other.exit_status(story.model.report(0)), asked.exit_status(story.model.report(0))) == (0, 3)
     assert capsys.readouterr().err.startswith("looptop: --fail-on lag-spike fired in pid 42: ")
 
 
@@ -64,5 +64,54 @@ def test_max_lag_does_not_name_a_workers_stall(capsys):
     worker = Story(story.model, source=2, pid=43, now=story.now, language="node")
     worker.say(wire.Loop(43, worker.now, "worker", "node", role="worker"))
     worker.stall(900, (frame("/srv/app/hash.js"),))
-    assert checks("--max-lag", "200").exit_status(story.model.snapshot()) == 3
+    assert checks("--max-lag", "200").exit_status(story.model.report(0)) == 3
     assert "views.py" in capsys.readouterr().err
+
+
+def test_a_rule_whose_facts_were_unavailable_is_not_passed(capsys):
+    story = Story(runtime="gevent")
+    story.say(wire.Unavailable(42, "waits", "gevent keeps no list."))
+    story.steady(1)
+    assert checks("--fail-on", "spin,lag-spike").exit_status(story.model.report(0)) == 0
+    assert checks("--fail-on", "leak,deadlock").exit_status(story.model.report(0)) == 1
+    assert capsys.readouterr().err == (
+        "looptop: --fail-on deadlock,leak could not be checked everywhere. "
+        "Waits are not measured, because gevent keeps no list.\n"
+    )
+    story.stall(1500)
+    assert checks("--fail-on", "leak,lag-spike").exit_status(story.model.report(0)) == 3
+    assert "lag-spike fired" in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_short_loop_and_a_fault_that_node_cannot_have_pass():
+    short = Story()
+    short.steady(0.1)
+    assert checks("--fail-on", "deadlock,stuck,leak,spin").exit_status(short.model.report(0)) == 0
+    node = Story(language="node")
+    node.say(wire.Unavailable(42, "waits", "the agent failed", failed=True))
+    node.steady(1)
+    assert [checks("--fail-on", rule).exit_status(node.model.report(0)) for rule in ("deadlock", "leak")] == [0, 1]
+
+
+@pytest.mark.parametrize("words", [("--fail-on", "lag-spike"), ("--max-lag", "500")])
+def test_an_agent_that_failed_before_it_had_a_loop_passes_no_check(words, capsys):
+    story = Story()
+    story.steady(1)
+    story.model.apply(Connected(2, story.now, 43, wire.Hello(1, 43, story.now, "python")))
+    story.model.apply(Heard(2, story.now, wire.Unavailable(0, "agent", "the agent failed", failed=True)))
+    assert checks(*words).exit_status(story.model.report(0)) == 1
+    assert "in pid 43, because the agent failed." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("ending", "status"), [("ok", 0), ("failed", 3)])
+def test_a_stuck_request_counts_after_a_reset_unless_it_was_withdrawn(ending, status):
+    story, asked = Story(), checks("--fail-on", "stuck")
+    story.model.news.subscribe(asked.hear)
+    for second in range(1, 13):
+        story.second(waits=[standing("GET /pay", second * 1000)])
+    story.second(ended("GET /pay", **{ending: [12_500]}))
+    story.second()
+    story.model.apply(Reset(story.now))
+    story.second()
+    assert story.loop.findings == ()
+    assert asked.exit_status(story.model.report(0)) == status

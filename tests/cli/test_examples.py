@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import psutil
 import pytest
 
+from looptop.outputs.metrics import VERDICT
 from looptop.outputs.topics import TOPICS
 from tests.attach.conftest import needs_node, root  # noqa: F401
 from tests.outputs.test_monitoring import get, needs_prometheus
@@ -32,6 +33,7 @@ STALLING = """
 SERVER = """
 const server = require("node:http").createServer((request, response) => {
   if (request.url === "/slow") spin(100);
+  else response.statusCode = 500;
   response.end();
 });
 server.listen(0, "127.0.0.1", () =>
@@ -45,7 +47,7 @@ server.listen(0, "127.0.0.1", () =>
 
 def test_the_manual_lists_every_metric():
     listed = set(re.findall(r"^\| `looptop_(\w+?)(?:_total)?`", (ROOT / "docs/monitoring.md").read_text(), re.M))
-    assert listed == {spec.name for topic in TOPICS for spec in topic.METRICS}
+    assert listed == {VERDICT.name, *(spec.name for topic in TOPICS for spec in topic.METRICS)}
 
 
 @needs_prometheus

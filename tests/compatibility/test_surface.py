@@ -38,7 +38,7 @@ METRICS = (
     "lag_seconds utilization_ratio busy_seconds_total blocked_seconds_total heartbeats_total heartbeats_missed_total "
     "stalls_total current_stall_seconds tasks handles connections heap_bytes pool_queued_jobs pool_wait_seconds "
     "gc_collections_total gc_seconds_total stuck_waits route_blocked_seconds_total route_busy_seconds_total "
-    "route_delayed_requests_total"
+    "route_delayed_requests_total route_requests_total route_latency_seconds open_findings verdict"
 )
 
 
@@ -74,7 +74,5 @@ def test_metrics():
 
 
 def test_format_versions():
-    formats = (
-        importlib.import_module(f"looptop.{name}").FORMAT for name in ("recording.format", "outputs.json_report")
-    )
+    formats = (importlib.import_module(f"looptop.{name}").FORMAT for name in ("recording.format", "model.report.view"))
     assert (importlib.import_module("looptop.wire.messages").PROTOCOL, *formats) == (1, 1, 1)

@@ -55,7 +55,7 @@ def test_a_stall_says_its_route_and_whom_it_delayed():
     assert (stall.route, story.loop.findings[0].route) == (ORDERS, ORDERS)
     assert routes(story)[ORDERS].items() >= {"stall_count": 1, "blocked_ms": 300, "delayed": 2, "busy_ms": None}.items()
     assert routes(story)[PING].items() >= {"requests": 100, "in_flight": 2, "delayed": 12, "stall_count": 0}.items()
-    assert routes(story)[PING]["latency_ms"] == {"p50": 1, "p99": 290, "max": 290}
+    assert routes(story)[PING]["latency_ms"] == {"p50": 1, "p99": 290, "max": 290, "mean": 6.78}
     story.profile(((HANDLER,), 200, ORDERS))
     for name, value in (("blocked_seconds", 0.3), ("busy_seconds", 0.5), ("delayed_requests", 2.0)):
         assert metric(story, name, ORDERS) == value

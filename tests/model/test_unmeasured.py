@@ -42,12 +42,12 @@ def test_a_failure_stands_where_its_figures_would(feature, heading, section, lea
     story = Story()
     story.steady(1)
     assert unmeasured(story.model) == []
-    assert "Healthy" in html_section(story, "verdict")
+    assert "● OK" in html_section(story, "verdict")
     fail(story, feature)
     assert unmeasured(story.model) == [{"feature": feature, "pid": 42, "reason": REASON}]
     assert re.search(rf"{heading}\n +{lead}, because {REASON}\.", summary(story.model.report(0)))
     assert f"{lead}, because {REASON}." in html_section(story, section)
-    assert "Incomplete" in html_section(story, "verdict")
+    assert "◆ UNKNOWN" in html_section(story, "verdict")
 
 
 def test_a_failure_outlasts_later_figures_a_reset_and_its_process():

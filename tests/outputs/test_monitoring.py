@@ -75,7 +75,39 @@ def test_the_metrics_give_the_figures_in_seconds():
     assert (value(story, "heartbeats_total"), value(story, "heartbeats_missed_total")) == (111, 50)
     assert (value(story, "lag_seconds_bucket", le="0.1"), value(story, "lag_seconds_count")) == (121, 161)
     story.disconnect()
-    assert samples(story) == []
+    assert [(each.name, each.labels) for each in samples(story) if each.value] == [
+        ("looptop_verdict", {"state": "unknown"})
+    ]
+    assert {each.name for each in samples(story)} == {"looptop_verdict"}
+
+
+def test_the_metrics_give_each_routes_outcomes_and_latencies():
+    story = Story()
+    for _ in range(2):
+        story.requests(wire.RouteCounts("GET /", 10, 0, ((10.0, 6), (300.0, 3)), failed=3, abandoned=1))
+    ended = {name: value(story, "route_requests_total", outcome=name) for name in ("ok", "failed", "abandoned")}
+    assert ended == {"ok": 12, "failed": 6, "abandoned": 2}
+    buckets = [value(story, "route_latency_seconds_bucket", le=le) for le in ("0.005", "0.01", "0.25", "0.5", "+Inf")]
+    assert buckets == [0, 12, 12, 18, 18]
+    assert value(story, "route_latency_seconds_sum", route="GET /") == pytest.approx(1.92)
+
+
+def test_requests_with_no_known_outcome_are_not_counted_as_ok():
+    story = Story()
+    story.requests(wire.RouteCounts("GET /", 10))
+    assert [value(story, "route_requests_total", outcome=name) for name in ("ok", "unknown")] == [None, 10]
+
+
+def test_the_metrics_verdict_is_of_the_present():
+    story = Story()
+    story.steady(1)
+    assert value(story, "verdict", state="ok") == 1
+    story.stall(300)
+    assert (value(story, "verdict", state="trouble"), value(story, "open_findings", rule="blocking-site")) == (1, 1)
+    story.steady(12)
+    assert (value(story, "verdict", state="ok"), value(story, "open_findings", rule="blocking-site")) == (1, 0)
+    story.say(wire.Unavailable(42, "waits", "it has no list of them"))
+    assert (value(story, "verdict", state="ok"), value(story, "verdict", state="unknown")) == (0, 1)
 
 
 def test_what_is_unknown_has_no_series():

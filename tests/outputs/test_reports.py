@@ -111,8 +111,8 @@ def test_markup_stays_text_in_text_and_folded_stacks():
 def test_the_summary_has_the_profile_the_routes_and_the_waits():
     text = render(".txt", stuck_shop(busy_shop()).model.report(0))
     assert "61%  rank.py:12 in score (GET /rank)" in text
-    assert "GET /cart: 90 requests, p99 12 ms" in text
-    assert "5 tasks on Lock at rates.py:9 in rates, longest 12.0 s: stuck" in text
+    assert "GET /cart: 90 requests, p50 12 ms, p99 12 ms" in text
+    assert "5 tasks on Lock at rates.py:9 in rates (GET /rates), longest 12.0 s: stuck" in text
     assert "100,000 tasks on Queue.get at jobs.py:8 in work" in text
 
 
@@ -120,12 +120,17 @@ def test_the_verdict_fits_the_run():
     assert "No event loop was measured" in render(".html", Model(Settings(), START).report(0))
     story = Story()
     story.steady(2)
-    assert "Healthy" in render(".html", story.model.report(0))
+    assert "● OK" in render(".html", story.model.report(0))
     story.steady(5, elu=0.99)
-    assert "No stalls, but 1 finding" in render(".html", story.model.report(0))
-    story.disconnect()
-    Story(story.model, source=2, pid=43, now=story.now).stall(200)
-    assert "1 of 2 loops was blocked for 200 ms in 1 stall" in render(".html", story.model.report(0))
+    assert "TROUBLE (overloaded)" in render(".html", story.model.report(0))
+
+
+def test_under_a_hang_the_line_to_look_at_is_not_that_of_a_stall():
+    story = Story()
+    story.stall(300)
+    page = render(".html", stuck_shop(story).model.report(0))
+    lead = re.search(r'<section id="verdict".*?</section>', page, re.DOTALL)[0]
+    assert ("<code>rates.py:9 in rates</code>" in lead, "views.py" in lead) == (True, False)
 
 
 def test_folded_stacks_are_outermost_first_and_add_up_to_the_blocked_time():

@@ -23,7 +23,7 @@ LOOP += b'{"event":"heard","source":1,"at":1,"message":{"type":"beats","loop":%d
 
 BAD = {
     "empty": (lambda: b"", "empty"),
-    "text": (lambda: b'{"format": 1, "loops": []}\n', "not a looptop recording"),
+    "text": (lambda: b'{"name": "package"}\n', "neither a recording"),
     "pickle": (lambda: gzip.compress(pickle.dumps(print) + b"\n"), "not a looptop recording"),
     "no header": (lambda: GOOD[:20], "not a looptop recording"),
     "newer": (lambda: gzip.compress(b'{"looptop_recording": 2, "start": "other"}\n'), "Upgrade looptop"),
@@ -184,8 +184,8 @@ def test_a_recording_is_never_overwritten(tmp_path):
     assert_one_sentence(looptop("run", "--record", record, *touch), 1, "exists already")
     assert_one_sentence(looptop("run", "--record", link, *touch), 1, "exists already")
     assert_one_sentence(looptop("run", "--report", record, *touch), 1, "holds a recording")
-    assert_one_sentence(looptop("report", record, "-o", record), 1, "the recording itself")
-    assert_one_sentence(looptop("report", record, "-o", link), 1, "the recording itself")
+    assert_one_sentence(looptop("report", record, "-o", record), 1, "the run that is being read")
+    assert_one_sentence(looptop("report", record, "-o", link), 1, "the run that is being read")
     assert_one_sentence(looptop("run", "--record", new := tmp_path / "a.json", "--report", new, *touch), 2, "both")
     assert_one_sentence(looptop("run", "--record", tmp_path / "no/run.rec", *touch), 1, "no such file")
     assert record.read_bytes() == GOOD

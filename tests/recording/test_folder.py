@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import time
+from datetime import datetime
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from looptop.recording.recorder import Recorder
 from looptop.recording.segments import list_segments
 from tests.model.test_bounds import size_of
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, wait_until, write_program
-from tests.support.recordings import EPOCH, FIXTURES, replayed
+from tests.support.recordings import EPOCH, FIXTURES, read_events, replayed
 from tests.support.story import HANDLER, START, Story, frame
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -138,7 +139,9 @@ def test_a_step_of_the_wall_clock_changes_the_names_and_not_what_is_kept(tmp_pat
     assert 10_000 <= kept.now - kept.start <= 14_000
     last = list_segments(tmp_path)[-1]
     assert last.began == pytest.approx(EPOCH + story.now + step, abs=3000)
-    assert replayed(last.path).started_at * 1000 == pytest.approx(last.began, abs=2000)
+    assert datetime.fromisoformat(replayed(last.path).started_at).timestamp() * 1000 == pytest.approx(
+        last.began, abs=2000
+    )
 
 
 @pytest.mark.parametrize("seconds_a_run", [30, 3], ids=["one long run", "many short runs"])
@@ -190,8 +193,7 @@ def test_it_is_read_while_written_and_a_kill_loses_little(tmp_path, spawn):
     finally:
         app.kill()
     (folder / "looptop-000999-20990101T000000Z.rec").touch()  # as a kill may leave it
-    report = replayed(folder)
-    assert killed_at - report.started_at - (report.snapshot.now - report.snapshot.start) / 1000 < 1.5
+    assert killed_at - (read_events(folder)[0].epoch + replayed(folder).snapshot.now) / 1000 < 1.5
     assert folder.stat().st_mode & 0o777 == 0o700
 
 

@@ -1,10 +1,13 @@
 """Figures and foreign text, as people read them. Screens, reports and findings all spell them this way."""
 
 import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
 MAX_COLUMNS = 1000
 UNKNOWN = "–"
 
+_NAMED_PIDS = 3
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _LARGE_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 
@@ -46,6 +49,10 @@ def clock(ms: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths // 10:02}"
 
 
+def utc_time(unix_seconds: float) -> str:
+    return f"{datetime.fromtimestamp(unix_seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:.0%}"
 
@@ -60,6 +67,12 @@ def rate(number: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def pid_words(pids: Sequence[int]) -> str:
+    """Such as "pid 41", or "pids 41, 42, 43 and 2 more"."""
+    more = f" and {len(pids) - _NAMED_PIDS} more" if len(pids) > _NAMED_PIDS else ""
+    return f"pid{'s' * (len(pids) > 1)} {', '.join(map(str, pids[:_NAMED_PIDS]))}{more}"
 
 
 def ago(ms: float) -> str:

@@ -14,7 +14,8 @@ from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Event, Failed, Finished, Notice, Reset, SourceRead
 from looptop.model.model import Model
 from looptop.model.news import Subscriber
-from looptop.model.report import Report, Totals
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import FullReport
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.processes import sockets
@@ -140,7 +141,7 @@ class Monitor:
         with self._lock:
             return self._model.snapshot(), self._model.totals()
 
-    def finish(self, why_empty: Callable[[], str | None] = lambda: None) -> Report:
+    def finish(self, why_empty: Callable[[], str | None] = lambda: None) -> FullReport:
         """Stop watching, and give the final report. If that has no loop, `why_empty` gives its notice."""
         self._collector.stop()
         if not self.loop_count and (why := why_empty()):

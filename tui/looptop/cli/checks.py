@@ -1,18 +1,20 @@
 """--max-lag and --fail-on. The last line of a failed build should be enough to act on."""
 
+from collections.abc import Iterator
+
 from looptop.cli.console import say
 from looptop.cli.options import WatchOptions
 from looptop.errors import UsageError
 from looptop.formatting import millis
 from looptop.model.cause import Cause
-from looptop.model.findings.finding import Finding
-from looptop.model.news import FindingNews, News
-from looptop.model.snapshot import Snapshot
+from looptop.model.news import FindingNews, News, WithdrawnNews
+from looptop.model.report.needs import NEEDS, why_unchecked
+from looptop.model.report.view import FullReport
 
 CHECK_FAILED = 3
 
 _NOTHING_CHECKED = 1
-_NEED_DETAIL = {"spin", "stuck", "deadlock", "leak"}
+_MAX_FIRED = 1000
 
 
 def check_sync_io_is_traced(options: WatchOptions, trace_sync_io: bool) -> None:
@@ -23,52 +25,64 @@ def check_sync_io_is_traced(options: WatchOptions, trace_sync_io: bool) -> None:
 
 class Checks:
     def __init__(self, options: WatchOptions) -> None:
-        if options.detail == "off" and (blind := options.fail_on & _NEED_DETAIL):
+        if options.detail == "off" and (blind := options.fail_on & NEEDS.keys()):
             raise UsageError(f"--fail-on {min(blind)} could never fire with --detail off. Leave out one of the two.")
         self._options = options
-        self._fired: dict[str, tuple[int, Finding]] = {}  # the first of each rule, and its PID
+        self._fired: dict[object, FindingNews] = {}  # the first of each rule, and each `stuck`, which may be withdrawn
 
     def hear(self, news: News) -> None:
         """A finding counts even if it has cleared by the end, or the figures were reset."""
-        if not isinstance(news, FindingNews) or news.finding.rule not in self._options.fail_on:
-            return
-        # `stuck` is withdrawn once a route turns out to be a long poll. Without a reset, it is there at the end.
-        if news.finding.rule != "stuck" or self._options.has_dashboard:
-            self._fired.setdefault(news.finding.rule, (news.pid, news.finding))
+        if isinstance(news, FindingNews | WithdrawnNews) and (rule := news.finding.rule) in self._options.fail_on:
+            key = (news.loop_id, news.finding.key) if rule == "stuck" else rule
+            if isinstance(news, WithdrawnNews):
+                self._fired.pop(key, None)
+            elif len(self._fired) < _MAX_FIRED:
+                self._fired.setdefault(key, news)
 
-    def exit_status(self, snapshot: Snapshot) -> int:
-        return max(self._check_lag(snapshot), self._check_findings(snapshot))
-
-    def _check_findings(self, snapshot: Snapshot) -> int:
-        rules = self._options.fail_on
-        at_end = {each.rule: (loop.pid, each) for loop in snapshot.loops for each in loop.findings[::-1]}
-        fired = {rule: found for rule, found in (self._fired | at_end).items() if rule in rules}
-        for rule, (pid, finding) in fired.items():
-            say(f"--fail-on {rule} fired in pid {pid}: {finding.text}")
-        if fired:
+    def exit_status(self, report: FullReport) -> int:
+        """A check that failed outranks one that could not be made, and its sentence comes last."""
+        unchecked, failed = list(self._why_unchecked(report)), [*self._fired_rules(report), *self._lag_over(report)]
+        for sentence in (*unchecked, *failed):
+            say(sentence)
+        if failed:
             return CHECK_FAILED
-        return _NOTHING_CHECKED if rules and not snapshot.loop_count else 0
+        options = self._options
+        saw_nothing = (options.fail_on and not report.loop_count) or (
+            options.max_lag is not None and report.snapshot.worst_lag is None
+        )
+        if options.max_lag is not None and options.warmup and report.loops and not report.overall.watched_s:
+            say("--max-lag checked nothing, because no loop outlasted --warmup. Make the warm-up shorter.")
+        return _NOTHING_CHECKED if unchecked or saw_nothing else 0
 
-    def _check_lag(self, snapshot: Snapshot) -> int:
-        limit = self._options.max_lag
-        if limit is None:
-            return 0
-        if snapshot.worst_lag is None:
-            return _NOTHING_CHECKED
-        if snapshot.worst_lag < limit:
-            if self._options.warmup and not any(loop.lag.overall.expected for loop in snapshot.loops):
-                say("--max-lag checked nothing, because no loop outlasted --warmup. Make the warm-up shorter.")
-            return 0
-        say(f"Lag reached {millis(snapshot.worst_lag)}, and --max-lag is {limit:g} ms.{_culprit(snapshot, limit)}")
-        return CHECK_FAILED
+    def _why_unchecked(self, report: FullReport) -> Iterator[str]:
+        rules_by_reason: dict[str, list[str]] = {}
+        for rule in sorted(self._options.fail_on):
+            if why := why_unchecked(rule, report):
+                rules_by_reason.setdefault(why, []).append(rule)
+        for why, rules in rules_by_reason.items():
+            yield f"--fail-on {','.join(rules)} could not be checked everywhere. {why}"
+        if self._options.max_lag is not None and (reasons := report.why_unmeasured("agent")):
+            yield f"--max-lag could not be checked everywhere. {reasons[0]}"
+
+    def _fired_rules(self, report: FullReport) -> Iterator[str]:
+        fired = {news.finding.rule: (news.pid, news.finding.text) for news in self._fired.values()}
+        fired |= {each.rule: (each.pids[0], each.text) for each in reversed(report.findings)}
+        for rule, (pid, text) in fired.items():
+            if rule in self._options.fail_on:
+                yield f"--fail-on {rule} fired in pid {pid}: {text}"
+
+    def _lag_over(self, report: FullReport) -> Iterator[str]:
+        limit, worst = self._options.max_lag, report.snapshot.worst_lag
+        if limit is not None and worst is not None and worst >= limit:
+            yield f"Lag reached {millis(worst)}, and --max-lag is {limit:g} ms.{_culprit(report, limit)}"
 
 
-def _culprit(snapshot: Snapshot, limit: float) -> str:
-    judged = (loop for loop in snapshot.loops if loop.role != "worker")
-    stalls = (stall for loop in judged for stall in loop.stalls.kept if stall.cause is not Cause.SUSPENDED)
+def _culprit(report: FullReport, limit: float) -> str:
+    judged = (loop for loop in report.loops if loop.role != "worker")
+    stalls = (stall for loop in judged for stall in loop.stalls if stall.cause is not Cause.SUSPENDED)
     longest = max(stalls, key=lambda stall: stall.duration, default=None)
     if longest is None or longest.duration < limit:
-        return f" Add --threshold {limit:g} to see the line." if 1 <= limit < snapshot.threshold else ""
+        return f" Add --threshold {limit:g} to see the line." if 1 <= limit < report.threshold_ms else ""
     hint = " That was start-up, which --warmup SECONDS leaves out." if longest.startup else ""
     if longest.site is None:
         return f" The longest stall was {longest.cause}, with no line to blame.{hint}"

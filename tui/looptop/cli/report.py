@@ -4,8 +4,8 @@ import click
 
 from looptop.cli.console import say
 from looptop.cli.options import FORMATS, PATH
-from looptop.cli.progress import reading_progress
 from looptop.cli.reports import Reports, real_path
+from looptop.cli.saved_run import open_run
 from looptop.errors import LooptopError, UsageError
 from looptop.outputs.report_file import render
 
@@ -15,21 +15,16 @@ from looptop.outputs.report_file import render
 @click.option("-o", "--output", type=PATH, multiple=True, metavar="OUT", help=f"Write it to a file: {FORMATS}.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 def report(file: Path, output: tuple[Path, ...], as_json: bool) -> int:
-    """Make from a recording, or a folder of them, the report that the live run gave."""
-    from looptop.recording.playback import Playback
-    from looptop.recording.reader import Recording
-
+    """Make from a recording, a folder of them, or a JSON report, the report that the live run gave."""
     if output and as_json:
         raise UsageError("--json is for printing, and the ending of -o names the format. Give only one of them.")
-    with Recording(file) as recording:
-        if real_path(file) in map(real_path, output):
-            raise LooptopError(f"Cannot write the report to {file}: it is the recording itself. Choose another path.")
-        reports = Reports(output)
-        with reading_progress(recording.size) as advance:
-            made = (playback := Playback(recording)).play_to_end(lambda played: advance(played.bytes_read))
+    if real_path(file) in map(real_path, output):
+        raise LooptopError(f"Cannot write the report to {file}: it is the run that is being read. Choose another path.")
+    reports = Reports(output)
+    made, cut_notice = open_run(file)
     reports.write(made)
     if not output:
         click.echo(render(".json" if as_json else ".txt", made), nl=False)
-    for remark in filter(None, [*reports.remarks, playback.cut_notice]):
+    for remark in filter(None, [*reports.remarks, cut_notice]):
         say(remark)
     return int(reports.has_failed)

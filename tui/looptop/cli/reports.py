@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from looptop.errors import LooptopError
-from looptop.model.report import Report
+from looptop.model.report.view import Report
 from looptop.outputs.report_file import ReportFile
 
 

@@ -13,7 +13,7 @@ from looptop.cli.reports import Reports, real_path
 from looptop.control.command import Command
 from looptop.control.signals import RELAYED, STOPPING, Relay, Signals
 from looptop.errors import DashboardError, LooptopError, UsageError
-from looptop.model.report import Report
+from looptop.model.report.view import FullReport
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.outputs.log import Log
@@ -83,7 +83,7 @@ class Session:
         self._sum_up(report)
         for remark in filter(None, [log_failure, *self._reports.remarks]):
             say(remark)
-        status = self._checks.exit_status(report.snapshot)
+        status = self._checks.exit_status(report)
         return target.exit_status() or status or int(self._reports.has_failed or bool(report.snapshot.failure))
 
     def _show_dashboard(self, target: Target) -> None:
@@ -168,7 +168,7 @@ class Session:
             say(f"Ending {target.label}. It has {grace:g} s; press Ctrl+C to kill it now.")
         target.stop(grace)
 
-    def _sum_up(self, report: Report) -> None:
+    def _sum_up(self, report: FullReport) -> None:
         snapshot = report.snapshot
         if self._has_dashboard:
             for notice in snapshot.notices:

@@ -26,6 +26,7 @@ class Point(Struct, frozen=True):
 class History(Struct, frozen=True):
     step: float
     points: tuple[Point, ...]  # in order of time, without the steps in which nothing was seen
+    cpu: float | None  # the process's mean, in cores
 
 
 class _Step:
@@ -53,6 +54,7 @@ class HistoryBuilder:
         self._counts_from = self._read_at = counts_from
         self._step_ms: float = _FIRST_STEP_MS
         self._steps: dict[int, _Step] = {}
+        self._cpu_ms = self._cpu_measured_ms = 0.0
 
     def add(self, beat: Beat) -> None:
         """Each step that a late beat spans gets the lag that had built up by the step's end."""
@@ -77,6 +79,9 @@ class HistoryBuilder:
             self._add_levels(reading.at, rss_bytes=reading.rss_bytes, connections=reading.connections)
             # CPU use is that of the time since the reading before.
             self._add_levels(max(self._read_at, reading.at - _LONGEST_READING_MS), cpu=reading.cpu)
+            if reading.cpu is not None and (span := reading.at - self._read_at) > 0:
+                self._cpu_ms += reading.cpu * span
+                self._cpu_measured_ms += span
             self._read_at = reading.at
 
     def add_counters(self, counters: Counters) -> None:
@@ -90,7 +95,8 @@ class HistoryBuilder:
         for beat in uncounted:
             whole.add(beat)
         points = (step.as_point(number * whole._step_ms) for number, step in sorted(whole._steps.items()))
-        return History(whole._step_ms, tuple(points))
+        cpu = self._cpu_ms / self._cpu_measured_ms if self._cpu_measured_ms else None
+        return History(whole._step_ms, tuple(points), cpu)
 
     def _step(self, number: int) -> _Step:
         if number not in self._steps:

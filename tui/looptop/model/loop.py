@@ -15,7 +15,8 @@ from looptop.model.lag.state import LagState
 from looptop.model.lag.view import Health
 from looptop.model.process_state import ProcessState
 from looptop.model.profile.state import ProfileState
-from looptop.model.report import Totals, WholeRun
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import WholeRun
 from looptop.model.resources.cpu import CpuWaits
 from looptop.model.resources.state import ResourcesState
 from looptop.model.routes.endings import EndingsLog, read_endings
@@ -190,7 +191,8 @@ class LoopModel:
 
     def whole_run(self, now: float) -> WholeRun:
         current = self.beats.current_stall(now)
-        return WholeRun(self.history.view(self._uncounted(now, current)), self.stalls.log.stacks(current))
+        history, until = self.history.view(self._uncounted(now, current)), now if current else self.last_active
+        return WholeRun(self.beats.meter.counts_from, until, history, self.stalls.log.stacks(current))
 
     def _is_harmless(self, total: SiteTotal) -> bool:
         """Besides start-up and workers: work that only a wait for a CPU made long, and a library's own work as a server

@@ -10,7 +10,10 @@ from looptop.model.loop import LoopModel
 from looptop.model.news import NoticeNews, Publisher, StallNews
 from looptop.model.process import Process
 from looptop.model.process_state import ProcessState
-from looptop.model.report import Report, Totals
+from looptop.model.report.build import build_report, with_loop
+from looptop.model.report.merge import Sum
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import FullReport
 from looptop.model.routes.endings import Apps
 from looptop.model.settings import Settings
 from looptop.model.snapshot import LoopSnapshot, Snapshot
@@ -34,6 +37,7 @@ class Model:
         self._notices: dict[str, None] = {}
         self._load = LoadLog()
         self._loops_omitted = 0
+        self._omitted = Sum()  # their figures
         self._worst_forgotten: float | None = None
         self._was_reset = False
         self._failure: str | None = None
@@ -123,10 +127,10 @@ class Model:
     def totals(self) -> dict[str, Totals]:
         return {loop.id: loop.totals() for loop in self._loops()}
 
-    def report(self, epoch: float) -> Report:
+    def report(self, epoch: float) -> FullReport:
         """`epoch` is the Unix time, in milliseconds, at which the events' clock read 0."""
         whole_runs = {loop.id: loop.whole_run(self._now) for loop in self._loops()}
-        return Report(self.snapshot(), (epoch + self._start) / 1000, whole_runs)
+        return build_report(self.snapshot(), whole_runs, self._omitted, epoch)
 
     def _loop_snapshot(self, loop: LoopModel, old: LoopSnapshot | None) -> LoopSnapshot:
         return old if old and not loop.has_changed(old, self._now) else loop.snapshot(self._now)
@@ -204,6 +208,8 @@ class Model:
                 self._publish(loop, loop.beats.settle(float("inf")))
                 self._remember_lag(loop)
                 self._loops_omitted += 1
+                at = loop.last_active
+                self._omitted = with_loop(self._omitted, loop.snapshot(at), loop.whole_run(at), self._start)
                 self._processes[loop.process.source].forget(loop)
         self._processes = {source: p for source, p in self._processes.items() if p.loops or not p.state.ended}
 
@@ -215,6 +221,7 @@ class Model:
         self._start, self._was_reset = at, True
         self._load.reset()
         self._apps.forget_recent()
+        self._omitted = Sum()
         for loop in self._loops():
             self._remember_lag(loop)
             loop.reset(at)

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from looptop.formatting import printable
+from looptop.formatting import pid_words, printable
 from looptop.wire.messages import AGENT, FEATURES
 
 OFF = "--detail is off"
 
 _MAX_REASONS = 16  # for each feature
 _MAX_PIDS = 256  # for each reason
-_NAMED_PIDS = 3
 # For each feature: its sentence's start when there are no figures, and when there are some.
 _LEADS = {
     "profile": ("Busy time is not measured", "Busy time may be incomplete"),
@@ -21,7 +20,7 @@ _LEADS = {
 }
 
 
-class Unmeasured(Struct, frozen=True):
+class Unmeasured(Struct, frozen=True, omit_defaults=True):
     feature: str  # profile, routes, waits, or agent for any other part of the agent
     pid: int
     reason: str  # follows "because"
@@ -59,14 +58,17 @@ def sentences(unmeasured: Iterable[Unmeasured], all_pids: set[int] | None = None
     for each in unmeasured:
         groups.setdefault((each.feature, each.reason), []).append(each)
     return [
-        printable(f"{_LEADS[feature][any(each.partial for each in group)]}{_where(group, all_pids)}, because {reason}.")
+        printable(f"{_lead(feature, group)}{_where(group, all_pids)}, because {reason}.")
         for (feature, reason), group in groups.items()
     ]
+
+
+def _lead(feature: str, group: list[Unmeasured]) -> str:
+    """A later release's report may name a feature that this one does not know."""
+    return _LEADS.get(feature, _LEADS[AGENT])[any(each.partial for each in group)]
 
 
 def _where(group: list[Unmeasured], all_pids: set[int] | None) -> str:
     if {each.pid for each in group} == all_pids:
         return ""
-    named = ", ".join(str(each.pid) for each in group[:_NAMED_PIDS])
-    more = f" and {len(group) - _NAMED_PIDS} more" if len(group) > _NAMED_PIDS else ""
-    return f" in pid{'s' * (len(group) > 1)} {named}{more}"
+    return f" in {pid_words([each.pid for each in group])}"

@@ -4,13 +4,13 @@ from collections import Counter
 
 from looptop.formatting import printable
 from looptop.model.code.frames import Frame
-from looptop.model.report import Report
+from looptop.model.report.view import Report
 
 
 def render_folded(report: Report) -> str:
     times: Counter[str] = Counter()
-    for whole_run in report.whole_runs.values():
-        for each in whole_run.stacks:
+    for loop in report.loops:
+        for each in report.stall_stacks(loop):
             root = f"{each.cause} (a guess)" if each.guess else each.cause
             times[";".join([root, *map(_frame, reversed(each.stack))])] += round(each.blocked)
     return "".join(f"{stack} {ms}\n" for stack, ms in sorted(times.items()) if ms)

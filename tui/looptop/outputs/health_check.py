@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from msgspec import to_builtins
+
 from looptop.formatting import duration
 from looptop.model.lag.view import SLOT_MS, WINDOW_MS
+from looptop.model.report.entries import lag_fields
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
-from looptop.outputs.topics.lag import figures_json
-from looptop.outputs.topics.stalls import stall_json
 
 FAILING_LAG_MS = 1000
 
@@ -21,7 +22,7 @@ def check_health(snapshot: Snapshot) -> dict[str, Any]:
         reason = f"Lag reached {duration(worst)} in the last 10 s."
     elif all(loop.state is LoopState.STOPPED for loop in loops):
         reason = "No event loop is being watched."
-    return {"ok": reason is None, "reason": reason, "loops": [_loop(loop, snapshot.start) for loop in loops]}
+    return {"ok": reason is None, "reason": reason, "loops": [_loop(loop) for loop in loops]}
 
 
 def _recent_lag(loop: LoopSnapshot, now: float) -> float:
@@ -32,9 +33,9 @@ def _recent_lag(loop: LoopSnapshot, now: float) -> float:
     return max((slot.lag for slot in loop.lag.timeline.slots[-slots_left:] if slot), default=0) if slots_left > 0 else 0
 
 
-def _loop(loop: LoopSnapshot, start: float) -> dict[str, Any]:
+def _loop(loop: LoopSnapshot) -> dict[str, Any]:
     about = {"id": loop.id, "pid": loop.pid, "runtime": loop.runtime, "thread": loop.thread, "state": loop.state}
-    stall = loop.stalls.current and stall_json(loop.stalls.current, start)
+    stall, figures = loop.stalls.current, dict(to_builtins(lag_fields(loop.lag.recent)))
     # Anyone who can reach the port may ask, so no path or line of code is told.
-    current = stall and {name: stall[name] for name in ("duration_ms", "cause")}
-    return about | {"health": loop.health, **figures_json(loop.lag.recent), "current_stall": current}
+    current = stall and {"duration_ms": round(stall.duration, 2), "cause": stall.cause}
+    return about | {"health": loop.health, **figures, "current_stall": current}

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from looptop.errors import reason
 from looptop.formatting import count
 from looptop.model.news import FindingNews, News, StallNews
+from looptop.model.report.entries import finding_entry, stall_entry
 from looptop.outputs.log_file import LogFile
-from looptop.outputs.topics.findings import finding_json
-from looptop.outputs.topics.stalls import stall_json
 from looptop.recording.format import current_epoch
 
 BURST = 100  # stalls that are logged in full, before the rate is limited
@@ -100,9 +101,10 @@ class Log:
 
     def _line(self, news: StallNews | FindingNews, omitted: int) -> bytes:
         if isinstance(news, StallNews):
-            event, at, loop, fields = "stall", news.stall.start, news.stall.loop_id, stall_json(news.stall, self._start)
+            event, at, loop = "stall", news.stall.start, news.stall.loop_id
+            fields = to_builtins(stall_entry(news.stall, self._start))
         else:
-            event, at, loop, fields = "finding", news.at, news.loop_id, finding_json(news.finding)
+            event, at, loop, fields = "finding", news.at, news.loop_id, to_builtins(finding_entry(news.finding))
         moment = datetime.fromtimestamp((current_epoch() + at) / 1000, UTC).isoformat(timespec="milliseconds")
         about = {"event": event, "time": moment.replace("+00:00", "Z"), "pid": news.pid, "loop": loop}
         return json.dumps(about | fields | {"omitted": omitted}).encode() + b"\n"

@@ -7,12 +7,17 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from looptop.formatting import printable
-from looptop.model.report import Totals
+from looptop.model.report.totals import Totals
+from looptop.model.report.verdict import state_now
+from looptop.model.report.view import State
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.outputs.topics import TOPICS
 from looptop.outputs.topics.parts import MetricSpec
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+VERDICT = MetricSpec(
+    "verdict", "gauge", "1 for the present state of all loops together, and 0 for the others.", ("state",)
+)
 
 _LABELS = ["pid", "thread", "runtime"]
 
@@ -28,19 +33,25 @@ class _Scrape(Collector):
     def collect(self) -> list[Metric]:
         families = {spec.name: _family(spec) for topic in TOPICS for spec in topic.METRICS}
         for labels, loop in _labelled(self._snapshot):
-            for name, value, label, buckets in (
-                s for topic in TOPICS for s in topic.series(loop, self._totals[loop.id])
-            ):
-                family = families[name]
+            for series in (each for topic in TOPICS for each in topic.series(loop, self._totals[loop.id])):
+                family, all_labels = families[series.name], [*labels, *map(printable, series.labels)]
                 if isinstance(family, HistogramMetricFamily):
-                    family.add_metric(labels, buckets, value)
-                elif value is not None:
-                    family.add_metric(labels if label is None else [*labels, printable(label)], value)
-        return list(families.values())
+                    family.add_metric(all_labels, series.buckets, series.value)
+                elif series.value is not None:
+                    family.add_metric(all_labels, series.value)
+        return [_verdict(self._snapshot), *families.values()]
+
+
+def _verdict(snapshot: Snapshot) -> Metric:
+    family = GaugeMetricFamily(f"looptop_{VERDICT.name}", VERDICT.text, labels=VERDICT.labels)
+    current = state_now(snapshot)
+    for state in State:
+        family.add_metric([state], state is current)
+    return family
 
 
 def _family(spec: MetricSpec) -> CounterMetricFamily | GaugeMetricFamily | HistogramMetricFamily:
-    name, labels = f"looptop_{spec.name}", [*_LABELS, spec.label] if spec.label else _LABELS
+    name, labels = f"looptop_{spec.name}", [*_LABELS, *spec.labels]
     if spec.kind == "histogram":
         return HistogramMetricFamily(name, spec.text, labels=labels)
     return (CounterMetricFamily if spec.kind == "counter" else GaugeMetricFamily)(name, spec.text, labels=labels)

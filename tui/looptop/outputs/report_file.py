@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from looptop.errors import LooptopError, reason
-from looptop.model.report import Report
+from looptop.model.report.view import Report
 from looptop.outputs.folded import render_folded
 from looptop.outputs.json_report import render_report
 from looptop.outputs.speedscope import render_speedscope
@@ -106,7 +106,7 @@ class ReportFile:
                 f"Cannot write the report to {self._path}: {reason(error)}. {self._rescue(data)}"
             ) from None
 
-        why = f"no loop was {report.snapshot.threshold:g} ms late" if report.snapshot.loops else "no loop was seen"
+        why = f"no loop was {report.threshold_ms:g} ms late" if report.loops else "no loop was seen"
         if self._suffix == ".folded" and not data:
             return f"{self._path} is empty: it holds stalls, and {why}. For busy time, use .speedscope.json."
         if self._suffix == ".speedscope.json" and not json.loads(data)["profiles"]:

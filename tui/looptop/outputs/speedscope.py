@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from looptop import __version__
 from looptop.model.code.frames import Frame
-from looptop.model.report import Report
+from looptop.model.report.view import Report
 from looptop.outputs.topics.parts import Json, loop_name
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -28,13 +28,13 @@ def render_speedscope(report: Report) -> str:
 
 
 def _profiles(report: Report) -> Iterator[tuple[str, _Weighted]]:
-    for loop in report.snapshot.loops:
+    for loop in report.loops:
         busy: _Weighted = []
-        for path, ms in loop.profile.overall.times.items() if loop.profile else ():
+        for path, ms in report.busy_time([loop]).times.items():
             route: list[_Name] = [path.route] if path.route else []
             busy.append(([*route, *reversed(path.stack)] if path.stack else [*route, "unattributed"], ms))
         yield f"Busy time: {loop_name(loop)}", busy
-        stalls = report.whole_runs[loop.id].stacks
+        stalls = report.stall_stacks(loop)
         yield f"Stalls: {loop_name(loop)}", [([each.cause, *reversed(each.stack)], each.blocked) for each in stalls]
 
 

@@ -1,24 +1,26 @@
 """Stalls and summaries as plain text, for logs and bug reports."""
 
-from datetime import UTC, datetime
-
 from looptop.formatting import count, duration, printable
-from looptop.model.report import Report
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.report.entries import stall_entry
+from looptop.model.report.view import Report, StallEntry, Verdict
 from looptop.model.stalls.view import Stall
 from looptop.outputs.topics import TOPICS
 from looptop.outputs.topics.stalls import MAX_SITES, cause_words, delayed_words
 
 
-def owner(stall: Stall) -> str:
+def owner(stall: Stall | StallEntry) -> str:
     """The task or thread that the stack belongs to, or nothing."""
     if stall.holder:
         return printable(f"thread {stall.holder}")
     return printable(f"task {stall.task}") if stall.task else ""
 
 
-def within(stall: Stall) -> str:
+def within(stall: Stall | StallEntry) -> str:
     """The native call and the phase of the loop, as far as they are known."""
-    return ", in ".join(filter(None, [printable(stall.call or ""), stall.phase and f"the {stall.phase} phase"]))
+    return ", in ".join(
+        filter(None, [printable(stall.call or ""), stall.phase and printable(f"the {stall.phase} phase")])
+    )
 
 
 def stall_line(stall: Stall, pid: int) -> str:
@@ -41,9 +43,13 @@ def stall_line(stall: Stall, pid: int) -> str:
 
 def stall_report(stall: Stall) -> str:
     """All that is known of one stall."""
+    return _in_full(stall_entry(stall, 0), stall.excerpt)
+
+
+def _in_full(stall: StallEntry, excerpt: Excerpt | None) -> str:
     lines = [
         f"The event loop stalled for {duration(stall.duration)}: {cause_words(stall)}",
-        f"Evidence: {stall.evidence}",
+        f"Evidence: {printable(stall.evidence)}",
     ]
     if stall.site:
         guess = "" if stall.certainty == "live" else " (a guess, taken as the stall ended)"
@@ -54,10 +60,10 @@ def stall_report(stall: Stall) -> str:
         lines.append(f"Delayed: {delayed_words(stall)}")
     if within(stall):
         lines.append(f"In: {within(stall)}")
-    lines.append(f"Advice: {stall.advice}")
+    lines.append(f"Advice: {printable(stall.advice)}")
     if len(stall.split) > 1:
-        lines += ["", "Time by line:", *(f"  {duration(ms):>8}  {frame.full}" for frame, ms in stall.split)]
-    if excerpt := stall.excerpt:
+        lines += ["", "Time by line:", *(f"  {duration(t.duration_ms):>8}  {t.site.full}" for t in stall.split)]
+    if excerpt:
         lines += ["", *filter(None, [printable(excerpt.problem or "")])]
         for number, text in enumerate(excerpt.lines, excerpt.first_line):
             lines.append(f"{'>' if number == excerpt.line else ' '} {number:>5}  {printable(text.expandtabs(4))}")
@@ -66,25 +72,34 @@ def stall_report(stall: Stall) -> str:
     return "\n".join(lines) + "\n"
 
 
-def summary(report: Report) -> str:
-    snapshot = report.snapshot
-    heading = f"watched {count(snapshot.loop_count, 'loop')} for {duration(snapshot.now - snapshot.start)}"
-    failures = (f"  {sentence}" for sentence in snapshot.why_unmeasured("agent"))
-    return "\n".join([heading, *failures, *(line for topic in TOPICS for line in topic.summary(report))])
+def verdict_label(verdict: Verdict) -> str:
+    return printable(verdict.state.upper() + (f" ({verdict.rule})" if verdict.rule else ""))
+
+
+def summary(report: Report, with_start: bool = False) -> str:
+    watched = f"watched {count(report.loop_count, 'loop')} for {duration(report.duration_s * 1000)}"
+    return "\n".join(
+        [
+            f"{verdict_label(report.verdict)}: {printable(report.verdict.text)}",
+            "",
+            f"  From {start_time(report)}, looptop {watched}" if with_start else f"  looptop {watched}",
+            *(f"  {sentence}" for sentence in report.why_unmeasured("agent")),
+            *(line for topic in TOPICS for line in topic.summary(report)),
+        ]
+    )
 
 
 def start_time(report: Report) -> str:
-    return f"{datetime.fromtimestamp(report.started_at, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return printable(report.started_at.replace("T", " ").replace("Z", " UTC"))
 
 
 def render_text(report: Report) -> str:
     """The closing summary, and then the worst stall of each site in full."""
-    snapshot = report.snapshot
-    parts = [f"From {start_time(report)}, looptop {summary(report)}\n"]
-    parts += [f"Note: {printable(notice)}\n" for notice in snapshot.notices]
+    parts = [f"{summary(report, with_start=True)}\n"]
+    parts += [f"Note: {printable(notice)}\n" for notice in report.notices]
     parts += [
-        f"{rank}. {stall_report(total.worst)}"
-        for rank, total in enumerate(snapshot.sites[:MAX_SITES], 1)
-        if not total.is_rest
+        f"{rank}. {_in_full(total.worst, report.excerpt(total.site))}"
+        for rank, total in enumerate(report.sites[:MAX_SITES], 1)
+        if not total.rest
     ]
     return "\n".join(parts)

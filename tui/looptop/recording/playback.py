@@ -8,7 +8,7 @@ from typing import Self
 from looptop.formatting import duration
 from looptop.model.events import Event, Finished, Notice
 from looptop.model.model import Model
-from looptop.model.report import Report
+from looptop.model.report.view import FullReport
 from looptop.recording.reader import Recording
 
 _MAX_LOOPS = 2000
@@ -35,7 +35,7 @@ class Playback:
         twin.model, twin._cursor, twin._ahead = copy.deepcopy(self.model), self._cursor.copy(), self._ahead.copy()
         return twin
 
-    def play_to_end(self, after_each_block: Callable[[Self], None]) -> Report:
+    def play_to_end(self, after_each_block: Callable[[Self], None]) -> FullReport:
         while self._read_ahead():
             self._apply(list(self._ahead))
             self._ahead.clear()

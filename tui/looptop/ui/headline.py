@@ -7,10 +7,10 @@ from rich.style import Style
 
 from looptop.formatting import ago, duration, percent, printable
 from looptop.model.code.frames import Frame
-from looptop.model.findings import RULES
 from looptop.model.findings.finding import Finding, in_route
 from looptop.model.lag.health import SLOW_P99_MS, severity
 from looptop.model.lag.view import Health
+from looptop.model.report.verdict import gravest_open, unmeasured_now
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.model.stalls.view import Stall
 from looptop.outputs.topics.stalls import delayed_words
@@ -19,6 +19,7 @@ from looptop.ui.view import View
 MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
 
 _GRAVE = ("deadlock", "stuck")
+_MISSING = {"profile": "busy time", "routes": "routes", "waits": "waits"}
 _FUNCTION = re.compile(r"(?<=\d) in [^\s,]+")  # as in "db.py:12 in query"
 
 
@@ -46,12 +47,10 @@ def headline(view: View) -> Headline:
     if worst and worst.health is Health.BLOCKED and (stall := worst.stalls.current):
         label = f"{MARKS[Health.BLOCKED]} BLOCKED {duration(stall.duration)}"
         return Headline(label, _culprit(stall, _elsewhere(worst, view)), palette.bad, True, worst, "Stalls", stall.site)
-    found = [(loop, each) for loop in running for each in loop.findings if each.is_open]
-    if worst and worst.health is Health.DEGRADED:  # its own sentence says more of a stall than these do
-        found = [(loop, each) for loop, each in found if not each.repeats_stalls]
-    if found:
-        order = min(found, key=lambda pair: (pair[1].repeats_stalls, RULES.index(pair[1].rule)))
-        return _of_finding(*order, view)
+    found = gravest_open(running)
+    # The sentence for a degraded loop says more of a stall than the stall's finding does.
+    if found and not (found[1].repeats_stalls and worst and worst.health is Health.DEGRADED):
+        return _of_finding(*found, view)
     if worst is None or (worst.health is Health.OK and shown.state is not LoopState.RUNNING):
         return _resting(shown, view)
     return _of_health(worst, view)
@@ -89,13 +88,21 @@ def _resting(loop: LoopSnapshot, view: View) -> Headline:
     return Headline(f"○ {loop.state.upper()}", (details[loop.state],), view.palette.muted)
 
 
+def _on_time(view: View) -> tuple[str, ...]:
+    """A deadlock or a failing route leaves the loop on time, so this says where looptop cannot look for those."""
+    missing = ", ".join(_MISSING.get(feature, "some figures") for feature in unmeasured_now(view.snapshot))
+    if not missing:
+        return ("The loop is answering on time.",)
+    return f"The loop is answering on time. Not measured: {missing}.", f"On time. Not measured: {missing}."
+
+
 def _of_health(loop: LoopSnapshot, view: View) -> Headline:
     label, style = f"{MARKS[loop.health]} {loop.health.upper()}", view.palette.for_health(loop.health)
     lag, elsewhere = loop.lag.recent.lag, _elsewhere(loop, view)
     if (current := loop.stalls.current) and current.startup:
         return Headline("○ STARTING", _culprit(current), view.palette.accent)
     if lag is None or loop.health is Health.OK:
-        return Headline(label, ("The loop is answering on time.",), style)
+        return Headline(label, _on_time(view), style)
     if stall := next((each for each in reversed(loop.stalls.kept) if each.duration == lag.max), None):
         when = f"{duration(stall.duration)} stall, {ago(view.snapshot.now - stall.start - stall.duration)}  "
         wordings = *_culprit(stall, elsewhere + when)[:-1], *_culprit(stall)

@@ -18,11 +18,11 @@ class Origin(StrEnum):
     RUNTIME = "runtime"
 
 
-class Frame(Struct, frozen=True):
+class Frame(Struct, frozen=True, omit_defaults=True):
     file: str
     line: int
     function: str
-    origin: Origin
+    origin: Origin = Origin.APP
 
     @property
     def package(self) -> str | None:

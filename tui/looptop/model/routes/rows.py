@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from looptop.model.routes.view import RouteFigures, merge_routes
 from looptop.model.snapshot import LoopSnapshot, joint_profile
+from looptop.model.spans import time_covered
 
 
 class RouteRow(NamedTuple):
@@ -17,7 +18,7 @@ class RouteRow(NamedTuple):
 def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]:
     loops = [loop for loop in loops if loop.routes]
     spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
-    longest_ms, all_ms = max((span.ms for span in spans), default=1), sum(span.ms for span in spans)
+    served_ms, all_ms = time_covered((span.since, span.until) for span in spans) or 1, sum(span.ms for span in spans)
     profile = joint_profile(loops, whole_run)
     sampled_ms = profile.busy
     elu = fmean([(loop.lag.overall if whole_run else loop.lag.recent).elu or 0 for loop in loops] or [0])
@@ -31,4 +32,4 @@ def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]
         return min(outside_stalls / sampled_ms * busy_share + route.blocked / all_ms, 1)
 
     routes = merge_routes(route for span in spans for route in span.routes())
-    return [RouteRow(each, each.requests * 1000 / longest_ms, share(each)) for each in routes]
+    return [RouteRow(each, each.requests * 1000 / served_ms, share(each)) for each in routes]

@@ -75,8 +75,8 @@ class RoutesState:
         recent = self._with_repeats([*(piece for at, piece in self._recent if at > since), *ongoing], since)
         recent_busy = self._busy and sum(ms for at, ms in self._recent_busy if at > since)
         return RoutesView(
-            RouteSpan(min(whole_ms, WINDOW_MS), recent, recent_busy, self._has_outcomes),
-            RouteSpan(whole_ms, (*self._overall.values(), *ongoing), self._busy, self._has_outcomes),
+            RouteSpan(min(whole_ms, WINDOW_MS), now, recent, recent_busy, self._has_outcomes),
+            RouteSpan(whole_ms, now, (*self._overall.values(), *ongoing), self._busy, self._has_outcomes),
         )
 
     def totals(self) -> tuple[RouteTotals, ...]:
@@ -86,6 +86,9 @@ class RoutesState:
                 each.blocked,
                 None if self._busy is None else each.busy + each.blocked,
                 min(each.delayed, self._most_requests.get(route, 0)),
+                each.requests,
+                each.outcomes if self._has_outcomes else None,
+                each.latencies,
             )
             for route, each in self._overall.items()
         )

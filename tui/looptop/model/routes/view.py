@@ -1,25 +1,27 @@
 """Times are milliseconds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from looptop.model.histogram import Histogram
+from looptop.wire.messages import Count
 
 
 class Latency(Struct, frozen=True):
     p50: float
     p99: float
     max: float
+    mean: float
 
 
 class Outcomes(Struct, frozen=True):
     """Of the requests that ended."""
 
-    ok: int = 0
-    failed: int = 0
-    abandoned: int = 0  # the client left before an answer began
+    ok: Count = 0
+    failed: Count = 0
+    abandoned: Count = 0  # the client left before an answer began
 
     def plus(self, other: "Outcomes") -> "Outcomes":
         return Outcomes(self.ok + other.ok, self.failed + other.failed, self.abandoned + other.abandoned)
@@ -56,21 +58,20 @@ class RouteFigures(Struct, frozen=True):
         )
 
     def latency(self) -> Latency | None:
-        if not self.latencies:
-            return None
-        histogram, longest = Histogram(), max(self.latencies)
-        for ms, times in self.latencies.items():
-            histogram.add(ms, times)
-        p50, p99 = (min(ms, longest) for ms in histogram.percentiles(50, 99))
-        return Latency(p50, p99, longest)
+        return latency_of(self.latencies)
 
 
 class RouteSpan(Struct, frozen=True):
     ms: float
+    until: float
     # A route may have several. Their `busy` leaves out stalls, and their `delayed` is as the agent reported it.
     pieces: tuple[RouteFigures, ...]
     busy: float | None  # of the loop while it was profiled, outside the routes' stalls. None if it never was.
     has_outcomes: bool
+
+    @property
+    def since(self) -> float:
+        return self.until - self.ms
 
     def routes(self) -> list[RouteFigures]:
         """Each once, with no more time than the loop was busy, and no more delayed than it had requests."""
@@ -100,6 +101,19 @@ class RouteTotals(Struct, frozen=True):
     blocked: float
     busy: float | None
     delayed: int
+    requests: int
+    outcomes: Outcomes | None
+    latencies: dict[float, int]
+
+
+def latency_of(latencies: Mapping[float, int]) -> Latency | None:
+    if not latencies:
+        return None
+    histogram, longest = Histogram(), max(latencies)
+    for ms, times in latencies.items():
+        histogram.add(ms, times)
+    p50, p99 = (min(ms, longest) for ms in histogram.percentiles(50, 99))
+    return Latency(p50, p99, longest, sum(ms * times for ms, times in latencies.items()) / sum(latencies.values()))
 
 
 def merge_routes(pieces: Iterable[RouteFigures]) -> list[RouteFigures]:

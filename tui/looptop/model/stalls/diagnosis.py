@@ -41,6 +41,7 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
     return replace(
         stall,
         cause=cause,
+        cpu=seen.cpu,
         certainty=blamed.certainty,
         site=blamed.site,
         stack=blamed.stack,

@@ -40,6 +40,7 @@ class Stall(Struct, frozen=True):
     stretched: bool = False  # only that wait made its work long enough to be a stall
     startup: bool = False
     in_worker: bool = False
+    cpu: float | None = None  # that the loop's thread used in it
     route: str | None = None
     delayed: tuple[Delay, ...] | None = None  # the most delayed first; None where requests are not followed
 
@@ -57,10 +58,13 @@ class Stall(Struct, frozen=True):
 
     @property
     def where(self) -> str:
-        """The site in a few words, or nothing."""
-        if self.site is None:
-            return ""
-        return self.site.short if self.certainty == "live" else f"{self.site.short} (a guess)"
+        return site_in_words(self.site, self.certainty)
+
+
+def site_in_words(site: Frame | None, certainty: Certainty) -> str:
+    if site is None:
+        return ""
+    return site.short if certainty == "live" else f"{site.short} (a guess)"
 
 
 class Caller(Struct, frozen=True):

@@ -1,20 +1,20 @@
-"""What each topic adds to the JSON report, the closing summary and the metrics. A topic is a module, listed here."""
+"""What each topic adds to the closing summary and to the metrics. A topic is a module, listed here."""
 
 from collections.abc import Iterable
 from typing import Protocol
 
-from looptop.model.report import Report, Totals
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import Report
 from looptop.model.snapshot import LoopSnapshot
 from looptop.outputs.topics import findings, lag, profile, resources, routes, stalls, waits
-from looptop.outputs.topics.parts import Json, MetricSpec, Series
+from looptop.outputs.topics.parts import MetricSpec, Series
 
 
 class Topic(Protocol):
     METRICS: tuple[MetricSpec, ...]
 
-    def loop_json(self, loop: LoopSnapshot, report: Report, /) -> Json: ...
     def summary(self, report: Report, /) -> Iterable[str]: ...
     def series(self, loop: LoopSnapshot, totals: Totals, /) -> Iterable[Series]: ...
 
 
-TOPICS: tuple[Topic, ...] = (lag, resources, stalls, profile, routes, waits, findings)
+TOPICS: tuple[Topic, ...] = (lag, resources, findings, stalls, profile, routes, waits)

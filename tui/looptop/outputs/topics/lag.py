@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 
 from looptop.formatting import count, duration, millis, percent
-from looptop.model.lag.view import LAG_BOUNDS_MS, Figures
-from looptop.model.report import Report, Totals
+from looptop.model.lag.view import LAG_BOUNDS_MS
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import Report
 from looptop.model.snapshot import LoopSnapshot, LoopState
-from looptop.outputs.topics.parts import MAX_LOOPS_IN_SUMMARY, Json, MetricSpec, Series, loop_name, most_blocked
+from looptop.outputs.topics.parts import MAX_LOOPS_IN_SUMMARY, MetricSpec, Series, loop_name, most_blocked
 
 METRICS: tuple[MetricSpec, ...] = (
     MetricSpec("lag_seconds", "histogram", "How late heartbeats fired, counting those that lag swallowed."),
@@ -15,31 +16,18 @@ METRICS: tuple[MetricSpec, ...] = (
 )
 
 
-def loop_json(loop: LoopSnapshot, report: Report) -> Json:
-    return figures_json(loop.lag.overall)
-
-
-def figures_json(figures: Figures) -> Json:
-    lag = figures.lag
-    return {
-        "lag_ms": {name: lag and round(getattr(lag, name), 2) for name in ("p50", "p90", "p99", "max")},
-        "elu": None if figures.elu is None else round(figures.elu, 4),
-        "heartbeats": {"seen": figures.seen, "expected": figures.expected},
-    }
-
-
 def summary(report: Report) -> Iterator[str]:
     for loop in most_blocked(report)[:MAX_LOOPS_IN_SUMMARY]:
-        figures, stalls = loop.lag.overall, loop.stalls
-        yield f"  {loop_name(loop)}: {count(stalls.count, 'stall')}, blocked for {duration(stalls.blocked)}"
-        if lag := figures.lag:
+        lag, beats = loop.lag_ms, loop.heartbeats
+        yield f"  {loop_name(loop)}: {count(loop.stall_count, 'stall')}, blocked for {duration(loop.blocked_ms)}"
+        if lag.max is not None:
             yield f"    lag p50 {millis(lag.p50)}, p90 {millis(lag.p90)}, p99 {millis(lag.p99)}, max {millis(lag.max)}"
         dropped = f", {count(loop.events_dropped, 'event')} dropped" if loop.events_dropped else ""
-        if figures.expected:
-            yield f"    ELU {percent(figures.elu)}, {figures.seen:,} of {figures.expected:,} heartbeats{dropped}"
+        if beats.expected:
+            yield f"    ELU {percent(loop.elu)}, {beats.seen:,} of {beats.expected:,} heartbeats{dropped}"
         else:
             yield f"    no heartbeat fell within the watch{dropped}"
-    if (more := report.snapshot.loop_count - MAX_LOOPS_IN_SUMMARY) > 0:
+    if (more := report.loop_count - MAX_LOOPS_IN_SUMMARY) > 0:
         yield f"  and {count(more, 'more loop')}"
 
 

@@ -1,58 +1,59 @@
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
 
 from msgspec.structs import asdict
 
 from looptop.formatting import count, duration, printable
-from looptop.model.report import Report, Totals
-from looptop.model.routes.view import RouteFigures, merge_routes
-from looptop.model.snapshot import LoopSnapshot, Snapshot
-from looptop.outputs.topics.parts import Json, MetricSpec, Series, section
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import Report, RouteEntry
+from looptop.model.routes.view import RouteTotals
+from looptop.model.snapshot import LoopSnapshot
+from looptop.outputs.topics.parts import MetricSpec, Series, section
 
 METRICS: tuple[MetricSpec, ...] = (
-    MetricSpec("route_blocked_seconds", "counter", "Time in the stalls that a route caused.", "route"),
-    MetricSpec("route_busy_seconds", "counter", "The loop's time in a route: its stalls, and its profile.", "route"),
-    MetricSpec("route_delayed_requests", "counter", "A route's requests that waited for a stall of others.", "route"),
+    MetricSpec("route_requests", "counter", "A route's requests that have ended.", ("route", "outcome")),
+    MetricSpec("route_latency_seconds", "histogram", "How long a route's answers took.", ("route",)),
+    MetricSpec("route_blocked_seconds", "counter", "Time in the stalls that a route caused.", ("route",)),
+    MetricSpec("route_busy_seconds", "counter", "The loop's time in a route: its stalls, and its profile.", ("route",)),
+    MetricSpec("route_delayed_requests", "counter", "A route's requests that waited for another's stall.", ("route",)),
 )
 
+_LATENCY_BOUNDS_MS = (5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000)
 _SUMMARY_ROUTES = 8
 
 
-def loop_json(loop: LoopSnapshot, report: Report) -> Json:
-    if loop.routes is None:
-        return {"routes": None}
-    span = loop.routes.overall
-    return {"routes": [_route_json(figures, span.busy is not None) for figures in span.routes()]}
-
-
-def _route_json(figures: RouteFigures, is_profiled: bool) -> Json:
-    latency = figures.latency()
-    return {
-        "route": figures.route,
-        "requests": figures.requests,
-        "estimated": figures.estimated,
-        "outcomes": figures.outcomes and asdict(figures.outcomes),
-        "in_flight": figures.in_flight,
-        "busy_ms": round(figures.busy, 2) if is_profiled else None,
-        "stall_count": figures.stall_count,
-        "blocked_ms": round(figures.blocked, 2),
-        "delayed": figures.delayed,
-        "latency_ms": {name: latency and getattr(latency, name) for name in ("p50", "p99", "max")},
-    }
-
-
-def all_routes(snapshot: Snapshot) -> list[RouteFigures]:
-    return merge_routes(route for loop in snapshot.loops if loop.routes for route in loop.routes.overall.routes())
+def in_order(report: Report) -> list[RouteEntry]:
+    """Those with requests that did not end well come first, then the verdict's, then those that cost the loop most."""
+    return sorted(report.routes, key=lambda route: (-_not_ok(route), route.route != report.verdict.route))
 
 
 def summary(report: Report) -> Iterator[str]:
-    return section("Routes", "routes", [_line(each) for each in all_routes(report.snapshot)[:_SUMMARY_ROUTES]], report)
+    """The verdict's route is always listed."""
+    routes = in_order(report)
+    shown = [each for at, each in enumerate(routes) if at < _SUMMARY_ROUTES or each.route == report.verdict.route]
+    more = [f"and {len(routes) - len(shown):,} more"] if len(routes) > len(shown) else []
+    return section("Routes", "routes", [*map(_line, shown), *more], report)
 
 
-def _line(each: RouteFigures) -> str:
-    parts = [f"{'about ' if each.estimated else ''}{count(each.requests, 'request')}"]
-    parts += [f"p99 {duration(latency.p99)}"] if (latency := each.latency()) else []
-    parts += [f"busy for {duration(each.busy)}"] if each.busy else []
-    parts += [f"blocked for {duration(each.blocked)} in {count(each.stall_count, 'stall')}"] if each.blocked else []
+def _not_ok(route: RouteEntry) -> int:
+    return route.outcomes.failed + route.outcomes.abandoned if route.outcomes else 0
+
+
+def _outcomes(route: RouteEntry) -> str:
+    if not (route.outcomes and route.requests):
+        return ""
+    parts = [f"{number:,} {outcome}" for outcome, number in asdict(route.outcomes).items() if number]
+    return f" ({', '.join(parts) if _not_ok(route) else 'all ok'})"
+
+
+def _line(each: RouteEntry) -> str:
+    parts = [f"{'about ' if each.estimated else ''}{count(each.requests, 'request')}{_outcomes(each)}"]
+    percentiles = {"p50": each.latency_ms.p50, "p99": each.latency_ms.p99}
+    parts += [f"{name} {duration(ms)}" for name, ms in percentiles.items() if ms is not None]
+    parts += [f"busy for {duration(each.busy_ms)}"] if each.busy_ms else []
+    if each.stall_count:
+        parts.append(f"blocked for {duration(each.blocked_ms)} in {count(each.stall_count, 'stall')}")
     parts += [f"{each.delayed:,} delayed by others"] if each.delayed else []
     parts += [f"{each.in_flight:,} in flight"] if each.in_flight else []
     return f"{printable(each.route)}: {', '.join(parts)}"
@@ -60,6 +61,21 @@ def _line(each: RouteFigures) -> str:
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:
     for each in totals.routes:
-        yield Series("route_blocked_seconds", each.blocked / 1000, each.route)
-        yield Series("route_busy_seconds", None if each.busy is None else each.busy / 1000, each.route)
-        yield Series("route_delayed_requests", each.delayed, each.route)
+        route = (each.route,)
+        for outcome, requests in (asdict(each.outcomes) if each.outcomes else {"unknown": each.requests}).items():
+            yield Series("route_requests", requests, (*route, outcome))
+        yield _latency_series(each)
+        yield Series("route_blocked_seconds", each.blocked / 1000, route)
+        yield Series("route_busy_seconds", None if each.busy is None else each.busy / 1000, route)
+        yield Series("route_delayed_requests", each.delayed, route)
+
+
+def _latency_series(totals: RouteTotals) -> Series:
+    in_bucket = [0] * (len(_LATENCY_BOUNDS_MS) + 1)
+    for ms, times in totals.latencies.items():
+        in_bucket[bisect_left(_LATENCY_BOUNDS_MS, ms)] += times
+    bounds = [*(str(ms / 1000) for ms in _LATENCY_BOUNDS_MS), "+Inf"]
+    seconds = sum(ms * times for ms, times in totals.latencies.items()) / 1000
+    return Series(
+        "route_latency_seconds", seconds, (totals.route,), tuple(zip(bounds, accumulate(in_bucket), strict=True))
+    )

@@ -1,61 +1,49 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from looptop.formatting import count, printable
-from looptop.model.code.frames import choose_site
-from looptop.model.findings.finding import at_site
-from looptop.model.report import Report, Totals
+from looptop.formatting import count, duration, printable
+from looptop.model.code.frames import Origin
+from looptop.model.findings.finding import at_site, in_route
+from looptop.model.report.totals import Totals
+from looptop.model.report.view import Report, WaitEntry
 from looptop.model.snapshot import LoopSnapshot
-from looptop.model.waits.view import Wait, WaitsView, merge_waits
-from looptop.outputs.topics.parts import Json, MetricSpec, Series, frame_json, section
+from looptop.outputs.topics.parts import MetricSpec, Series, section
 
 METRICS: tuple[MetricSpec, ...] = (
     MetricSpec("stuck_waits", "gauge", "Tasks and requests at lines where a wait is stuck now."),
 )
 
-_SUMMARY_WAITS = 5
-
-
-def loop_json(loop: LoopSnapshot, report: Report) -> Json:
-    return {"waits": None if loop.waits is None else [_wait_json(wait) for wait in reported_waits(loop.waits)]}
-
-
-def reported_waits(waits: WaitsView) -> list[Wait]:
-    """The last census, and every group that was ever in trouble, as it was then."""
-    every = {wait.key: wait for wait in (*waits.groups, *waits.past)}
-    return sorted(every.values(), key=lambda wait: not wait.trouble)
-
-
-def _wait_json(wait: Wait) -> Json:
-    return {
-        "site": frame_json(wait.site),
-        "kind": wait.kind,
-        "on": wait.on,
-        "count": wait.count,
-        "longest_ms": round(wait.longest, 2),
-        "at_least": wait.at_least,
-        "stuck": wait.stuck,
-        "leak": wait.leaks,
-        "routes": wait.routes,
-        "holders": None if wait.holders is None else [frame_json(holder.site) for holder in wait.holders],
-        "stack": [frame_json(frame) for frame in wait.stack],
-        "made_at": frame_json(choose_site(wait.made)),
-    }
-
-
-def all_waits(loops: Iterable[LoopSnapshot]) -> list[Wait]:
-    merged = merge_waits(wait for loop in loops if loop.waits for wait in reported_waits(loop.waits))
-    return sorted(merged, key=lambda wait: (not wait.trouble, -wait.count))
+_SUMMARY_WAITS = 6
+_LONG_WAIT_MS = 1000
 
 
 def summary(report: Report) -> Iterator[str]:
-    """A lone waiter that is in no trouble is left out: every program has some."""
-    waits = [wait for wait in all_waits(report.snapshot.loops) if wait.trouble or (wait.site and wait.count > 1)]
-    return section("Waits", "waits", [_line(wait) for wait in waits[:_SUMMARY_WAITS]], report)
+    """Those in trouble come first, and then those that hold up a request."""
+    waits = [wait for wait in report.waits or () if _is_notable(wait)]
+    waits.sort(key=lambda wait: (not wait.trouble, not (wait.routes and wait.longest_ms >= _LONG_WAIT_MS)))
+    more = [f"and {len(waits) - _SUMMARY_WAITS:,} more"] if len(waits) > _SUMMARY_WAITS else []
+    return section("Waits", "waits", [*map(_line, waits[:_SUMMARY_WAITS]), *more], report)
 
 
-def _line(wait: Wait) -> str:
-    what = f"{count(wait.count, wait.kind)} on {printable(wait.on)}{at_site(wait.site)}, longest {wait.age}"
-    return f"{what}: {wait.trouble}" if wait.trouble else what
+def _is_notable(wait: WaitEntry) -> bool:
+    """A lone waiter in a library is left out, unless a request waits with it: every server has one that never ends."""
+    is_long = wait.longest_ms >= _LONG_WAIT_MS
+    if wait.trouble or (is_long and wait.routes):
+        return True
+    return wait.site is not None and (wait.count > 1 or (is_long and wait.site.origin is Origin.APP))
+
+
+def age(wait: WaitEntry) -> str:
+    """Nothing, if the agent first saw it at the last census: it may have waited for any time before that."""
+    if wait.longest_ms < 1:
+        return ""
+    return f"{'at least ' if wait.at_least else ''}{duration(wait.longest_ms)}"
+
+
+def _line(wait: WaitEntry) -> str:
+    route = wait.routes[0] if len(wait.routes) == 1 else None
+    what = printable(f"{count(wait.count, wait.kind)} on {wait.on}") + at_site(wait.site) + in_route(route)
+    what += f", longest {age(wait)}" if age(wait) else ""
+    return f"{what}: {printable(wait.trouble)}" if wait.trouble else what
 
 
 def series(loop: LoopSnapshot, totals: Totals) -> Iterator[Series]:

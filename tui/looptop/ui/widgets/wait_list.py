@@ -4,8 +4,8 @@ from rich.segment import Segment
 
 from looptop.formatting import duration, printable, rate
 from looptop.model.code.frames import Frame, Origin
+from looptop.model.report.entries import all_waits
 from looptop.model.waits.view import Wait, merge_waits
-from looptop.outputs.topics.waits import all_waits
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
 from looptop.ui.widgets.feature_table import FeatureTable

@@ -30,4 +30,5 @@ class LoopKind(NamedTuple):
     machinery: str = NEVER  # a pattern for the files in which the loop turns. Time spent there may be a spin.
     scheduler: str = NEVER  # a pattern for the files of frames that lie outside every callback, and are never blamed
     pools: Mapping[str, str] = {}  # the remedy for each of its thread pools, by name
+    impossible: tuple[str, ...] = ()  # the rules whose fault it cannot have
     latency_note: str = ""  # what a delayed request's latency leaves out

@@ -1,0 +1,59 @@
+"""Puts a report together."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from looptop.formatting import utc_time
+from looptop.model.report.entries import loop_entry, run_entry
+from looptop.model.report.merge import Sum, add_up, bounded, sum_of
+from looptop.model.report.verdict import judge
+from looptop.model.report.view import FullReport, LoopEntry, Report, WholeRun
+from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.model.unmeasured import Unmeasured
+
+_Report = TypeVar("_Report", bound=Report)
+
+
+def build_report(snapshot: Snapshot, whole_runs: dict[str, WholeRun], omitted: Sum, epoch: float) -> FullReport:
+    """`epoch` is the Unix time, in milliseconds, at which the model's clock read 0."""
+    report = FullReport(
+        started_at=utc_time((epoch + snapshot.start) / 1000),
+        duration_s=round((snapshot.now - snapshot.start) / 1000, 3),
+        threshold_ms=snapshot.threshold,
+        unmeasured=tuple(dict.fromkeys([*snapshot.unmeasured(), *omitted.unmeasured])),
+        loops=tuple(loop_entry(loop, whole_runs[loop.id], snapshot.start) for loop in snapshot.loops),
+        loops_omitted=snapshot.loops_omitted,
+        runs=tuple(run_entry(run, snapshot) for run in snapshot.runs if run.ended),
+        notices=snapshot.notices,
+        snapshot=snapshot,
+        whole_runs=whole_runs,
+    )
+    return summed_up(report, [omitted], snapshot.failure)
+
+
+def summed_up(report: _Report, omitted: Sequence[Sum] = (), failure: str | None = None) -> _Report:
+    """With the figures of all its loops together, and its verdict."""
+    loops = sorted(report.loops, key=lambda loop: -loop.blocked_ms)  # a finding gets the text of the worst loop
+    longest: dict[int, LoopEntry] = {}
+    for loop in sorted(loops, key=lambda loop: (loop.role != "worker", loop.seconds)):
+        longest[loop.pid] = loop
+    total = add_up([*(sum_of(loop, loop is longest[loop.pid]) for loop in loops), *omitted])
+    report = replace(
+        report,
+        overall=total.overall(),
+        findings=tuple(finding for _, finding in total.findings),
+        routes=total.routes or (),
+        sites=total.sites,
+        profile=total.profile,
+        waits=total.waits,
+    )
+    return replace(report, verdict=judge(report, failure))
+
+
+def with_loop(omitted: Sum, loop: LoopSnapshot, whole_run: WholeRun, start: float) -> Sum:
+    """Adds a loop that the model is about to forget, so that a server that replaces its workers loses no figure."""
+    unmeasured = tuple(Unmeasured(feature, loop.pid, reason) for feature, reason in loop.unmeasured.items())
+    part = replace(sum_of(loop_entry(loop, whole_run, start), loop.on_main_thread), unmeasured=unmeasured)
+    return bounded(add_up([omitted, part]))

@@ -1,0 +1,34 @@
+"""What each rule needs. Where that was unavailable, the lack of a finding says nothing."""
+
+from collections.abc import Iterable
+
+from looptop.model.code.loops import kind_of
+from looptop.model.report.view import Report, RouteEntry
+from looptop.model.unmeasured import sentences
+from looptop.wire.messages import AGENT
+
+# The other rules need only heartbeats, stalls and counters, which every agent gives unless it has failed.
+NEEDS = {
+    "deadlock": ("waits",),
+    "stuck": ("waits", "routes"),
+    "failing": ("routes",),
+    "leak": ("waits",),
+    "spin": ("profile",),
+}
+NO_OUTCOMES = "an agent is from an older looptop. Restart the process with today's"
+
+
+def lacks_outcomes(routes: Iterable[RouteEntry]) -> bool:
+    return any(route.requests and route.outcomes is None for route in routes)
+
+
+def why_unchecked(rule: str, report: Report) -> str | None:
+    """A sentence, if the rule could not have fired on some loop that can have its fault."""
+    immune = {loop.pid for loop in report.loops if rule in kind_of(loop.runtime).impossible}
+    immune -= {loop.pid for loop in report.loops if rule not in kind_of(loop.runtime).impossible}
+    needed = (AGENT, *NEEDS.get(rule, ()))
+    if missing := [each for each in report.unmeasured if each.feature in needed and each.pid not in immune]:
+        return sentences(missing, {each.pid for each in missing} | {loop.pid for loop in report.loops})[0]
+    if rule == "failing" and lacks_outcomes(report.routes):
+        return f"Outcomes are not measured, because {NO_OUTCOMES}."
+    return None

@@ -1,0 +1,125 @@
+"""What every output leads with. "OK" is a claim too, so it is made only where looptop could look."""
+
+from collections.abc import Iterable
+
+from looptop.formatting import count, duration, printable
+from looptop.model.code.frames import Origin
+from looptop.model.findings import RULES
+from looptop.model.findings.finding import Finding
+from looptop.model.lag.health import DEGRADED_MAX_MS
+from looptop.model.lag.view import Health
+from looptop.model.report.needs import NO_OUTCOMES, lacks_outcomes
+from looptop.model.report.view import Report, RouteEntry, SiteEntry, State, Verdict
+from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
+from looptop.model.unmeasured import OFF
+from looptop.wire.messages import AGENT, FEATURES, HEARTBEAT_MS
+
+_OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
+# No line is at fault when a loop gets no CPU. With this much of that, its users notice all the same.
+_STARVED_SHARE, _STARVED_MS = 0.1, 1000
+
+
+def gravity(rule: str, blocked_s: float, seconds: float) -> float:
+    """The lowest is the gravest. It follows RULES, but a rare stall gives way to the troubles that last."""
+    if rule == "blocking-site" and blocked_s < seconds * _OFTEN_BLOCKED_SHARE:
+        return RULES.index("sync-io") - 0.5
+    return RULES.index(rule) if rule in RULES else len(RULES)
+
+
+def gravest_open(loops: Iterable[LoopSnapshot]) -> tuple[LoopSnapshot, Finding] | None:
+    """The finding that leads while the run goes on."""
+
+    def rank(pair: tuple[LoopSnapshot, Finding]) -> float:
+        loop, finding = pair
+        blocked = sum(total.blocked for total in loop.stalls.sites if total.worst.site and not total.worst.is_expected)
+        return gravity(finding.rule, blocked / 1000, loop.lag.overall.expected * HEARTBEAT_MS / 1000)
+
+    running = (loop for loop in loops if loop.state is LoopState.RUNNING)
+    return min(((loop, each) for loop in running for each in loop.findings if each.is_open), key=rank, default=None)
+
+
+def state_now(snapshot: Snapshot) -> State:
+    """The verdict on the present, as the banner gives it: trouble that has cleared no longer counts."""
+    running = [loop for loop in snapshot.loops if loop.state is LoopState.RUNNING]
+    if snapshot.failure or not running:
+        return State.UNKNOWN
+    if gravest_open(running) or any(loop.health in (Health.DEGRADED, Health.BLOCKED) for loop in running):
+        return State.TROUBLE
+    return State.UNKNOWN if unmeasured_now(snapshot) else State.OK
+
+
+def unmeasured_now(snapshot: Snapshot) -> list[str]:
+    """The features that are missing, but for those of processes that have ended."""
+    ended = {loop.pid for loop in snapshot.loops if loop.state is LoopState.ENDED}
+    ended -= {loop.pid for loop in snapshot.loops if loop.state is not LoopState.ENDED}
+    return list(dict.fromkeys(each.feature for each in snapshot.unmeasured() if each.pid not in ended))
+
+
+def judge(report: Report, failure: str | None = None) -> Verdict:
+    """Of the whole run. `failure` says that a part of looptop itself stopped."""
+    if report.findings:
+        first, others = report.findings[0], len(report.findings[0].pids) - 1
+        also = f" The same was found in {others:,} more process{'es' * (others > 1)}." if others > 0 else ""
+        return Verdict(State.TROUBLE, first.text + also, first.rule, first.site, first.route)
+    slowest = max(report.routes, key=lambda route: route.latency_ms.p50 or 0, default=None)
+    slowest = slowest if slowest and slowest.latency_ms.p50 is not None else None
+    faults = [total for total in report.sites if total.is_fault]
+    # A library's line that fired no finding did its work as the server got ready, and delayed no request.
+    unexplained = [total for total in faults if not (total.site and total.site.origin is Origin.LIBRARY)]
+    if any(total.worst_ms >= DEGRADED_MAX_MS for total in unexplained):
+        state, sentences = State.TROUBLE, [_stalls(faults)]
+    elif starvation := _starvation(report):
+        state, sentences = State.TROUBLE, [starvation]
+    elif not (report.overall.watched_s or any(loop.heartbeats.expected for loop in report.loops)):
+        state, sentences = State.UNKNOWN, ["No event loop was measured."]
+    elif gaps := [printable(failure)] if failure else _gaps(report):
+        state, sentences = State.UNKNOWN, ["No trouble was seen, but looptop could not look everywhere.", gaps[0]]
+    else:
+        state, sentences = State.OK, ["No trouble was found.", _stalls(faults) if faults else _no_stalls(report)]
+    sentences += filter(None, [_not_ok(report.routes), _slowest(slowest) if slowest else None])
+    return Verdict(state, " ".join(filter(None, sentences)), route=slowest.route if slowest else None)
+
+
+def _gaps(report: Report) -> list[str]:
+    if failed := report.why_unmeasured(AGENT):
+        return failed
+    if report.is_detail_off:
+        return [f"Routes, waits and busy time are not measured, because {OFF}."]
+    no_outcomes = [f"Outcomes are not measured, because {NO_OUTCOMES}."] if lacks_outcomes(report.routes) else []
+    return report.why_unmeasured(*FEATURES) + no_outcomes
+
+
+def _stalls(faults: list[SiteEntry]) -> str:
+    blocked, stalls = sum(total.blocked_ms for total in faults), sum(total.count for total in faults)
+    costliest = max(faults, key=lambda total: total.blocked_ms)
+    where = f" at {costliest.site.short}" if costliest.site else ", with no line to blame"
+    return f"The loop was blocked for {duration(blocked)} in {count(stalls, 'stall')}: {costliest.cause}{where}."
+
+
+def _starvation(report: Report) -> str | None:
+    starved = [total for total in report.sites if total.is_starved and not total.worst.is_expected]
+    blocked, stalls = sum(total.blocked_ms for total in starved), sum(total.count for total in starved)
+    if blocked < max(report.overall.watched_s * 1000 * _STARVED_SHARE, _STARVED_MS):
+        return None
+    advice = max(starved, key=lambda total: (total.site is None, total.blocked_ms)).worst.advice
+    return f"The loop waited for a CPU for {duration(blocked)} in {count(stalls, 'stall')}. {advice}".rstrip()
+
+
+def _no_stalls(report: Report) -> str:
+    if stalls := sum(total.count for total in report.sites):
+        return f"There {'was' if stalls == 1 else 'were'} {count(stalls, 'stall')}, but none is held against the app."
+    return f"No heartbeat was {duration(report.threshold_ms)} late."
+
+
+def _not_ok(routes: Iterable[RouteEntry]) -> str | None:
+    """Too few for `failing`, but not to be left out of an "OK"."""
+    outcomes = [route.outcomes for route in routes if route.outcomes]
+    failed, abandoned = sum(each.failed for each in outcomes), sum(each.abandoned for each in outcomes)
+    parts = [f"{failed:,} failed"] if failed else []
+    parts += [f"{abandoned:,} {'was' if abandoned == 1 else 'were'} abandoned"] if abandoned else []
+    ended = failed + abandoned + sum(each.ok for each in outcomes)
+    return f"Of {count(ended, 'request')}, {' and '.join(parts)}." if parts else None
+
+
+def _slowest(route: RouteEntry) -> str:
+    return f"The slowest route is {printable(route.route)}, with a median of {duration(route.latency_ms.p50 or 0)}."
