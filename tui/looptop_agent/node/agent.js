@@ -9,13 +9,17 @@ const { Counters } = require("./probes/counters");
 const { DetailProbes } = require("./probes/detail");
 const { Heartbeat } = require("./loops/heartbeat");
 const { followRole } = require("./loops/role");
-const { closeSessionsBeforeOwnSignals } = require("./probes/own_signals");
+const { HeapIds } = require("./probes/heap_ids");
+const { openInternals } = require("./probes/internals");
+const { callSites } = require("./probes/stacks");
+const { closeSessionsBeforeSuddenExits } = require("./probes/sudden_exits");
+const { keepOneTickAlive } = require("./probes/tick_shape");
 const { Sampler } = require("./probes/sampler");
 const { Scenarios } = require("./scenarios/runner");
 const { SyncIo } = require("./probes/sync_io");
 const { Mailbox } = require("./transport/mailbox");
 const { AGENT_KEY } = require("./transport/protocol");
-const { quietly } = require("./quietly");
+const { forgetFailures, quietly, reportFailures } = require("./failures");
 const { readSettings } = require("./settings");
 const { ThreadClock } = require("./probes/thread_clock");
 const { shieldTimedScripts } = require("./probes/termination");
@@ -93,6 +97,10 @@ function startAgent(undo, onDemand) {
  * @param {Handle} handle
  */
 function watchLoop(undo, mailbox, link, handle) {
+  const post = mailbox.post.bind(mailbox);
+  undo.push(forgetFailures);
+  undo.push(() => reportFailures(Infinity, post));
+
   const clock = ThreadClock.ofThisThread();
   undo.push(() => clock.close());
 
@@ -110,17 +118,30 @@ function watchLoop(undo, mailbox, link, handle) {
   const wrappers = new Wrappers();
   undo.push(() => wrappers.remove());
   shieldTimedScripts(wrappers, sampler, mailbox.cells);
-  if (isMainThread) closeSessionsBeforeOwnSignals(wrappers, mailbox.cells);
+  if (isMainThread) closeSessionsBeforeSuddenExits(wrappers, mailbox);
   const blockers = new Blockers(wrappers, sampler);
+  const heapWrappers = new Wrappers(); // apart, since one function is in both sets
+  undo.push(() => heapWrappers.remove());
+  const heapIds = new HeapIds(heapWrappers, link.mainCells, isMainThread);
+  undo.push(() => heapIds.stop());
   handle.sample = () => sampler.onInterrupt();
   undo.push(() => delete handle.sample);
 
   const probes = new DetailProbes(mailbox);
   undo.push(() => probes.stop());
 
-  const heartbeat = new Heartbeat(mailbox, clock, (since, at) => {
+  function prepare() {
+    quietly(callSites); // so that no sample pays for the first call
+    quietly(() => openInternals(heapIds.mayDisconnect));
+    quietly(keepOneTickAlive);
+    quietly(() => counters.start());
+  }
+
+  const heartbeat = new Heartbeat(mailbox, clock, prepare, (since, at) => {
     if (!link.checkIn()) return handle.stop();
+    reportFailures(at, post);
     sampler.onBeat();
+    heapIds.onBeat(at);
     blockers.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);

@@ -4,7 +4,7 @@
 
 const { clearImmediate, setImmediate } = require("node:timers");
 const { captureStack } = require("./probes/stacks");
-const { quietly } = require("./quietly");
+const { quietly } = require("./failures");
 
 // Code that the agent is about to call itself, and must not find half done.
 const UNSAFE_TO_REENTER = /^node:internal\/(timers|linkedlist|priority_queue|modules\/)|^node:timers$/;

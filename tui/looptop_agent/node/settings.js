@@ -23,7 +23,8 @@ function readSettings(given, onDemand = false) {
     folder: path.resolve(environment.LOOPTOP_DIR || `/tmp/looptop-${process.geteuid?.()}`),
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
-    detail: readDetail({ level: environment.LOOPTOP_DETAIL, stuck: Number(environment.LOOPTOP_STUCK_MS) }),
+    // Until the launcher speaks for itself. The heartbeats of many workers could keep it from getting to that.
+    detail: readDetail({ level: environment.LOOPTOP_DETAIL, stuck: Number(environment.LOOPTOP_STUCK_MS), doze: true }),
     traceSyncIo: Boolean(environment.LOOPTOP_TRACE_SYNC_IO),
     warmLab: Boolean(environment.LOOPTOP_WARM_LAB),
     scenarios: findScenarios(scenarioFolders),

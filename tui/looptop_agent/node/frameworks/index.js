@@ -2,7 +2,7 @@
 "use strict";
 
 const { Wrappers } = require("../probes/wrappers");
-const { quietly } = require("../quietly");
+const { quietly } = require("../failures");
 
 /** @typedef {import("../probes/routes/request").Request} Request */
 /**

@@ -9,7 +9,7 @@ const { clearImmediate, clearInterval, setImmediate, setInterval } = require("no
 const threads = require("node:worker_threads");
 const { Cell, Figure } = require("../transport/mailbox");
 const { DOZE_MS, HEARTBEAT_MS, clip, now } = require("../transport/protocol");
-const { quietly } = require("../quietly");
+const { quietly } = require("../failures");
 const { onFirstTest } = require("./first_test");
 const { isLoadingEntry } = require("./loading");
 
@@ -25,6 +25,8 @@ class Heartbeat {
   #mailbox;
   #clock;
   #onBeat;
+  /** @type {(() => void) | null} */
+  #prepare;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
   /** @type {NodeJS.Immediate | undefined} set while it dozes */
@@ -45,11 +47,13 @@ class Heartbeat {
   /**
    * @param {import("../transport/mailbox").Mailbox} mailbox
    * @param {import("../probes/thread_clock").ThreadClock} clock
+   * @param {() => void} prepare the agent's slow first steps, taken where they do not count as the app's lag
    * @param {(since: number, at: number) => void} onBeat
    */
-  constructor(mailbox, clock, onBeat) {
+  constructor(mailbox, clock, prepare, onBeat) {
     this.#mailbox = mailbox;
     this.#clock = clock;
+    this.#prepare = prepare;
     this.#onBeat = onBeat;
     this.#tickEvery(1);
   }
@@ -117,6 +121,9 @@ class Heartbeat {
   }
 
   #tick() {
+    const prepare = this.#prepare;
+    this.#prepare = null;
+    prepare?.();
     if (this.#waker) {
       this.#wake();
     } else if (this.#at !== null) {

@@ -2,12 +2,13 @@
 "use strict";
 
 const { isMainThread } = require("node:worker_threads");
+const { countTimers, hasLoaded } = require("../probes/internals");
 
 const READING = /^(FSReqPromise|FileHandleCloseReq|CloseReq|ConnectWrap)$/; // tsx also connects to its launcher
 const STANDARD_STREAM = /^(PipeWrap|TTYWrap|MessagePort)$/;
 
 function isLoadingEntry() {
-  if (process.mainModule) return false;
+  if (process.mainModule || countTimers() !== 0) return false;
   const all = process.getActiveResourcesInfo();
   const resources = all.filter((name) => !STANDARD_STREAM.test(name));
   if (!resources.length) return all.includes("MessagePort") && hasLoaderThread();
@@ -16,7 +17,7 @@ function isLoadingEntry() {
 
 /** With module hooks, such as tsx's, files are read on another thread, and this one waits for its messages. */
 function hasLoaderThread() {
-  return isMainThread && Reflect.get(process, "moduleLoadList").includes("NativeModule internal/modules/esm/hooks");
+  return isMainThread && hasLoaded("internal/modules/esm/hooks");
 }
 
 module.exports = { isLoadingEntry };

@@ -3,7 +3,8 @@
 
 const { subscribe, unsubscribe } = require("node:diagnostics_channel");
 const { Server } = require("node:net");
-const { quietly } = require("../quietly");
+const { quietly } = require("../failures");
+const { activeHandles } = require("../probes/internals");
 
 // An older Node has only the second, which tells of the first connection.
 const CHANNELS = ["tracing:net.server.listen:asyncEnd", "net.server.socket"];
@@ -14,8 +15,7 @@ const CHANNELS = ["tracing:net.server.listen:asyncEnd", "net.server.socket"];
  * @returns {() => void} stops following
  */
 function followRole(heartbeat, wrappers) {
-  const handles = /** @type {unknown[]} */ (Reflect.get(process, "_getActiveHandles")());
-  if (handles.some((handle) => handle instanceof Server)) return () => {};
+  if (activeHandles().some((handle) => handle instanceof Server)) return () => {};
   heartbeat.setRole("worker");
 
   // It stays subscribed: leaving a channel while it publishes makes an older Node skip the next subscriber.

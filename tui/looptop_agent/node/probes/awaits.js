@@ -1,13 +1,16 @@
 // Finds the line of a promise loop that never yields. Nearly every interrupt lands between two of its jobs, where
-// there is no stack. So a promise hook takes the stack of the next `await` or `then`, and is removed at once.
+// there is no stack. So an async hook takes the stack of the next `await` or `then`, and is removed at once.
 "use strict";
 
-const { promiseHooks } = require("node:v8");
-const { quietly } = require("../quietly");
+const { createHook, executionAsyncId } = require("node:async_hooks");
+const { failed, quietly } = require("../failures");
+const { mayUseHooks } = require("./async_hooks_safety");
 const { captureStack } = require("./stacks");
 
 // V8 optimizes promises a little less once any hook has been set, so the hook waits for this evidence.
 const FRAMELESS_SAMPLES = 3;
+const HOOK_FILES = ["node:internal/promise_hooks", "node:internal/async_hooks"];
+const settled = Promise.resolve();
 
 /**
  * Without the frames that run the queue. It has some when Node runs it between two timers or ticks.
@@ -22,44 +25,59 @@ class Awaits {
   /** @type {import("../transport/protocol").RawFrame[]} */
   #latest = [];
   #frameless = 0;
-  /** @type {Function | null} */
-  #unhook = null;
+  #wantsStack = false;
+  // Not v8.promiseHooks: beside another hook, they make a stack overflow fatal.
+  #hook = createHook({ init: this.#onInit.bind(this) });
 
   /**
    * The stack that stands for a sample in a queue of promise jobs that has not run empty.
    * @param {import("../transport/protocol").RawFrame[]} frames the sample's own
    * @param {boolean} inBody if not, a lone frame only shows the first line of a function that is being resumed
+   * @param {string} level the detail that the readers ask for
    */
-  standIn(frames, inBody) {
+  standIn(frames, inBody, level) {
     const depth = depthInJob(frames);
     if (!depth) this.#frameless++;
     else if (inBody || depth > 1) return frames;
-    if (this.#frameless >= FRAMELESS_SAMPLES) this.#unhook ??= promiseHooks.onInit(this.#onPromise);
+    if (this.#frameless >= FRAMELESS_SAMPLES && !this.#wantsStack && mayUseHooks(level)) {
+      this.#wantsStack = true;
+      // From a job of its own, since the sample may have interrupted Node's handling of other hooks.
+      settled.then(() => quietly(() => this.#wantsStack && this.#hook.enable()));
+    }
     return this.#latest.length ? this.#latest : frames;
   }
 
+  /** It may be called from a sample, so it leaves the hook to remove itself. */
   reset() {
     if (!this.#frameless) return;
-    this.#removeHook();
+    this.#wantsStack = false;
     this.#latest = [];
     this.#frameless = 0;
   }
 
-  /** @type {(promise: unknown, parent: unknown) => void} */
-  #onPromise = (_, parent) => {
-    if (!parent) return; // not a continuation
-    quietly(() => {
-      const { frames } = captureStack();
-      if (!depthInJob(frames)) return; // the agent's own
-      this.#latest = frames;
-      this.#removeHook();
-    });
-  };
+  stop() {
+    this.reset();
+    this.#hook.disable();
+  }
 
-  #removeHook() {
-    const unhook = this.#unhook;
-    this.#unhook = null;
-    unhook?.();
+  /**
+   * @param {number} _id
+   * @param {string} type
+   * @param {number} triggerId for an await or a then, the promise that it waits for
+   */
+  #onInit(_id, type, triggerId) {
+    try {
+      if (this.#wantsStack) {
+        if (type !== "PROMISE" || triggerId === executionAsyncId()) return; // not a continuation
+        const frames = captureStack().frames.filter(([file]) => !HOOK_FILES.includes(file));
+        if (!depthInJob(frames)) return; // the agent's own
+        this.#latest = frames;
+        this.#wantsStack = false;
+      }
+      this.#hook.disable();
+    } catch (error) {
+      failed.agent = error; // if it were thrown, Node would end the process
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 // Wraps the native calls that are known to block, since a stack sample cannot see into them.
 "use strict";
 
-const { quietly } = require("../quietly");
+const { quietly } = require("../failures");
 const { LATE_MODULES, addonCalls, builtInCalls, slow } = require("./native_calls");
 
 /** @typedef {import("./native_calls").Blocker} Blocker */

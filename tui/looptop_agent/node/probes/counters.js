@@ -3,18 +3,27 @@
 
 const { PerformanceObserver } = require("node:perf_hooks");
 const { getHeapStatistics } = require("node:v8");
+const { quietly } = require("../failures");
 const { ORIGIN, now, round } = require("../transport/protocol");
+const { activeHandles, countTimers } = require("./internals");
 
 const REPORT_MS = 1000;
 const HANDLE_COST_SHARE = 0.002; // counting walks every handle, so many handles are counted less often
 const NOTABLE_PAUSE_MS = 2;
 
+/** The handles, requests and timers that keep the loop alive. */
+function countHandles() {
+  const timers = countTimers();
+  return timers === null ? null : timers + activeHandles().length + Reflect.get(process, "_getActiveRequests")().length;
+}
+
 class Counters {
   #mailbox;
-  #observer = new PerformanceObserver((list) => this.#addPauses(list.getEntries()));
+  #observer = new PerformanceObserver((list) => quietly(() => this.#addPauses(list.getEntries())));
   #gc = { count: 0, total: 0, longest: 0 };
   #due = 0;
-  #handles = 0;
+  /** @type {number | null} */
+  #handles = null;
   #handlesDue = 0;
 
   /** @param {import("../transport/mailbox").Mailbox} mailbox */
@@ -22,14 +31,17 @@ class Counters {
     this.#mailbox = mailbox;
   }
 
+  start() {
+    this.#observer.observe({ entryTypes: ["gc"] });
+  }
+
   /** @param {number} at */
   onBeat(at) {
     if (at < this.#due) return;
-    if (!this.#due) this.#observer.observe({ entryTypes: ["gc"] });
     this.#due = at + REPORT_MS;
     if (at >= this.#handlesDue) {
       const began = now();
-      this.#handles = process.getActiveResourcesInfo().length;
+      this.#handles = countHandles();
       this.#handlesDue = at + (now() - began) / HANDLE_COST_SHARE;
     }
     const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();

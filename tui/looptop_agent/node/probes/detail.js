@@ -1,8 +1,7 @@
 // The probes that run on a loop only while a reader asks for detail. Each is a module with a `create(mailbox)`.
 "use strict";
 
-const { quietly } = require("../quietly");
-const { unpack } = require("../transport/detail");
+const { failed, quietly } = require("../failures");
 const { Cell } = require("../transport/mailbox");
 
 /**
@@ -14,12 +13,13 @@ const { Cell } = require("../transport/mailbox");
 
 /** @type {Record<string, string>} the module of each, by its feature's name; none is loaded until it is asked for */
 const MODULES = { profile: "./spin", routes: "./routes", waits: "./waits" };
+const FEATURES = /** @type {import("../failures").Feature[]} */ (Object.keys(MODULES));
 
 class DetailProbes {
   #mailbox;
   #bits = 0;
   #stuckMs = 0;
-  /** @type {Probe[]} */
+  /** @type {{feature: import("../failures").Feature, probe: Probe}[]} */
   #probes = [];
 
   /** @param {import("../transport/mailbox").Mailbox} mailbox */
@@ -35,17 +35,17 @@ class DetailProbes {
   onBeat(since, at) {
     this.#follow();
     const stalled = at - since >= this.#mailbox.cells[Cell.STALL_GAP_MS];
-    for (const probe of this.#probes) {
+    for (const { feature, probe } of this.#probes) {
       try {
         probe.onBeat(since, at, stalled);
-      } catch {
-        // One probe's fault must not stop the others.
+      } catch (error) {
+        failed[feature] = error;
       }
     }
   }
 
   stop() {
-    for (const probe of this.#probes.splice(0)) quietly(() => probe.stop());
+    for (const { feature, probe } of this.#probes.splice(0)) quietly(() => probe.stop(), feature);
   }
 
   /** Does what the readers now ask for. */
@@ -56,13 +56,13 @@ class DetailProbes {
     if (bits === this.#bits && stuckMs === this.#stuckMs) return;
     this.#bits = bits;
     this.#stuckMs = stuckMs;
-    const detail = unpack(bits, stuckMs);
+    const detail = this.#mailbox.detail();
     if (detail.level === "off") return this.stop();
-    for (const file of this.#probes.length ? [] : Object.values(MODULES)) {
-      quietly(() => this.#probes.push(require(file).create(this.#mailbox)));
+    for (const feature of this.#probes.length ? [] : FEATURES) {
+      quietly(() => this.#probes.push({ feature, probe: require(MODULES[feature]).create(this.#mailbox) }), feature);
     }
-    for (const probe of this.#probes) quietly(() => probe.configure(detail));
+    for (const { feature, probe } of this.#probes) quietly(() => probe.configure(detail), feature);
   }
 }
 
-module.exports = { DetailProbes, FEATURES: Object.keys(MODULES) };
+module.exports = { DetailProbes, FEATURES };

@@ -1,6 +1,8 @@
 // Wraps a function to see what it returned. The app's callbacks never run inside it, so their stacks stay the same.
 "use strict";
 
+const { failed } = require("../failures");
+
 /**
  * @param {import("./wrappers").Wrappers} wrappers
  * @param {object[]} owners all that hold the function under this key
@@ -16,8 +18,8 @@ function observeCalls(wrappers, owners, key, observe) {
     const result = Reflect.apply(original, this, args);
     try {
       if (!wrappers.removed) observe(result, this, args);
-    } catch {
-      // The function's insides have changed. The app must not notice.
+    } catch (error) {
+      failed[wrappers.feature] = error;
     }
     return result;
   };

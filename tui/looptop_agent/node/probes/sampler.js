@@ -6,12 +6,13 @@
 
 const { executionAsyncId } = require("node:async_hooks");
 const { isMainThread } = require("node:worker_threads");
+const { failed } = require("../failures");
 const { Cell, Wanted } = require("../transport/mailbox");
 const { now } = require("../transport/protocol");
 const { Awaits } = require("./awaits");
 const { currentRoute } = require("./current_route");
 const { Queues } = require("./queues");
-const { callSites, captureStack } = require("./stacks");
+const { captureStack } = require("./stacks");
 const { isTerminated } = require("./termination");
 
 /** @typedef {import("./native_calls").Blocker} Blocker */
@@ -50,7 +51,6 @@ class Sampler {
   }
 
   onBeat() {
-    if (!this.#running) callSites(); // so that no sample pays for the first call
     this.#running = true;
     this.#spare = SPARE_ANNOUNCEMENTS;
     this.#cells[Cell.WANTED] = 0;
@@ -63,7 +63,7 @@ class Sampler {
 
   stop() {
     this.#running = false;
-    this.#awaits.reset();
+    this.#awaits.stop();
   }
 
   /** True in a Worker that runs on, although it was terminated. */
@@ -131,8 +131,8 @@ class Sampler {
     this.#busy = true;
     try {
       step.call(this, argument);
-    } catch {
-      // Such as a stack that is about to overflow.
+    } catch (error) {
+      failed.agent = error;
     } finally {
       this.#busy = false;
     }
@@ -165,7 +165,7 @@ class Sampler {
     const drain = this.#queues.drains;
     if (drain !== this.#drains) this.#awaits.reset();
     this.#drains = drain;
-    return { drain, stack: this.#awaits.standIn(frames, inBody) };
+    return { drain, stack: this.#awaits.standIn(frames, inBody, this.#mailbox.detail().level) };
   }
 
   /**

@@ -2,7 +2,7 @@
 "use strict";
 
 const { clearTimeout, setTimeout } = require("node:timers");
-const { quietly } = require("../quietly");
+const { quietly } = require("../failures");
 const { now } = require("../transport/protocol");
 
 const SLICE_MS = 0.5;
@@ -18,6 +18,12 @@ class Slices {
   #walk = null;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
+  #feature;
+
+  /** @param {import("../failures").Feature} feature */
+  constructor(feature) {
+    this.#feature = feature;
+  }
 
   get running() {
     return this.#walk !== null;
@@ -45,7 +51,7 @@ class Slices {
     this.spentMs += now() - began;
     if (done) return;
     this.#walk = walk;
-    this.#timer = setTimeout(quietly, REST_MS, this.#slice).unref();
+    this.#timer = setTimeout(quietly, REST_MS, this.#slice, this.#feature).unref();
   };
 }
 

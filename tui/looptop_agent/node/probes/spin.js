@@ -47,7 +47,7 @@ class SpinProbe {
 
   #takeNextStack() {
     let taken = false;
-    this.#wrappers = new Wrappers();
+    this.#wrappers = new Wrappers("profile");
     observeCalls(this.#wrappers, [timers, globalThis], "setImmediate", () => {
       if (taken) return;
       taken = true;

@@ -3,17 +3,22 @@
 "use strict";
 
 const { findSourceMap } = require("node:module");
-const path = require("node:path");
 const { runInNewContext } = require("node:vm");
+const { AGENT_ROOT } = require("../failures");
 const { originalPosition, toPath } = require("./positions");
-const { clip } = require("../transport/protocol");
+const { ownUsage } = require("./thread_clock");
+const { clip, now } = require("../transport/protocol");
 
 /** @typedef {import("../transport/protocol").RawFrame} RawFrame */
 
 const MAX_FRAMES = 600;
 // Of a deep stack. Its outer end has the line that began it all, such as the app's own `require`.
 const KEPT = { inner: 88, outer: 40 };
-const AGENT_ROOT = path.dirname(__dirname) + path.sep;
+// A stack usually takes far less than this. But inside a promise job V8 follows a chain of `then`s to its end, whatever
+// the limit on frames, and a long chain takes tens of milliseconds each time.
+const COSTLY_MS = 2;
+const COSTLY_SHARE = 0.03; // of the thread's time, at most, goes to such stacks
+const ONE_OFF_MS = 5000; // the first costly stack in this long may have met a collection, and is let off
 const READER = `
   Error.stackTraceLimit = ${MAX_FRAMES};
   Error.prepareStackTrace = (_, sites) => sites;
@@ -25,14 +30,26 @@ const READER = `
 
 /** @type {(() => NodeJS.CallSite[] | string) | undefined} */
 let reader;
+let costlyAt = -Infinity;
+let pausedUntil = 0;
 
 /**
- * The first call takes a millisecond or two.
+ * The first call takes a millisecond or two. It gives nothing for a while after stacks that were costly.
  * @returns {NodeJS.CallSite[]}
  */
 function callSites() {
   reader ??= runInNewContext(READER, {}, { filename: __filename, contextName: "looptop" });
+  const began = now();
+  if (began < pausedUntil) return [];
+  // Only a second costly stack needs the CPU clock, which tells it from a wait for a core.
+  const cpuBefore = began - costlyAt < ONE_OFF_MS ? ownUsage() : Infinity;
   const stack = reader?.();
+  const ended = now();
+  if (ended - began >= COSTLY_MS) {
+    const spentMs = Math.min(ended - began, ownUsage() - cpuBefore);
+    if (spentMs >= COSTLY_MS) pausedUntil = ended + spentMs / COSTLY_SHARE;
+    costlyAt = Math.max(ended, pausedUntil);
+  }
   // It is text if the app was itself in the middle of formatting a stack.
   return Array.isArray(stack) ? stack : [];
 }
@@ -62,7 +79,7 @@ function captureStack() {
     }
     calleeHasFile = Boolean(file);
   }
-  return { frames, whole: sites.length < MAX_FRAMES, inBody };
+  return { frames, whole: sites.length > 0 && sites.length < MAX_FRAMES, inBody };
 }
 
 /** Before Node 20.7, it does not say. */
@@ -84,4 +101,4 @@ function describe(site, file) {
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
 
-module.exports = { AGENT_ROOT, callSites, captureStack, describe };
+module.exports = { callSites, captureStack, describe };

@@ -17,6 +17,8 @@ const threadUsage = Reflect.get(process, "threadCpuUsage")?.bind(process);
 /** @param {NodeJS.CpuUsage} usage */
 const toMs = ({ user, system }) => (user + system) / 1000;
 const processCpu = () => toMs(processUsage());
+/** This thread's CPU time. Before Node 22.19, the whole process's stands in. */
+const ownUsage = () => toMs((threadUsage ?? processUsage)());
 
 /** The kernel's number for this thread, or null where there is no /proc. */
 function nativeThreadId() {
@@ -94,7 +96,7 @@ class ThreadClock {
 
   /** Only on the thread itself. With no /proc and an older Node, the whole process's time stands in. */
   ownCpu() {
-    return this.times()?.cpu ?? toMs((threadUsage ?? processUsage)());
+    return this.times()?.cpu ?? ownUsage();
   }
 
   /** False too where the kernel does not tell. */
@@ -109,4 +111,4 @@ class ThreadClock {
   }
 }
 
-module.exports = { ThreadClock, nativeThreadId, processCpu };
+module.exports = { ThreadClock, nativeThreadId, ownUsage, processCpu };

@@ -9,6 +9,11 @@ class Wrappers {
   /** @type {[owner: object, key: string, original: Function, wrapper: Function][]} */
   #installed = [];
 
+  /** @param {import("../failures").Feature} feature the one that an error in a wrapper's own work is reported for */
+  constructor(feature = "agent") {
+    this.feature = feature;
+  }
+
   /**
    * It does nothing if there is no such function, or it cannot be replaced.
    * @param {object | undefined} owner

@@ -2,7 +2,7 @@
 // Unlike a MessagePort it is bounded, wakes nobody, and can be read after its thread has been terminated.
 "use strict";
 
-const { pack } = require("./detail");
+const { pack, unpack } = require("./detail");
 const { HEARTBEAT_MS } = require("./protocol");
 
 const { parse, stringify } = JSON; // before they are wrapped
@@ -25,8 +25,10 @@ const Cell = Object.freeze({
   SHIELDED: 14, // the loop must not be interrupted
   MAY_DOZE: 15,
   SESSIONS: 16, // of the watcher's, that are open on the main thread's inspector
-  SIGNALLING: 17, // the main thread is sending its process a signal, so none may be opened
+  LEAVING: 17, // the main thread may be about to end the process, so none may be open
   MANY_REQUESTS: 18, // too many to follow them all
+  KEEP_SESSIONS: 19, // none may disconnect: see probes/heap_ids.js
+  DISCONNECTING: 20,
 });
 
 const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });
@@ -99,6 +101,11 @@ class Mailbox {
     this.cells[Cell.STUCK_MS] = Math.min(detail.stuckMs, 2 ** 31 - 1);
     this.cells[Cell.STALL_GAP_MS] = HEARTBEAT_MS + thresholdMs;
     Atomics.store(this.cells, Cell.DETAIL, pack(detail));
+  }
+
+  /** What the readers ask for. */
+  detail() {
+    return unpack(this.cells[Cell.DETAIL], this.cells[Cell.STUCK_MS]);
   }
 
   /** @param {Note} note */

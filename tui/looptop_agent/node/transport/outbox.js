@@ -11,6 +11,7 @@ const HISTORY_BYTES = 512 * 1024;
 const CHUNK_OVERHEAD_BYTES = 160;
 const NEW_READER_MS = 60_000;
 const MAX_LOOPS = 512;
+const MAX_FAILURES = 64;
 const BULK_BYTES = 2 * 1024 * 1024;
 
 /** @param {Message} message */
@@ -28,6 +29,8 @@ class Outbox {
   #bytes = 0;
   /** @type {Map<number, Message>} */
   #loops = new Map();
+  /** @type {Message[]} */
+  #failures = [];
 
   /** @type {string[]} profiles and censuses have room of their own, so they never push stalls out of the history */
   #bulk = [];
@@ -44,6 +47,16 @@ class Outbox {
     this.#bulkBytes += line.length;
     this.bulkEnd++;
     while (this.#bulkBytes > BULK_BYTES) this.#bulkBytes -= this.#bulk.shift()?.length ?? 0;
+  }
+
+  /**
+   * Later readers get it too.
+   * @param {Message} message
+   */
+  putFailure(message) {
+    this.seal(); // its loop must have been introduced
+    if (this.#failures.length < MAX_FAILURES) this.#failures.push(message);
+    this.putBulk(message);
   }
 
   /**
@@ -103,6 +116,7 @@ class Outbox {
     this.#bulk = [];
     this.#bytes = this.#bulkBytes = 0;
     this.#loops.clear();
+    this.#failures = [];
   }
 
   /** @returns {[string, Position]} */
@@ -131,7 +145,7 @@ class Outbox {
   }
 
   #introduceLoops() {
-    return Array.from(this.#loops.values(), encode).join("");
+    return [...this.#loops.values(), ...this.#failures].map(encode).join("");
   }
 
   /** @param {Message} description */

@@ -12,6 +12,7 @@ const { nativeThreadId } = require("../probes/thread_clock");
 /**
  * @typedef {object} Link
  * @property {Settings} settings
+ * @property {Int32Array} mainCells those of the main thread's mailbox
  * @property {() => boolean} checkIn on each heartbeat; false if this thread's agent is to stop
  * @property {() => void} close
  */
@@ -48,7 +49,7 @@ function startWatcher(mailbox, settings, onLost) {
     if (worthWaiting && watcher.threadId >= 0) Atomics.wait(cells, Cell.CLOSED, 0, EXIT_FLUSH_MS);
   }
 
-  return { settings, checkIn: () => true, close };
+  return { settings, mainCells: cells, checkIn: () => true, close };
 }
 
 /**
@@ -90,7 +91,7 @@ function joinWatcher({ cells, memory }) {
     return !Atomics.load(cells, Cell.CLOSED);
   }
 
-  return { settings: main.settings, checkIn, close() {} };
+  return { settings: main.settings, mainCells: mainMailbox.cells, checkIn, close() {} };
 }
 
 /** Node runs module hooks in a Worker of its own, which waits with Atomics.wait. */

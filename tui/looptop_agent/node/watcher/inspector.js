@@ -2,7 +2,7 @@
 // and neither the Debugger nor the Profiler is enabled: the first slows the app, and the second falsifies its ELU.
 //
 // Answers come through the mailbox, so a session is closed at once. One that is open as the process exits would make
-// Node print "Waiting for the debugger to disconnect".
+// Node print "Waiting for the debugger to disconnect". Only for the sake of heap snapshots is it kept and used again.
 "use strict";
 
 const { workerData } = require("node:worker_threads");
@@ -10,19 +10,28 @@ const { Cell, Mailbox } = require("../transport/mailbox");
 
 /** @typedef {{method: string, params?: object}} Request */
 /** @typedef {() => Request | null} Prepare called at the last moment; null if nothing is to be sent after all */
-/** @typedef {import("node:inspector").Session} Session */
+/**
+ * @typedef {object} Connection
+ * @property {import("node:inspector").Session} session to the main thread
+ * @property {Map<number, string>} [workers] the id of its session with each Worker, by threadId
+ * @property {(reply: any) => void} [onReply] for a Worker's replies
+ */
+/** @typedef {(threadId: number, prepare: Prepare) => number} Forward gives the id that the reply will have */
 
 const REPLY_MS = 60;
-const SIGNALLING_MS = 200;
+const LEAVING_MS = 300;
 const TERMINATE = { method: "Runtime.terminateExecution" };
 
 const { cells } = new Mailbox(workerData.memory); // the main thread's
-/** @type {Set<Session>} those that are open, each on its way to Workers */
+/** @type {Set<() => void>} for each connection that is on its way to Workers, the function that ends that */
 const relays = new Set();
+/** @type {Connection[]} those that are not in use, but must not disconnect */
+const kept = [];
 /** @type {Map<number, Prepare>} */
 const forWorkers = new Map();
 /** @type {typeof import("node:inspector") | undefined} loaded late, since Node can be built without it */
 let inspector;
+let lastId = 0;
 
 /**
  * @param {number} threadId
@@ -31,17 +40,17 @@ let inspector;
 function send(threadId, prepare) {
   if (!process.features.inspector) return;
   if (threadId === 0) {
-    const session = connect();
+    const connection = connect();
     const request = prepare();
-    if (request) session.post(request.method, request.params);
-    disconnect(session);
+    if (request) connection.session.post(request.method, request.params);
+    release(connection);
     return;
   }
   if (!forWorkers.size) {
-    relay((session, forward) => {
+    relay((_, forward, end) => {
       for (const [id, each] of forWorkers) forward(id, each);
       forWorkers.clear();
-      close(session);
+      end();
     });
   }
   forWorkers.set(threadId, prepare);
@@ -53,77 +62,113 @@ function send(threadId, prepare) {
  * @param {Prepare} prepare
  */
 function sendOrTerminate(threadId, prepare) {
-  relay((session, forward) => {
-    session.once("NodeWorker.receivedMessageFromWorker", ({ params }) => {
-      const { error, result } = JSON.parse(params.message);
+  relay((connection, forward, end) => {
+    const sentId = forward(threadId, prepare);
+    connection.onReply = ({ id, error, result }) => {
+      if (id !== sentId) return;
       setImmediate(() => {
         if (error || result.result?.value === true) forward(threadId, () => TERMINATE);
-        close(session);
+        end();
       });
-    });
-    forward(threadId, prepare);
-    setTimeout(close, REPLY_MS, session);
+    };
+    setTimeout(end, REPLY_MS);
   });
 }
 
 /** While it is, this thread's event loop must turn. */
 const isRelaying = () => relays.size > 0;
 
-function hangUp() {
-  for (const session of relays) close(session);
+function endRelays() {
+  for (const end of relays) end();
   forWorkers.clear();
 }
 
-/**
- * Not from inside the session's own callback, where that is unsafe.
- * @param {Session} session
- */
-function close(session) {
-  if (relays.delete(session)) disconnect(session);
+/** Leaves no session open. */
+function hangUp() {
+  endRelays();
+  for (const connection of kept.splice(0)) disconnect(connection);
 }
 
-/** @param {Session} session */
-function disconnect(session) {
+/** Hangs up if the process may be about to end, and drops the kept sessions if they are no longer needed. */
+function tidySessions() {
+  if (Atomics.load(cells, Cell.LEAVING)) hangUp();
+  else if (!Atomics.load(cells, Cell.KEEP_SESSIONS)) for (const connection of kept.splice(0)) release(connection);
+}
+
+/**
+ * Not from inside the session's own callback, where disconnecting is unsafe.
+ * @param {Connection} connection
+ */
+function release(connection) {
+  connection.onReply = undefined;
+  // The app raises its cell and then reads this one, so one of the two sees the other.
+  Atomics.store(cells, Cell.DISCONNECTING, 1);
+  if (Atomics.load(cells, Cell.KEEP_SESSIONS)) kept.push(connection);
+  else disconnect(connection);
+  Atomics.store(cells, Cell.DISCONNECTING, 0);
+}
+
+/** @param {Connection} connection */
+function disconnect({ session }) {
   session.disconnect();
   Atomics.sub(cells, Cell.SESSIONS, 1);
 }
 
+/** @returns {Connection} */
 function connect() {
+  const connection = !Atomics.load(cells, Cell.LEAVING) && kept.pop();
+  if (connection) return connection;
   Atomics.add(cells, Cell.SESSIONS, 1);
-  if (Atomics.load(cells, Cell.SIGNALLING)) {
+  if (Atomics.load(cells, Cell.LEAVING)) {
     hangUp();
     Atomics.sub(cells, Cell.SESSIONS, 1);
-    Atomics.wait(cells, Cell.SIGNALLING, 1, SIGNALLING_MS);
+    Atomics.wait(cells, Cell.LEAVING, 1, LEAVING_MS);
     Atomics.add(cells, Cell.SESSIONS, 1);
   }
   inspector ??= require("node:inspector");
   const session = new inspector.Session();
   session.connectToMainThread();
-  return session;
+  return { session };
 }
 
 /**
  * A Worker can be reached only through the main thread.
- * @param {(session: Session, forward: (threadId: number, prepare: Prepare) => void) => void} onReady
+ * @param {(connection: Connection, forward: Forward, end: () => void) => void} onReady
  */
 function relay(onReady) {
-  const session = connect();
-  relays.add(session);
-  /** @type {Map<number, string>} */
-  const sessionIds = new Map();
-  session.on("NodeWorker.attachedToWorker", ({ params }) => {
-    // workerId is the inspector's own count. The title has the threadId.
-    sessionIds.set(Number(/\d+/.exec(params.workerInfo.title)?.[0]), params.sessionId);
-  });
-  /** @type {(threadId: number, prepare: Prepare) => void} */
+  const connection = connect();
+  const { session } = connection;
+  const workers = connection.workers ?? followWorkers(connection);
+  const end = () => relays.delete(end) && release(connection);
+  relays.add(end);
+  /** @type {Forward} */
   const forward = (threadId, prepare) => {
-    const sessionId = sessionIds.get(threadId);
-    const request = sessionId && relays.has(session) && prepare();
-    if (!sessionId || !request) return;
-    session.post("NodeWorker.sendMessageToWorker", { sessionId, message: JSON.stringify({ id: 1, ...request }) });
+    const sessionId = workers.get(threadId);
+    const request = sessionId && relays.has(end) && prepare();
+    if (!sessionId || !request) return 0;
+    const message = JSON.stringify({ id: ++lastId, ...request });
+    session.post("NodeWorker.sendMessageToWorker", { sessionId, message });
+    return lastId;
   };
-  const ready = () => relays.has(session) && onReady(session, forward);
+  const ready = () => relays.has(end) && onReady(connection, forward, end);
   session.post("NodeWorker.enable", { waitForDebuggerOnStart: false }, () => setImmediate(ready));
 }
 
-module.exports = { hangUp, isRelaying, send, sendOrTerminate };
+/** @param {Connection} connection */
+function followWorkers(connection) {
+  /** @type {Map<number, string>} */
+  const workers = new Map();
+  connection.workers = workers;
+  connection.session
+    .on("NodeWorker.attachedToWorker", ({ params }) => {
+      // workerId is the inspector's own count. The title has the threadId.
+      workers.set(Number(/\d+/.exec(params.workerInfo.title)?.[0]), params.sessionId);
+    })
+    .on("NodeWorker.detachedFromWorker", ({ params }) => {
+      for (const [threadId, sessionId] of workers) if (sessionId === params.sessionId) workers.delete(threadId);
+    })
+    .on("NodeWorker.receivedMessageFromWorker", ({ params }) => connection.onReply?.(JSON.parse(params.message)));
+  return workers;
+}
+
+module.exports = { endRelays, hangUp, isRelaying, send, sendOrTerminate, tidySessions };

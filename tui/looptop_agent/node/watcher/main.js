@@ -3,11 +3,12 @@
 
 const path = require("node:path");
 const { BroadcastChannel, parentPort, workerData } = require("node:worker_threads");
+const { failed, reportFailures } = require("../failures");
 const { Cell, Mailbox } = require("../transport/mailbox");
 const { AGENT_KEY, BATCH_MS, HEARTBEAT_MS, VERSION, clip, now, round } = require("../transport/protocol");
 const { nativeThreadId } = require("../probes/thread_clock");
 const { FEATURES } = require("../probes/detail");
-const { hangUp, isRelaying } = require("./inspector");
+const { endRelays, hangUp, isRelaying, tidySessions } = require("./inspector");
 const { Outbox } = require("../transport/outbox");
 const { Server } = require("../transport/server");
 const { ThreadPool } = require("./thread_pool");
@@ -58,6 +59,11 @@ class Watcher {
     clearTimeout(this.#timer);
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
     this.#outbox.forget();
+    if (!wanted) {
+      // A dormant agent does not see the process leave, so it can keep no session.
+      Atomics.store(this.#mainMailbox.cells, Cell.KEEP_SESSIONS, 0);
+      hangUp();
+    }
     this.#loops.get(0)?.interrupts.follow(wanted);
     if (wanted) this.#timer = setTimeout(() => this.#turn(), 1);
   }
@@ -80,7 +86,7 @@ class Watcher {
 
   /** The exit terminates every Worker and waits for it. An interrupt could swallow that, with nobody left to repeat it. */
   async #finishInterrupts() {
-    hangUp();
+    endRelays();
     const workers = [...this.#loops].filter(([threadId]) => threadId !== 0).map(([, loop]) => loop.interrupts);
     const deadline = now() + LAST_INTERRUPT_MS;
     while (workers.some((interrupts) => interrupts.isOnItsWay) && now() < deadline) {
@@ -102,8 +108,10 @@ class Watcher {
   #turn() {
     let due = now() + FLUSH_MS;
     try {
+      reportFailures(now(), this.#onFailure);
       // A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait.
       if (!this.#pool.isProbing && !this.#scenarios.length) this.#sleep();
+      tidySessions();
       due = this.#watch();
       due = Math.min(due, this.#sampleProfiles(now()));
     } finally {
@@ -178,6 +186,12 @@ class Watcher {
     return Math.min(due, flushDue + 2 * HEARTBEAT_MS);
   }
 
+  /** @param {import("../transport/protocol").Message} failure one of this thread's */
+  #onFailure = (failure) => {
+    this.#outbox.putFailure({ ...failure, loop: this.#loops.get(0)?.timeline.id ?? 0 });
+    this.#server.send(); // the turn may fail again before its flush
+  };
+
   #hello() {
     return {
       type: "hello",
@@ -208,6 +222,9 @@ function ownTitle() {
   return /^node|\//.test(title) ? "" : clip(title);
 }
 
-process.on("uncaughtException", () => {}); // one bad turn must not end the watch
+// One bad turn must not end the watch.
+process.on("uncaughtException", (error) => {
+  failed.agent = error;
+});
 const watcher = new Watcher(workerData.memory, workerData.settings);
 parentPort?.once("message", () => watcher.close());

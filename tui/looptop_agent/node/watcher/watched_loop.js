@@ -11,7 +11,7 @@ const { Timeline, firstSampleMs } = require("./timeline");
 
 /** @typedef {import("../transport/protocol").Message} Message */
 
-const BULK = new Set(["routes", "waits", "unavailable"]);
+const BULK = new Set(["routes", "waits"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
 const PARKED_NEWS_MS = 50;
@@ -99,6 +99,7 @@ class WatchedLoop {
       else if (note.type === "entered") this.#entered = note;
       else if (note.type === "queued") this.profile.queuedBy = note.stack;
       else if (note.type === "figures") this.#figures = note;
+      else if (note.type === "unavailable") this.#outbox.putFailure({ ...note, loop: this.timeline.id });
       else if (BULK.has(note.type)) this.#outbox.putBulk({ ...mapStacksIn(note), loop: this.timeline.id });
       else this.timeline.put({ ...note, stack: note.stack && mapStack(note.stack) });
     }

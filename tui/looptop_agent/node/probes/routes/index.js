@@ -34,7 +34,7 @@ class RoutesProbe {
   #mailbox;
   #delays;
   #requests;
-  #slices = new Slices();
+  #slices = new Slices("routes");
   /** @type {Map<string, RouteCounts>} */
   #counts = new Map();
   #since = now();

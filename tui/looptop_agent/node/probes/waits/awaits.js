@@ -2,6 +2,7 @@
 "use strict";
 
 const { createHook, executionAsyncId } = require("node:async_hooks");
+const { failed } = require("../../failures");
 const { clip, now } = require("../../transport/protocol");
 const { Allowance } = require("../allowance");
 const { Requests } = require("../routes/requests");
@@ -128,8 +129,8 @@ class Awaits {
       request.movedAt = now();
       const trace = type === "PROMISE" && this.#traceOf(request);
       if (trace) this.#record(trace, id, triggerId === executionAsyncId() ? undefined : triggerId);
-    } catch {
-      // Node would end the process.
+    } catch (error) {
+      failed.waits = error; // if it were thrown, Node would end the process
     }
   }
 

@@ -1,7 +1,8 @@
 // The stacks of a census. Many go in one message, so each is cut down to what leads to the app's own lines.
 "use strict";
 
-const { AGENT_ROOT, callSites, describe } = require("../stacks");
+const { AGENT_ROOT } = require("../../failures");
+const { callSites, describe } = require("../stacks");
 
 /** @typedef {import("../../transport/protocol").RawFrame} RawFrame */
 

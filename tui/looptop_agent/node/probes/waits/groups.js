@@ -91,10 +91,11 @@ class Groups {
   }
 
   /** One group for each line, and one for each likeness that has no line. */
-  merged() {
+  *merged() {
     /** @type {Map<string | Group, Group>} */
     const merged = new Map();
     for (const [likeness, sites] of this.#alike) {
+      yield;
       const known = [...sites].filter(([site]) => site).map(([, group]) => group);
       const needed = Math.max(ENOUGH_STACKS, AGREEMENT * total(known));
       const likely = likeness ? known.find(({ count }) => count >= needed) : undefined;

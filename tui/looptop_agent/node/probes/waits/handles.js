@@ -6,7 +6,7 @@ const dgram = require("node:dgram");
 const net = require("node:net");
 const { MessagePort } = require("node:worker_threads");
 const { round } = require("../../transport/protocol");
-const { activeHandles } = require("../routes/requests");
+const { activeHandles } = require("../internals");
 const { each } = require("../slices");
 const { Groups } = require("./groups");
 
@@ -111,21 +111,23 @@ function* handleCensus(origins, ages, visit) {
     if (origin?.route) group.addRoute(origin.route);
   });
   const connections = clients.count();
-  const groups = [...kinds].flatMap(([on, groups]) =>
-    groups.merged().map((group) => ({
-      kind: "handle",
-      on,
-      category: "stream",
-      count: group.count,
-      longest: round(ages.of(group.oldest, group.oldestRank)),
-      at_least: ages.isFromBefore(group.oldestRank),
-      made: group.origin?.made ?? [],
-      routes: [...group.routes],
-      // As in a proxy, each client may have one.
-      connected: on === "Server" ? 0 : Math.min(group.count, connections),
-      keeps_alive: group.keepsAlive,
-    })),
-  );
+  const groups = [];
+  for (const [on, ofKind] of kinds) {
+    for (const group of yield* ofKind.merged())
+      groups.push({
+        kind: "handle",
+        on,
+        category: "stream",
+        count: group.count,
+        longest: round(ages.of(group.oldest, group.oldestRank)),
+        at_least: ages.isFromBefore(group.oldestRank),
+        made: group.origin?.made ?? [],
+        routes: [...group.routes],
+        // As in a proxy, each client may have one.
+        connected: on === "Server" ? 0 : Math.min(group.count, connections),
+        keeps_alive: group.keepsAlive,
+      });
+  }
   return { groups, connections };
 }
 

@@ -10,7 +10,6 @@ const { Ages } = require("./ages");
 const { handleCensus } = require("./handles");
 const { InFlight } = require("./in_flight");
 const { Origins } = require("./origins");
-const { openLists } = require("./timer_lists");
 const { Timers } = require("./timers");
 
 const PERIOD_MS = 950; // a loop that dozes beats once a second
@@ -25,7 +24,7 @@ const weight = (group) => (group.unanswered ?? group.unchanged ?? 0) + group.cou
 
 class WaitsProbe {
   #mailbox;
-  #slices = new Slices();
+  #slices = new Slices("waits");
   #origins = new Origins();
   #ages = new Ages();
   #timers = new Timers(this.#origins, this.#ages);
@@ -69,7 +68,6 @@ class WaitsProbe {
 
   *#census() {
     const first = this.#firstEnded === Infinity;
-    if (first) yield* this.#prepare();
     this.#origins.watchAgents();
     this.#ages.mark();
     const requests = Requests.active;
@@ -88,15 +86,6 @@ class WaitsProbe {
     this.#mailbox.post({ type: "waits", at: round(now()), groups, omitted });
     if (first) this.#firstEnded = now();
     else this.#pace(this.#slices.spentMs);
-  }
-
-  *#prepare() {
-    try {
-      openLists();
-    } catch {
-      // A Node without the inspector: its timers are not listed.
-    }
-    yield;
   }
 
   /** @param {number} latestMs it may include a collection, or a wait for the CPU, so the lower of two is taken */

@@ -8,6 +8,7 @@ const net = require("node:net");
 const timers = require("node:timers");
 const timerPromises = require("node:timers/promises");
 const { Allowance } = require("../allowance");
+const { hasLoaded } = require("../internals");
 const { observeCalls } = require("../observe_calls");
 const { Requests } = require("../routes/requests");
 const { Wrappers } = require("../wrappers");
@@ -42,7 +43,7 @@ class Origins {
   #origins = new WeakMap();
   /** @type {Allowance[]} */
   #allowances = [];
-  #wrappers = new Wrappers();
+  #wrappers = new Wrappers("waits");
   #durations = new Set();
   #watchesAgents = false;
 
@@ -68,7 +69,7 @@ class Origins {
 
   /** Only once node:http is in use, since it is slow to load. */
   watchAgents() {
-    if (this.#watchesAgents || !usesHttp()) return;
+    if (this.#watchesAgents || !hasLoaded("_http_agent")) return;
     this.#watchesAgents = true;
     const { prototype } = require("node:http").Agent;
     this.#watch([prototype], "addRequest", (_, agent, args) => isLimited(agent) && args[0]);
@@ -113,8 +114,6 @@ class Origins {
     return this.growing.size > 0 && this.growing.has(likeness(timer)) && timer;
   }
 }
-
-const usesHttp = () => /** @type {any} */ (process).moduleLoadList.includes("NativeModule _http_agent");
 
 /** @param {any} agent */
 const isLimited = (agent) => agent.maxSockets < Infinity || agent.maxTotalSockets < Infinity;

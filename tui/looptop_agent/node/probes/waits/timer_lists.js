@@ -1,50 +1,12 @@
 // Node's own lists of live timers, one for each duration. They hold those from before the agent came, too.
 "use strict";
 
-const { clearTimeout } = require("node:timers");
+const { internals } = require("../internals");
 
-const KEY = "looptop.timers";
 const TIMERS_PER_STEP = 32;
 
-/** @type {Record<number, any> | null | undefined} null: out of reach */
-let lists;
-
-/** No API gives them, so the inspector reads them from the scope of clearTimeout, once. */
-function findLists() {
-  const session = new (require("node:inspector").Session)();
-  /** @type {(method: string, parameters: object) => any} within one thread, the reply comes at once */
-  const ask = (method, parameters) => {
-    let reply;
-    session.post(method, parameters, (_error, result) => {
-      reply = result;
-    });
-    return reply;
-  };
-  const holder = { known: clearTimeout, found: null };
-  const held = `globalThis[Symbol.for("${KEY}")]`;
-  Reflect.defineProperty(globalThis, Symbol.for(KEY), { value: holder, configurable: true });
-  try {
-    session.connect();
-    const { objectId } = ask("Runtime.evaluate", { expression: `${held}.known` }).result;
-    const { internalProperties } = ask("Runtime.getProperties", { objectId, ownProperties: true });
-    const scopes = internalProperties.find((/** @type {any} */ { name }) => name === "[[Scopes]]");
-    const functionDeclaration = `function () { ${held}.found = this[0].object.timerListMap; }`;
-    ask("Runtime.callFunctionOn", { objectId: scopes.value.objectId, functionDeclaration });
-    return holder.found ?? null;
-  } finally {
-    session.disconnect();
-    Reflect.deleteProperty(globalThis, Symbol.for(KEY));
-  }
-}
-
-function openLists() {
-  if (lists !== undefined) return;
-  lists = null;
-  lists = findLists();
-}
-
 /** @param {number} duration */
-const newestTimer = (duration) => lists?.[Math.trunc(duration)]?._idleNext;
+const newestTimer = (duration) => internals()?.require("internal/timers").timerListMap[Math.trunc(duration)]?._idleNext;
 
 /**
  * Visits each timer that was set by this time.
@@ -54,10 +16,15 @@ const newestTimer = (duration) => lists?.[Math.trunc(duration)]?._idleNext;
  */
 function* walkTimers(until, visit) {
   let count = 0;
-  for (const list of Object.values(lists ?? {})) {
+  /** @type {any[]} */
+  const visited = [];
+  const starts = [];
+  // Copying the heap is quick. Listing the keys of Node's map takes over 100 ms for 200,000 durations.
+  for (const list of internals()?.timerHeap.slice() ?? []) {
+    if (++count % TIMERS_PER_STEP === 0) yield;
+    if (!list) continue;
     // A list runs from its oldest timer to its newest. In a pause, any may end or be moved to the far end.
-    const visited = [];
-    const starts = [];
+    while (visited.pop()) starts.pop();
     for (let timer = list._idlePrev; timer && timer !== list && timer._idleStart <= until; timer = timer._idlePrev) {
       visit(timer);
       visited.push(timer);
@@ -75,4 +42,4 @@ function* walkTimers(until, visit) {
   }
 }
 
-module.exports = { newestTimer, openLists, walkTimers };
+module.exports = { newestTimer, walkTimers };

@@ -3,9 +3,10 @@
 
 const { clearTimeout, setTimeout } = require("node:timers");
 const { isNativeError } = require("node:util").types;
-const { quietly } = require("../../quietly");
+const { quietly } = require("../../failures");
 const { clip, round } = require("../../transport/protocol");
 const { symbolOf } = require("../internals");
+const { each } = require("../slices");
 const { Groups } = require("./groups");
 const { callbackSource, likeness } = require("./origins");
 const { walkTimers } = require("./timer_lists");
@@ -79,12 +80,15 @@ class Timers {
     });
 
     this.#noteGrowth(kinds.Timeout);
-    return Object.entries(kinds).flatMap(([on, groups]) =>
-      groups
-        .merged()
-        .filter((group) => group.keepsAlive || group.count >= NOTABLE_UNREFERENCED)
-        .map((group) => this.#describe(on, group, clock, connections)),
-    );
+    /** @type {any[]} */
+    const described = [];
+    for (const [on, groups] of Object.entries(kinds)) {
+      yield* each(yield* groups.merged(), (group) => {
+        if (!group.keepsAlive && group.count < NOTABLE_UNREFERENCED) return;
+        described.push(this.#describe(on, group, clock, connections));
+      });
+    }
+    return described;
   }
 
   /**
