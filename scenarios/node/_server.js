@@ -8,6 +8,9 @@ const net = require("node:net");
 /** @type {Map<string, (response: http.ServerResponse) => Promise<unknown>>} by the query of a request on its way */
 const jobs = new Map();
 
+// Every path is answered alike. These are the ones that the demo asks for, and their routes are named after them.
+const PAGES = ["/products", "/carts", "/users", "/reports"];
+
 /** @type {(request: http.IncomingMessage, response: http.ServerResponse) => Promise<void>} */
 async function answer(request, response) {
   const token = request.url?.split("?")[1] ?? "";
@@ -15,6 +18,7 @@ async function answer(request, response) {
   jobs.delete(token);
   response.setHeader("Content-Type", "text/plain");
   if (job) await job(response);
+  if (request.url === "/") response.write(`Pages: ${PAGES.join(" ")}\n`);
   response.end(`The loop of process ${process.pid} answered at ${new Date().toTimeString().slice(0, 8)}.\n`);
 }
 

@@ -1,11 +1,13 @@
 """Each Node.js framework, as the real package."""
 
+import re
 import subprocess
 
 import pytest
 
 from tests.support.node import node
 from tests.support.node_service import service
+from tests.support.processes import RawReader
 
 __all__ = ["node", "service"]
 pytestmark = pytest.mark.slow
@@ -20,8 +22,8 @@ function fail() { throw Object.assign(new Error("no"), { stack: "no" }); }
 """
 PLAIN = """
 async function answer(request, response) {
-  if (request.url.startsWith("/shops")) await order();
-  response.end("{}");
+  if (request.url.startsWith("/shops") && request.url.includes("/orders/")) await order();
+  response.end(request.url.startsWith("/ping") ? "pong" : "{}");
 }
 """
 EXPRESS = """
@@ -87,6 +89,7 @@ require("node:http");
 """
 PATHS = ["/shops/hunter2/orders/7", "/ping?key=hunter2", "/shops/hunter2/fail", "/hunter2"]
 TEMPLATES = ["GET /shops/:shop/orders/:id", "GET /ping", "GET /shops/:shop/fail", "GET (no route)"]
+OWN_WORDS = ["GET /shops/*/orders/*", "GET /ping", "GET /shops/*/*", "GET /*"]
 
 
 def start(service, folder, app, how, before=""):
@@ -101,10 +104,9 @@ def start(service, folder, app, how, before=""):
 
 
 def assert_routes(server, app):
-    plain = app.startswith("http")
-    assert server.routes_at("blame") == {"GET /shops/*" if plain else TEMPLATES[0]}
-    counts = {"GET /shops/*": 2, "GET /ping/*": 1, "GET /*": 1} if plain else dict.fromkeys(TEMPLATES, 1)
-    assert server.counts() == counts
+    routes = OWN_WORDS if app.startswith("http") else TEMPLATES
+    assert server.routes_at("blame") == {routes[0]}
+    assert server.counts() == dict.fromkeys(routes, 1)
     assert not any(b"hunter2" in line for line in server.lines)
 
 
@@ -146,7 +148,7 @@ def test_beside_open_telemetry_the_responses_and_the_spans_are_the_same(service,
     assert_routes(server, app)
 
 
-@pytest.mark.parametrize("package", ["express4", "express", "express before 5.3"])
+@pytest.mark.parametrize("package", ["express4", "express4 before 4.20", "express", "express before 5.3"])
 def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, package):
     server = service(f"""
         const express = require("{package.split()[0]}");
@@ -159,10 +161,16 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         const restore = (request, _, next) => next(void (request.url = request.originalUrl));
         app.use("/web", express.Router().use(restore).get("/web/:page", end));
         app.use("/east", express().use(shared)).use("/west", express().use(shared));
+        app.use(["/red", "/blue/:shade"], express.Router().get("/paint", end));
+        app.use("/outer/:a", express.Router().use("/inner", express().get("/leaf/:id", end)));
         app.use((_, response) => response.status(401).end()).get("/:file.json", end).get("/:user", end);
-        if ({int("before" in package)}) {{
+        if ({int("5.3" in package)}) {{
           // As they are in those versions: with nothing but a function that matches.
           for (const layer of [...app.router.stack, ...deep.stack]) delete layer.rawPath;
+        }}
+        if ({int("4.20" in package)}) {{
+          const layer = app._router.stack.find((each) => each.regexp.source.includes("|^"));
+          layer.regexp = new RegExp(`(?:${{layer.regexp.source}})`, "i");
         }}
         serve(app);
     """)
@@ -178,6 +186,9 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
         "/web/hunter2": "GET /web/:page",
         "/east/a/hunter2": "GET /east/a/:id",
         "/west/a/hunter2": "GET /west/a/:id",
+        "/red/paint": "GET /red/paint",
+        "/blue/hunter2/paint": "GET /blue/:shade/paint",
+        "/outer/hunter2/inner/leaf/hunter2": "GET /outer/:a/inner/leaf/:id",
         "/alice": "GET (no route)",
     }
     for path in expected:
@@ -185,6 +196,23 @@ def test_express_prefixes_come_from_the_routers_and_never_from_the_url(service, 
     server.finish()
     if "GET /admin/:org/fail/:id" in server.counts():  # a sample saw it before it left the inner app
         expected["/admin/hunter2/fail/hunter2"] = "GET /admin/:org/fail/:id"
+    assert server.counts() == dict.fromkeys(expected.values(), 1)
+
+
+def test_koa_mount_keeps_its_prefix(service):
+    server = service("""
+        const [Koa, { Router }, mount] = [require("koa"), require("@koa/router"), require("koa-mount")];
+        const routes = (path) => new Router().get(path, (context) => { context.body = {}; }).routes();
+        const shop = new Koa().use(routes("/orders/:id")).use(mount("/admin", routes("/users/:id")));
+        serve(new Koa().use(mount("/shop", shop)).use(routes("/shop/about")).callback());
+    """)
+    expected = {
+        "/shop/orders/7": "GET /shop/orders/:id",
+        "/shop/admin/users/7": "GET /*/admin/users/:id",
+        "/shop/about": "GET /shop/about",
+    }
+    assert [server.get(path)[0] for path in expected] == [200] * 3
+    server.finish()
     assert server.counts() == dict.fromkeys(expected.values(), 1)
 
 
@@ -207,7 +235,7 @@ def test_a_stall_in_middleware_has_the_route_that_the_request_is_on_its_way_to(s
     assert server.routes_at("blame") == {"POST /orders/:id"}
 
 
-def test_before_a_router_has_a_request_its_first_segment_is_not_taken_for_its_route(service):
+def test_before_a_router_has_a_request_its_own_words_are_not_taken_for_its_route(service):
     server = service("""
         const app = require("express")().get("/orders/:id", (_, response) => response.end());
         serve((request, response) => {
@@ -222,14 +250,21 @@ def test_before_a_router_has_a_request_its_first_segment_is_not_taken_for_its_ro
     assert server.routes_at("blame") == {None}
 
 
-def test_a_router_whose_insides_have_changed_gives_the_first_segment(service):
+def test_a_router_whose_insides_have_changed_gives_own_words_and_is_reported(service, socket_folder):
     server = service("""
         serve((request, response) => {
-          request.app = { handle() {}, get router() { throw new Error("changed"); } };
+          request.app = { handle() {}, get router() { throw new RangeError("hunter2"); } };
           request.route = {};
-          response.end("fine");
+          response.end(request.url.startsWith("/orders") && "fine");
         });
     """)
     assert server.get("/orders/7")[2] == b"fine"
+    server.until("unavailable")
+    server.get("/orders/8")
+    with RawReader(socket_folder / f"{server.process.pid}.sock") as later:
+        told_later = later.until("unavailable")
     server.finish()
-    assert server.counts() == {"GET /orders/*": 1}
+    assert server.counts() == {"GET /orders/*": 2}
+    (failure,) = server.said("unavailable")
+    assert (failure.feature, failure.failed, failure.reason) == ("routes", True, told_later["reason"])
+    assert re.fullmatch(r"the agent failed with RangeError at frameworks/express\.js:\d+", failure.reason)

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 APP = """
 const fs = require("node:fs");
 const held = [];
+const pages = ["/hold", "/slow", "/block", "/upload", "/gate", "/ping", "/a", "/crash", "/late", "/stream"];
 function block() {
   spin(300); // blame
 }
@@ -29,6 +30,9 @@ const routes = {
     response.end();
     setTimeout(() => console.log(block()), 100);
   },
+  crash: (_, response) => response.writeHead(503).end(),
+  late: (request, response) => request.socket.on("close", () => console.log(response.end("too late") && "left")),
+  stream: (_, response) => response.write("begun"),
   gate(_, response) {
     fs.writeSync(1, "blocked\\n");
     spin(100);
@@ -48,11 +52,12 @@ def in_flight(route, count):
     return lambda message: any((each.route, each.in_flight) == (route, count) for each in message.routes)
 
 
-def flood(server, count, path="/ping"):
+def flood(server, count, before=None):
     """Pipelined, which is far quicker than 1,000 a second on any machine."""
     with socket.create_connection(("127.0.0.1", server.port)) as client, client.makefile("rb") as lines:
         for _ in range(count // 100):
-            client.sendall(f"GET {path} HTTP/1.1\r\nHost: test\r\n\r\n".encode() * 100)
+            paths = [before or "/ping", *["/ping"] * 99]
+            client.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: test\r\n\r\n" for path in paths).encode())
             answers = (line for line in lines if line.startswith(b"HTTP/"))
             assert len(list(itertools.islice(answers, 100))) == 100
 
@@ -62,7 +67,7 @@ def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
     server = service(APP)
     server.get("/earlier")
     server.send("/hold")
-    server.until("routes", in_flight("GET /hold/*", 1))
+    server.until("routes", in_flight("GET /hold", 1))
     go = server.script.with_suffix(".js.go")
 
     def stall():
@@ -74,9 +79,9 @@ def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
         go.touch()
         for client in [gate, *waiting]:
             client.getresponse().read()
-        delayed = server.until("delayed", lambda message: any(each.route == "GET /gate/*" for each in message.routes))
+        delayed = server.until("delayed", lambda message: any(each.route == "GET /gate" for each in message.routes))
         counts = {each.route: each.requests for each in delayed.routes}
-        return counts == {"GET /gate/*": 1, "GET /hold/*": 1, "GET /ping/*": 3} and delayed
+        return counts == {"GET /gate": 1, "GET /hold": 1, "GET /ping": 3} and delayed
 
     delayed = wait_until(stall)  # on a busy machine, the agent may stop looking before Node has read them all
     assert (delayed.since, delayed.at) in {(sample.since, sample.at) for sample in server.said("sample")}
@@ -85,7 +90,7 @@ def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
 def test_work_outside_a_request_has_no_route_whatever_is_in_flight(service):
     server = service(APP)
     server.send("/hold")
-    server.until("routes", in_flight("GET /hold/*", 1))
+    server.until("routes", in_flight("GET /hold", 1))
     server.get("/after")
     server.process.stdout.readline()
     server.process.send_signal(signal.SIGUSR2)
@@ -97,65 +102,145 @@ def test_work_outside_a_request_has_no_route_whatever_is_in_flight(service):
 def test_a_body_that_comes_later_keeps_its_route(service):
     server = service(APP)
     client = server.send("/upload", "POST", headers={"Content-Length": "2"})
-    server.until("routes", in_flight("POST /upload/*", 1))
+    server.until("routes", in_flight("POST /upload", 1))
     client.send(b"{}")
     client.getresponse().read()
     server.finish()
-    assert server.routes_at("blame") == {"POST /upload/*"}
+    assert server.routes_at("blame") == {"POST /upload"}
 
 
 def test_a_client_that_hangs_up_is_counted_but_has_no_latency(service):
     server = service(APP)
     client = server.send("/hold")
-    server.until("routes", in_flight("GET /hold/*", 1))
+    server.until("routes", in_flight("GET /hold", 1))
     client.close()
-    server.until("routes", in_flight("GET /hold/*", 0))
+    server.until("routes", in_flight("GET /hold", 0))
     server.get("/slow")
     server.finish()
     latencies = [
         (each.route, *pair) for said in server.said("routes") for each in said.routes for pair in each.latencies
     ]
     ((route, ms, count),) = latencies
-    assert (route, count) == ("GET /slow/*", 1)
+    assert (route, count) == ("GET /slow", 1)
     assert ms >= 290
     assert ms == float(f"{ms:.2g}")
-    assert server.counts() == {"GET /hold/*": 1, "GET /slow/*": 1}
+    assert server.counts() == {"GET /hold": 1, "GET /slow": 1}
+
+
+def test_a_request_is_delayed_for_the_first_time_once_and_the_one_that_blocks_never(service):
+    server = service(APP)
+    server.send("/hold")
+    server.until("routes", in_flight("GET /hold", 1))
+    for _ in range(3):
+        server.get("/block")
+        server.next_beats()
+    server.finish()
+    stalls = [each for each in server.said("delayed") if "GET /block" in [route.route for route in each.routes]]
+    assert [{each.route: each.requests for each in stall.routes} for stall in stalls] == [
+        {"GET /block": 1, "GET /hold": 1}
+    ] * 3
+    first = [(each.route, each.requests) for stall in server.said("delayed") for each in stall.first]
+    assert first == [("GET /hold", 1)]
+
+
+def test_outcomes(service):
+    server = service(APP)
+    server.get("/ping")
+    server.get("/crash")
+    late, stream = server.send("/late"), server.send("/stream")
+    stream.getresponse().close()
+    server.until("routes", in_flight("GET /late", 1))
+    late.close()
+    stream.close()
+    assert server.process.stdout.readline() == "left\n"
+    wait_until(lambda: len(server.counts()) == 4)
+    ended = [each for message in server.said("routes") for each in message.routes if each.requests]
+    assert {each.route: (each.failed, each.abandoned) for each in ended} == {
+        "GET /ping": (0, 0),
+        "GET /crash": (1, 0),
+        "GET /late": (0, 1),
+        "GET /stream": (0, 0),
+    }
 
 
 def test_odd_requests_leave_the_routes_few_and_plain(service):
-    server = service(APP)
-    for path in ["/" + "a" * 65_000, "/Hunter2", "/hunter2/x", "/", "http://hunter2/x", "/a?hunter2"]:
+    words = ["w" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=2)][:300]
+    server = service(f"{APP} const words = {words};")
+    for path in ["/" + "b" * 65_000, "/Hunter2", "http://hunter2/a", "/", "/a?hunter2", "/a/hunter2" * 9]:
         server.get(path)
     server.get("/a", "PROPFIND")
     assert server.send("/live", headers={"Connection": "Upgrade", "Upgrade": "websocket"}).getresponse().status == 101
-    for letters in itertools.islice(itertools.product(string.ascii_lowercase, repeat=2), 300):
-        server.get("/" + "".join(letters))
+    for word in words:
+        server.get(f"/{word}")
     server.finish()
     counts = server.counts()
-    assert [counts[route] for route in ("GET /*", "GET /a/*", "OTHER /a/*", "(other)")] == [5, 1, 1, 103]
+    expected = {"GET /*": 3, "GET /": 1, "GET /a": 1, "GET " + "/a/*" * 4: 1, "OTHER /a": 1, "(other)": 105}
+    assert {route: counts[route] for route in expected} == expected
     assert len(counts) == 201
     assert not any(b"unter2" in line for line in server.lines)
 
 
-def test_a_flood_is_followed_in_spells_and_then_every_request_is_again(service):
+def test_a_flood_is_counted_by_a_sample_and_then_every_request_is_followed_again(service):
     server = service(APP)
-    flood(server, 30_000)
-    wait_until(lambda: any(message.estimated for message in server.said("routes")))
-    server.next_census()
+    sent = 0
+    while not any(message.estimated for message in server.said("routes")):
+        assert (sent := sent + 10_000) < 500_000
+        flood(server, 10_000)
     server.next_census()
     server.get("/block")
     server.finish()
-    assert 27_000 < server.counts()["GET /ping/*"] < 33_000
-    assert server.counts()["GET /block/*"] == 1
-    assert not server.said("routes")[-1].estimated
-    assert server.routes_at("blame") == {"GET /block/*"}
+    # Only the few after the last one that was picked are missing.
+    assert sent * 0.9 < server.counts()["GET /ping"] <= sent
+    assert all(message.followed < 1 for message in server.said("routes") if message.estimated)
+    assert server.counts()["GET /block"] == 1
+    assert (server.said("routes")[-1].estimated, server.said("routes")[-1].followed) == (False, 1)
+    assert server.routes_at("blame") == {"GET /block"}
+
+
+def test_a_stall_in_a_flood_has_its_route_and_its_request_counts_as_one(service):
+    server = service(APP)
+    flood(server, 20_000)
+    flood(server, 100, before="/block")
+    server.finish()
+    assert server.routes_at("blame") == {"GET /block"}
+    blocked = [each.requests for stall in server.said("delayed") for each in stall.routes if each.route == "GET /block"]
+    assert blocked == [1]
+
+
+@pytest.mark.quick
+def test_a_flush_brings_the_counts_of_a_loop_that_is_stuck(service):
+    server = service("""
+        serve((request, response) => {
+          if (request.url === "/ping") return response.end();
+          require("node:fs").writeSync(1, "stuck\\n");
+          for (;;);
+        });
+    """)
+    server.get("/ping")
+    server.until("routes")
+    server.get("/ping")
+    server.send("/stuck")
+    assert server.process.stdout.readline() == "stuck\n"
+    wait_until(lambda: server.flush() and server.counts() == {"GET /ping": 2})
+
+
+def test_a_server_that_falls_quiet_sends_its_counts_before_the_next_second(service):
+    server = service(APP)
+
+    def is_prompt():
+        reports = len(server.said("routes"))
+        server.get("/ping")
+        latest = wait_until(lambda: server.said("routes")[reports:])[0]
+        return latest.at - latest.since < 900
+
+    wait_until(is_prompt)
 
 
 def test_with_full_detail_a_flood_is_counted_exactly(service):
     server = service(APP, level="full")
     flood(server, 10_000)
     server.finish()
-    assert server.counts() == {"GET /ping/*": 10_000}
+    assert server.counts() == {"GET /ping": 10_000}
     assert not any(message.estimated for message in server.said("routes"))
 
 
@@ -221,13 +306,13 @@ def test_a_consumer_that_a_request_wakes_is_not_that_request(service):
     assert server.routes_at("blame") == {None}
 
 
-@pytest.mark.parametrize(("level", "after_await"), [("auto", None), ("full", "GET /order/*")])
+@pytest.mark.parametrize(("level", "after_await"), [("auto", None), ("full", "GET /order")])
 def test_where_hooks_make_a_stack_overflow_fatal_they_are_used_only_if_asked_for(service, tmp_path, level, after_await):
     (tmp_path / "old.js").write_text('Object.defineProperty(process.versions, "node", { value: "20.17.0" });')
     source = """
         console.error("kResourceStore" in new (require("node:async_hooks").AsyncLocalStorage)());
-        serve(async (_, response) => {
-          spin(200); // before
+        serve(async (request, response) => {
+          if (request.url === "/order") spin(200); // before
           await sleep(20);
           spin(200); // after
           response.end();
@@ -238,5 +323,5 @@ def test_where_hooks_make_a_stack_overflow_fatal_they_are_used_only_if_asked_for
     server.until("waits")
     server.get("/order")
     server.finish()
-    assert server.routes_at("before") == {"GET /order/*"}
-    assert server.routes_at("after") == {after_await if needs_hooks else "GET /order/*"}
+    assert server.routes_at("before") == {"GET /order"}
+    assert server.routes_at("after") == {after_await if needs_hooks else "GET /order"}

@@ -6,6 +6,7 @@ import json
 import socket
 import ssl
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import msgspec
@@ -47,6 +48,17 @@ class Service:
 
     def ask_for(self, **detail):
         self._link.sendall(json.dumps({"type": "detail"} | detail).encode() + b"\n")
+
+    def flush(self):
+        answer = b'{"type":"flushed"}\n'
+        flushes = self.lines.count(answer)
+        self._link.sendall(b'{"type":"flush"}\n')
+        return wait_until(lambda: self.lines.count(answer) > flushes)
+
+    def next_beats(self):
+        """Waits until the loop has taken a heartbeat."""
+        now = time.monotonic() * 1000
+        self.until("beats", lambda message: message.since > now and message.beats)
 
     def said(self, kind):
         """Each is first checked as looptop checks it."""
@@ -126,8 +138,8 @@ def service(node, spawn, tmp_path, socket_folder):
         started.ask_for(level=level, stuck=stuck)
         started.until("waits")
 
-    def start(source, how="run", level="auto", stuck=1000, **variables):
-        script = write_script(tmp_path, source)
+    def start(source, how="run", level="auto", stuck=1000, name="app.js", **variables):
+        script = write_script(tmp_path, source, name)
         script.write_text(script.read_text() + _SERVE)
         if how != "run":
             process = spawn([node, "--inspect-port=0", script], env=with_node(node, **variables))

@@ -100,12 +100,12 @@ def test_streams_sleeps_uploads_and_requests_that_get_further_are_not_unanswered
     server.until_waiting(lambda group: (group.unanswered or 0) > 4000)
     groups = {group.routes[0].route: group for group in server.said("waits")[-1].groups if group.kind == "request"}
     assert {route: group.category for route, group in groups.items() if group.unanswered is None} == {
-        "GET /events/*": "stream",
-        "GET /sleep/*": "sleep",
-        "GET /upload/*": "stream",
+        "GET /events": "stream",
+        "GET /sleep": "sleep",
+        "GET /upload": "stream",
     }
-    assert 30_000 < groups["GET /sleep/*"].due < 57_000
-    assert groups["GET /batch/*"].unanswered < groups["GET /guarded/*"].unanswered / 2
+    assert 30_000 < groups["GET /sleep"].due < 57_000
+    assert groups["GET /batch"].unanswered < groups["GET /guarded"].unanswered / 2
 
 
 def test_an_attach_to_a_hung_process_shows_its_waits_in_the_first_census(service):
@@ -141,11 +141,11 @@ def test_a_full_http_agent_names_those_that_wait_and_those_that_hold(service):
         server.send("/wait")
     group = server.until_waiting(lambda group: group.count == 3 and (group.unchanged or 0) > 900)
     assert (group.on, group.category) == ("http.Agent", "lock")
-    assert on_route("GET /wait/*")(group)
+    assert on_route("GET /wait")(group)
     assert server.points_at(group.stack)
     (holder,) = group.holders
     assert server.points_at(holder.stack, "holder")
-    assert (holder.count, holder.route) == (2, "GET /hold/*")
+    assert (holder.count, holder.route) == (2, "GET /hold")
 
 
 def test_an_http_agent_that_changes_hands_is_not_unchanged(service):
@@ -300,5 +300,5 @@ def test_a_stack_overflow_can_still_be_caught_while_a_route_is_traced(service):
           try { recurse(); } catch (error) { response.end(error.name); }
         });
     """)
-    ask_until_traced(server, "/hang", "GET /hang/*")
+    ask_until_traced(server, "/hang", "GET /hang")
     assert [server.get("/deep")[2] for _ in range(3)] == [b"RangeError"] * 3

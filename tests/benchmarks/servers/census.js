@@ -22,7 +22,9 @@ timers.setTimeout = (work, ...rest) => setTimeout(timed(work), ...rest);
 const { now } = require(`${AGENT}/transport/protocol`);
 const { Mailbox } = require(`${AGENT}/transport/mailbox`);
 const mailbox = new Mailbox();
-const probes = ["routes", "waits"].map((name) => require(`${AGENT}/probes/${name}`).create(mailbox));
+require(`${AGENT}/probes/internals`).openInternals(true);
+const budget = new (require(`${AGENT}/probes/budget`).Budget)(mailbox.figures);
+const probes = ["routes", "waits"].map((name) => require(`${AGENT}/probes/${name}`).create(mailbox, budget));
 for (const probe of probes) probe.configure({ level: "auto", wanted: [], stuckMs: 10_000 });
 
 if (kind === "timers") {
@@ -40,6 +42,7 @@ if (kind === "timers") {
 let since = now();
 setInterval(() => {
   const at = now();
+  budget.onBeat(at);
   for (const probe of probes) timed(() => probe.onBeat(since, at, false))();
   since = at;
   mailbox.take();

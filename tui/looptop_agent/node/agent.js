@@ -11,13 +11,13 @@ const { Heartbeat } = require("./loops/heartbeat");
 const { followRole } = require("./loops/role");
 const { HeapIds } = require("./probes/heap_ids");
 const { openInternals } = require("./probes/internals");
-const { callSites } = require("./probes/stacks");
+const { callSites, hasInterruptedApp } = require("./probes/stacks");
 const { closeSessionsBeforeSuddenExits } = require("./probes/sudden_exits");
 const { keepOneTickAlive } = require("./probes/tick_shape");
 const { Sampler } = require("./probes/sampler");
 const { Scenarios } = require("./scenarios/runner");
 const { SyncIo } = require("./probes/sync_io");
-const { Mailbox } = require("./transport/mailbox");
+const { Cell, Mailbox } = require("./transport/mailbox");
 const { AGENT_KEY } = require("./transport/protocol");
 const { forgetFailures, quietly, reportFailures } = require("./failures");
 const { readSettings } = require("./settings");
@@ -124,11 +124,16 @@ function watchLoop(undo, mailbox, link, handle) {
   undo.push(() => heapWrappers.remove());
   const heapIds = new HeapIds(heapWrappers, link.mainCells, isMainThread);
   undo.push(() => heapIds.stop());
-  handle.sample = () => sampler.onInterrupt();
-  undo.push(() => delete handle.sample);
 
   const probes = new DetailProbes(mailbox);
   undo.push(() => probes.stop());
+
+  handle.sample = () => {
+    // A stuck loop takes no beat in which to flush.
+    if (mailbox.cells[Cell.FLUSH] && hasInterruptedApp()) probes.flush();
+    return sampler.onInterrupt();
+  };
+  undo.push(() => delete handle.sample);
 
   function prepare() {
     quietly(callSites); // so that no sample pays for the first call
@@ -150,6 +155,7 @@ function watchLoop(undo, mailbox, link, handle) {
   });
   undo.push(() => heartbeat.stop());
   sampler.wokeAt = () => heartbeat.wokeAt();
+  heartbeat.isNeeded = () => probes.hasUnsent;
   if (!isMainThread) undo.push(followRole(heartbeat, wrappers));
   if (handle.follow) heartbeat.beginNow(true);
   // Never later than the start, since it would also put the app's own patches into its ES modules' imports.

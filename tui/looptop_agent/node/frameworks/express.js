@@ -22,25 +22,38 @@ const layersIn = (layer) => (layer.handle.set ? layersOf(layer.handle) : layer.h
 const join = (prefix, path) =>
   path === "/" ? prefix : `${prefix.endsWith("/") ? prefix.slice(0, -1) : prefix}${path}`;
 
-/** @param {any} app */
-function prefixesOfApp(app, depth = 0) {
-  if (!app.parent || depth > MAX_DEPTH) return ["/"];
-  /** @type {string[]} */
-  const outer = prefixesOfApp(app.parent, depth + 1);
+/** @param {any} value */
+const isApp = (value) => typeof value?.handle === "function";
+
+/**
+ * @param {any} app
+ * @param {import("./index").Request} request
+ * @returns {string[]}
+ */
+function prefixesOfApp(app, request, depth = 0) {
+  if (depth > MAX_DEPTH) return ["/"];
+  if (!app.parent) {
+    // An app that is mounted in a Router is not told so, and can be found only from the server's own app.
+    const root = request.server._events.request;
+    if (root === app || !isApp(root)) return ["/"];
+    const found = search(layersOf(root), (layer) => layer.handle === app, segments(request.path()));
+    return found.length ? found : ["/"];
+  }
+  const outer = prefixesOfApp(app.parent, request, depth + 1);
   return outer.flatMap((prefix) => [app.mountpath].flat().map((path) => join(prefix, path)));
 }
 
 /**
  * @param {any[]} layers
- * @param {object} route
+ * @param {(layer: any) => boolean} isSought a route's layer, or a mounted app's
  * @param {string[]} path the start of a URL that reached it, or the whole
- * @returns {string[]} the route's prefixes within these layers
+ * @returns {string[]} its prefixes within these layers
  */
-function search(layers, route, path, depth = 0) {
-  if (layers.some((layer) => layer.route === route)) return ["/"];
+function search(layers, isSought, path, depth = 0) {
+  if (layers.some((layer) => layer.route && isSought(layer))) return ["/"];
   return layers.flatMap((layer) => {
     const inside = !layer.route && depth < MAX_DEPTH && layersIn(layer);
-    const inner = inside ? search(inside, route, path, depth + 1) : [];
+    const inner = isSought(layer) ? ["/"] : inside ? search(inside, isSought, path, depth + 1) : [];
     if (!inner.length) return [];
     const mounts = mountTemplates(layer, path) ?? [UNKNOWN_PREFIX];
     return mounts.flatMap((mount) => inner.map((prefix) => join(mount, prefix))).slice(0, MAX_PREFIXES);
@@ -74,18 +87,18 @@ function predict(layers, method, path, depth = 0) {
 
 /**
  * Every template under which a route can be reached.
- * @param {import("../probes/routes/request").Request} request
+ * @param {import("./index").Request} request
  * @param {any} app
  * @param {any} route
  */
 function templatesOf(request, app, route) {
+  const earlier = routesByApp.get(app)?.get(route);
+  if (earlier && !earlier.searchesLeft) return earlier.templates;
   const routes = routesByApp.get(app) ?? new WeakMap();
   routesByApp.set(app, routes);
-  const earlier = routes.get(route);
-  if (earlier && !earlier.searchesLeft) return earlier.templates;
   const asked = segments(request.path());
-  const within = search(layersOf(app), route, asked);
-  const prefixes = prefixesOfApp(app).flatMap((outer) => within.map((inner) => join(outer, inner)));
+  const within = search(layersOf(app), (layer) => layer.route === route, asked);
+  const prefixes = prefixesOfApp(app, request).flatMap((outer) => within.map((inner) => join(outer, inner)));
   // An app that is mounted in another is out of reach once it has passed an error on.
   if (!prefixes.length) prefixes.push(UNKNOWN_PREFIX);
   const templates = prefixes.flatMap((prefix) => [route.path].flat().map((path) => join(prefix, path)));
@@ -98,7 +111,7 @@ function templatesOf(request, app, route) {
 }
 
 /**
- * @param {import("../probes/routes/request").Request} request
+ * @param {import("./index").Request} request
  * @param {any} app
  * @param {any} route
  */
@@ -114,24 +127,21 @@ function nameRoute(request, app, route) {
 }
 
 /** @type {import("./index").Framework} */
-module.exports = {
+const framework = {
   template(request) {
     const { app, route } = request.incoming;
-    if (typeof app?.handle !== "function") return undefined;
-    if (request.expressTemplate !== undefined && request.expressRoute === route) return request.expressTemplate;
-    const template = route
-      ? nameRoute(request, app, route)
-      : app.parent
-        ? null
-        : predict(layersOf(app), request.method.toLowerCase(), segments(request.path()));
-    request.expressTemplate = template ?? null;
-    request.expressRoute = route;
-    return request.expressTemplate;
+    if (!isApp(app)) return undefined;
+    if (route) return nameRoute(request, app, route);
+    if (app.parent) return null;
+    if (request.sighting?.by === framework) return request.sighting.seen;
+    const seen = predict(layersOf(app), request.method.toLowerCase(), segments(request.path())) ?? null;
+    request.sighting ??= { by: framework, seen };
+    return seen;
   },
 
   isMounted(request) {
     let { app } = request.incoming;
-    if (typeof app?.handle !== "function") return false;
+    if (!isApp(app)) return false;
     for (let depth = 0; app.parent && depth < MAX_DEPTH; depth++) app = app.parent;
     const [first] = segments(request.path());
     const mounts = layersOf(app).flatMap(
@@ -140,3 +150,5 @@ module.exports = {
     return mounts.some((/** @type {string} */ mount) => segments(mount)[0] === first);
   },
 };
+
+module.exports = { framework, isApp };

@@ -5,7 +5,9 @@ const END_OF_MOUNT = "\\/?(?=\\/|$)";
 const OTHER_SEGMENT = "looptop~0";
 const MAX_SEGMENTS = 12;
 
-/** @type {WeakMap<object, string[] | null>} */
+/** @typedef {(path: string) => false | {path: string, params: object}} Matcher */
+
+/** @type {WeakMap<object, string[] | null>} by layer, or by matcher */
 const known = new WeakMap();
 
 /**
@@ -15,13 +17,10 @@ const known = new WeakMap();
  */
 function mountTemplates(layer, path) {
   if (layer.slash || layer.regexp?.fast_slash) return ["/"];
+  if (layer.matchers && layer.rawPath === undefined) return fromMatchers(layer.matchers, path);
   if (!known.has(layer)) {
     if (layer.rawPath !== undefined) known.set(layer, [layer.rawPath].flat().map(orAnything));
     else if (layer.regexp) known.set(layer, fromRegExp(layer.regexp.source, layer.keys));
-    else if (path) {
-      const templates = fromMatchers(layer.matchers, path);
-      if (templates) known.set(layer, templates);
-    }
   }
   return known.get(layer) ?? null;
 }
@@ -35,6 +34,8 @@ const orAnything = (path) => (typeof path === "string" ? path || "/" : "/*");
  * @param {{name: string | number}[]} keys
  */
 function fromRegExp(source, keys) {
+  // Before Express 4.20, the alternatives for an array of paths are in a group.
+  if (source.startsWith("(?:^")) return fromRegExp(source.slice("(?:".length, -1), keys);
   if (!source.endsWith(END_OF_MOUNT)) return null; // the app's own pattern
   const names = keys.map(({ name }) => (typeof name === "string" ? `:${name}` : "*"));
   return source
@@ -56,14 +57,28 @@ function fromRegExp(source, keys) {
 }
 
 /**
- * Express 5.0 to 5.2 keep only a function that matches. A segment of the URL is taken for a word of the template
- * only if it holds no parameter, and nothing else matches in its place.
- * @param {((path: string) => false | {path: string, params: object})[]} matchers
- * @param {string[]} path
+ * Express 5.0 to 5.2 keep only a function that matches, for each of the mount's paths.
+ * @param {Matcher[]} matchers
+ * @param {string[]} [path]
  */
 function fromMatchers(matchers, path) {
-  if (matchers.length !== 1 || matchers[0].name === "regexpMatcher") return null;
-  const match = (/** @type {string[]} */ parts) => matchers[0](`/${parts.join("/")}`);
+  for (const matcher of matchers) {
+    const templates = path && !known.has(matcher) && fromMatcher(matcher, path);
+    if (templates) known.set(matcher, templates);
+  }
+  if (!matchers.some((matcher) => known.has(matcher))) return null;
+  return matchers.flatMap((matcher) => known.get(matcher) ?? ["/*"]);
+}
+
+/**
+ * A segment of the URL is taken for a word of the template only if it holds no parameter, and nothing else matches in
+ * its place.
+ * @param {Matcher} matcher
+ * @param {string[]} path
+ */
+function fromMatcher(matcher, path) {
+  if (matcher.name === "regexpMatcher") return null;
+  const match = (/** @type {string[]} */ parts) => matcher(`/${parts.join("/")}`);
   for (let start = 0; start < Math.min(path.length, MAX_SEGMENTS); start++) {
     const found = match(path.slice(start));
     if (!found) continue;

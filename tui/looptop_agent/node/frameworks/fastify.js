@@ -4,16 +4,21 @@
 const { observeCalls } = require("../probes/observe_calls");
 
 /** @type {import("./index").Framework} */
-module.exports = {
+const fastify = {
   file: "/find-my-way/index.js",
 
   observe: (wrappers, Router, current) =>
     observeCalls(wrappers, [Router.prototype], "find", (found, _router, args) => {
       const request = current();
       // Later lookups are for the handler of a 404, or are the app's own.
-      if (!request || request.fastifyTemplate !== undefined || request.incoming.url !== args[1]) return;
-      request.fastifyTemplate = found ? found.store?.config?.url : null;
+      if (!request || request.sighting || request.incoming.url !== args[1]) return;
+      request.sighting = { by: fastify, seen: found };
     }),
 
-  template: (request) => request.fastifyTemplate,
+  template({ sighting }) {
+    if (sighting?.by !== fastify) return undefined;
+    return sighting.seen ? sighting.seen.store?.config?.url : null;
+  },
 };
+
+module.exports = fastify;

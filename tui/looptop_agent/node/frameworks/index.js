@@ -1,10 +1,12 @@
-// Asks each router for a request's template. One that is unknown, or has changed its insides, gives none.
+// Asks each router for a request's template. One that is unknown gives none.
 "use strict";
 
+const { failed, quietly } = require("../failures");
 const { Wrappers } = require("../probes/wrappers");
-const { quietly } = require("../failures");
+const express = require("./express");
 
-/** @typedef {import("../probes/routes/request").Request} Request */
+/** @typedef {import("../adapters/http_request").HttpRequest} Request */
+/** @typedef {{by: Framework, seen: any}} Sighting what a router's wrapper saw of a request */
 /**
  * @typedef {object} Framework
  * @property {string} [file] how the path of the module to observe ends
@@ -15,7 +17,7 @@ const { quietly } = require("../failures");
  */
 
 /** @type {Framework[]} an app of one may be mounted in a later one */
-const FRAMEWORKS = [require("./koa"), require("./express"), require("./fastify")];
+const FRAMEWORKS = [require("./koa"), express.framework, require("./fastify")];
 
 /** @param {Request} request */
 function templateOf(request) {
@@ -25,8 +27,8 @@ function templateOf(request) {
       const template = framework.template(request);
       if (typeof template === "string") return template;
       if (template === null) found = null;
-    } catch {
-      // The next may know it.
+    } catch (error) {
+      failed.routes = error; // its insides have changed
     }
   }
   return found;
@@ -36,7 +38,8 @@ function templateOf(request) {
 function isMounted(request) {
   try {
     return FRAMEWORKS.some((framework) => framework.isMounted?.(request));
-  } catch {
+  } catch (error) {
+    failed.routes = error;
     return false;
   }
 }
@@ -44,25 +47,26 @@ function isMounted(request) {
 /** Observes the routers that the app has loaded. It never loads one. */
 class Routers {
   #current;
-  #wrappers = new Wrappers();
+  #wrappers = new Wrappers("routes");
   #observed = new Set();
-  #servers = new WeakSet();
 
   /** @param {() => Request | undefined} current */
   constructor(current) {
     this.#current = current;
   }
 
-  /** @param {object} server its router is loaded by the time of its first request */
-  meet(server) {
-    if (this.#servers.has(server)) return;
-    this.#servers.add(server);
+  /**
+   * Returns true if one of them is likely to name this server's requests.
+   * @param {any} server
+   */
+  observeLoaded(server) {
     for (const path of Object.keys(require.cache)) {
       const observe = FRAMEWORKS.find(({ file }) => file && path.endsWith(file))?.observe;
       if (!observe || this.#observed.has(path)) continue;
       this.#observed.add(path);
-      quietly(() => observe(this.#wrappers, require.cache[path]?.exports, this.#current));
+      quietly(() => observe(this.#wrappers, require.cache[path]?.exports, this.#current), "routes");
     }
+    return this.#observed.size > 0 || express.isApp(server._events.request);
   }
 
   stop() {
@@ -70,4 +74,4 @@ class Routers {
   }
 }
 
-module.exports = { Routers, isMounted, templateOf };
+module.exports = { Routers, isExpressApp: express.isApp, isMounted, templateOf };

@@ -22,6 +22,8 @@ const QUIET_BEATS = 3; // in a row, before a doze
 const QUIET_BUSY_MS = 1;
 
 class Heartbeat {
+  /** Whether something waits for the next few beats, so that the loop must not doze. */
+  isNeeded = () => false;
   #mailbox;
   #clock;
   #onBeat;
@@ -128,7 +130,8 @@ class Heartbeat {
       this.#wake();
     } else if (this.#at !== null) {
       this.#onBeat(this.#at, this.#beat(now(), true));
-      if (this.#quietBeats >= QUIET_BEATS && this.#mailbox.cells[Cell.MAY_DOZE] && !this.#stopped) this.#doze();
+      if (this.#quietBeats >= QUIET_BEATS && this.#mailbox.cells[Cell.MAY_DOZE] && !this.#stopped && !this.isNeeded())
+        this.#doze();
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
       this.beginNow();
     }

@@ -1,15 +1,19 @@
-// The probes that run on a loop only while a reader asks for detail. Each is a module with a `create(mailbox)`.
+// The probes that run on a loop only while a reader asks for detail. Each is a module with a `create`.
 "use strict";
 
 const { failed, quietly } = require("../failures");
+const { Budget } = require("./budget");
 const { Cell } = require("../transport/mailbox");
 
 /**
  * @typedef {object} Probe
  * @property {(detail: import("../transport/detail").Detail) => void} configure at first and on a change; never off
  * @property {(since: number, at: number, stalled: boolean) => void} onBeat `stalled`: its lag reached the threshold
+ * @property {boolean} [hasUnsent] the loop must not doze, since the probe has something to send soon
+ * @property {() => void} [flush] sends that now; it may be called from an interrupt of the app's code
  * @property {() => void} stop reports what is left, and undoes every change to the process
  */
+/** @typedef {(mailbox: import("../transport/mailbox").Mailbox, budget: Budget) => Probe} Create */
 
 /** @type {Record<string, string>} the module of each, by its feature's name; none is loaded until it is asked for */
 const MODULES = { profile: "./spin", routes: "./routes", waits: "./waits" };
@@ -17,6 +21,7 @@ const FEATURES = /** @type {import("../failures").Feature[]} */ (Object.keys(MOD
 
 class DetailProbes {
   #mailbox;
+  #budget;
   #bits = 0;
   #stuckMs = 0;
   /** @type {{feature: import("../failures").Feature, probe: Probe}[]} */
@@ -25,6 +30,7 @@ class DetailProbes {
   /** @param {import("../transport/mailbox").Mailbox} mailbox */
   constructor(mailbox) {
     this.#mailbox = mailbox;
+    this.#budget = new Budget(mailbox.figures);
     this.#follow(); // before the app's first line, so that no request or timer is missed
   }
 
@@ -35,6 +41,8 @@ class DetailProbes {
   onBeat(since, at) {
     this.#follow();
     const stalled = at - since >= this.#mailbox.cells[Cell.STALL_GAP_MS];
+    if (stalled) this.#budget.noteTrouble(at);
+    this.#budget.onBeat(at);
     for (const { feature, probe } of this.#probes) {
       try {
         probe.onBeat(since, at, stalled);
@@ -42,6 +50,16 @@ class DetailProbes {
         failed[feature] = error;
       }
     }
+    if (this.#mailbox.cells[Cell.FLUSH]) this.flush();
+  }
+
+  get hasUnsent() {
+    return this.#probes.some(({ probe }) => probe.hasUnsent);
+  }
+
+  flush() {
+    for (const { feature, probe } of this.#probes) quietly(() => probe.flush?.(), feature);
+    Atomics.store(this.#mailbox.cells, Cell.FLUSH, 0);
   }
 
   stop() {
@@ -57,9 +75,13 @@ class DetailProbes {
     this.#bits = bits;
     this.#stuckMs = stuckMs;
     const detail = this.#mailbox.detail();
+    this.#budget.configure(detail);
     if (detail.level === "off") return this.stop();
     for (const feature of this.#probes.length ? [] : FEATURES) {
-      quietly(() => this.#probes.push({ feature, probe: require(MODULES[feature]).create(this.#mailbox) }), feature);
+      quietly(
+        () => this.#probes.push({ feature, probe: require(MODULES[feature]).create(this.#mailbox, this.#budget) }),
+        feature,
+      );
     }
     for (const { feature, probe } of this.#probes) quietly(() => probe.configure(detail), feature);
   }

@@ -5,11 +5,13 @@ const { AsyncResource } = require("node:async_hooks");
 const { clearTimeout } = require("node:timers");
 
 const KEY = "looptop.internals";
+const REFERENCED = 1; // the index of Node's count of the immediates that keep the loop alive
 
 /**
  * @typedef {object} Internals
  * @property {(name: string) => any} require gives one of Node's internal modules
  * @property {(name: string) => any} binding gives one of its native ones
+ * @property {{timeoutInfo: Int32Array, immediateInfo: Uint32Array}} counts of its timers and immediates
  * @property {any[]} timerHeap the array in which it orders its lists of timers, one list for each duration
  */
 
@@ -70,9 +72,11 @@ function readScopes(session, holder) {
   };
   const requireInternal = readHidden("clearTimeout", "[[Scopes]]", "this[0].object.require");
   holder.queue = requireInternal("internal/timers").timerListQueue;
+  const binding = requireInternal("internal/bootstrap/realm").internalBinding;
   return {
     require: requireInternal,
-    binding: requireInternal("internal/bootstrap/realm").internalBinding,
+    binding,
+    counts: binding("timers"),
     timerHeap: readHidden("queue", "#heap", "this"),
   };
 }
@@ -83,10 +87,11 @@ function readScopes(session, holder) {
  */
 function countTimers() {
   if (!found) return null;
-  const { timeoutInfo, immediateInfo } = found.binding("timers");
-  const counts = [timeoutInfo[0], immediateInfo[found.require("internal/timers").immediateInfoFields.kRefCount] | 0];
+  const counts = [found.counts.timeoutInfo[0], found.counts.immediateInfo[REFERENCED] | 0];
   return counts.some((count) => count < 0) ? null : counts[0] + counts[1];
 }
+
+const hasQueuedImmediate = () => Boolean(found?.counts.immediateInfo[REFERENCED]);
 
 /** @returns {any[]} the handles that are not unref'd */
 const activeHandles = () => /** @type {any} */ (process)._getActiveHandles();
@@ -105,4 +110,13 @@ const symbolOf = (object, description) =>
 /** Node numbers ticks, timers and handles in order. The app's hooks see the resource end, or they would keep it. */
 const nextAsyncId = () => new AsyncResource("looptop", { requireManualDestroy: true }).emitDestroy().asyncId();
 
-module.exports = { activeHandles, countTimers, hasLoaded, internals, nextAsyncId, openInternals, symbolOf };
+module.exports = {
+  activeHandles,
+  countTimers,
+  hasLoaded,
+  hasQueuedImmediate,
+  internals,
+  nextAsyncId,
+  openInternals,
+  symbolOf,
+};

@@ -144,13 +144,14 @@ class Sampler {
     try {
       const times = this.#clock.exactTimes();
       const { frames, whole, inBody } = captureStack();
-      const look = { type: "look", wanted, at, times, stack: frames, call: this.call, route: currentRoute.find() };
+      const running = currentRoute.find(Boolean(wanted & Wanted.STALL));
+      const look = { type: "look", wanted, at, times, stack: frames, call: this.call, ...running };
       if (wanted & Wanted.STALL) {
         const cpu = times?.cpu ?? this.#clock.ownCpu();
         const queued = whole && this.#queues.holds(frames) ? this.#lookAtQueues(frames, inBody) : null;
         Object.assign(look, { cpu, inBody, callback: this.#countCallback(), woke: this.wokeAt() }, queued);
       }
-      this.#mailbox.post(look);
+      this.#mailbox.post({ ...look, took: now() - at });
     } finally {
       Atomics.and(this.#cells, Cell.WANTED, ~wanted);
     }
@@ -178,7 +179,7 @@ class Sampler {
       call,
       stack: captureStack().frames,
       callback: this.#countCallback(),
-      route: currentRoute.find(),
+      route: currentRoute.find(false)?.route,
       woke: this.wokeAt(),
     });
     Atomics.store(this.#cells, Cell.IN_CALL, 1);

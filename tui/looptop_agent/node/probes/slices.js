@@ -29,11 +29,20 @@ class Slices {
     return this.#walk !== null;
   }
 
-  /** @param {Walk} walk */
-  start(walk) {
+  /**
+   * @param {Walk} walk
+   * @param {number} steps to take at once, however long they last
+   */
+  start(walk, steps = 0) {
     this.#walk = walk;
     this.spentMs = 0;
+    this.advance(steps);
     this.#slice();
+  }
+
+  /** @param {number} steps */
+  advance(steps) {
+    for (let left = steps; left > 0 && this.#walk; left--) if (this.#walk.next().done) this.cancel();
   }
 
   cancel() {

@@ -3,22 +3,18 @@
 "use strict";
 
 const timers = require("node:timers");
-const { Figure } = require("../transport/mailbox");
+const { hasQueuedImmediate } = require("./internals");
 const { observeCalls } = require("./observe_calls");
 const { captureStack } = require("./stacks");
 const { Wrappers } = require("./wrappers");
 
 const PERIOD_MS = 1000;
-const FEWEST_TURNS_A_MS = 2;
-const MOST_EVENTS_A_TURN = 0.05;
 
 class SpinProbe {
   #mailbox;
   /** @type {Wrappers | null} only until the next beat */
   #wrappers = null;
-  #at = 0;
-  #turns = Number.NaN;
-  #events = Number.NaN;
+  #due = Infinity;
 
   /** @param {import("../transport/mailbox").Mailbox} mailbox */
   constructor(mailbox) {
@@ -28,16 +24,18 @@ class SpinProbe {
   configure() {}
 
   /**
+   * A stack is taken once every beat for a whole period has found an immediate queued. The model judges if it is a spin.
    * @param {number} _since
    * @param {number} at
    */
   onBeat(_since, at) {
     if (this.#wrappers) this.stop();
-    if (at - this.#at < PERIOD_MS) return;
-    const { [Figure.TURNS]: turns, [Figure.EVENTS]: events } = this.#mailbox.figures;
-    const isFast = turns - this.#turns >= (at - this.#at) * FEWEST_TURNS_A_MS;
-    if (isFast && events - this.#events <= (turns - this.#turns) * MOST_EVENTS_A_TURN) this.#takeNextStack();
-    [this.#at, this.#turns, this.#events] = [at, turns, events];
+    if (!hasQueuedImmediate()) {
+      this.#due = Infinity;
+    } else if (at >= this.#due || this.#due === Infinity) {
+      if (at >= this.#due) this.#takeNextStack();
+      this.#due = at + PERIOD_MS;
+    }
   }
 
   stop() {
@@ -56,5 +54,5 @@ class SpinProbe {
   }
 }
 
-/** @param {import("../transport/mailbox").Mailbox} mailbox */
+/** @type {import("./detail").Create} */
 exports.create = (mailbox) => new SpinProbe(mailbox);

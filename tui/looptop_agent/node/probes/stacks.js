@@ -3,7 +3,7 @@
 "use strict";
 
 const { findSourceMap } = require("node:module");
-const { runInNewContext } = require("node:vm");
+const vm = require("node:vm");
 const { AGENT_ROOT } = require("../failures");
 const { originalPosition, toPath } = require("./positions");
 const { ownUsage } = require("./thread_clock");
@@ -19,6 +19,9 @@ const KEPT = { inner: 88, outer: 40 };
 const COSTLY_MS = 2;
 const COSTLY_SHARE = 0.03; // of the thread's time, at most, goes to such stacks
 const ONE_OFF_MS = 5000; // the first costly stack in this long may have met a collection, and is let off
+// With --expose-gc, an interrupt can land while V8 makes another context. Reading a global of an ordinary vm context
+// then crashes the process. A plain one is safe, and came with Node 20.18 and 22.8.
+const PLAIN_GLOBAL = vm.constants?.DONT_CONTEXTIFY;
 const READER = `
   Error.stackTraceLimit = ${MAX_FRAMES};
   Error.prepareStackTrace = (_, sites) => sites;
@@ -38,7 +41,8 @@ let pausedUntil = 0;
  * @returns {NodeJS.CallSite[]}
  */
 function callSites() {
-  reader ??= runInNewContext(READER, {}, { filename: __filename, contextName: "looptop" });
+  if (!PLAIN_GLOBAL && "gc" in globalThis) return [];
+  reader ??= vm.runInContext(READER, vm.createContext(PLAIN_GLOBAL ?? {}, { name: "looptop" }), __filename);
   const began = now();
   if (began < pausedUntil) return [];
   // Only a second costly stack needs the CPU clock, which tells it from a wait for a core.
@@ -82,6 +86,16 @@ function captureStack() {
   return { frames, whole: sites.length > 0 && sites.length < MAX_FRAMES, inBody };
 }
 
+/** @param {string} file these wrap the calls that a loop may be stuck in, and hold no counts */
+const isAroundApp = (file) => ["wrappers.js", "blockers.js", "sampler.js"].some((name) => file.endsWith(name));
+
+/** From an interrupt: false if it may have found the agent's own work half done. */
+function hasInterruptedApp() {
+  const files = callSites().map((site) => site.getFileName() ?? "");
+  const interrupted = files.slice(files.findIndex((file) => !file.startsWith(AGENT_ROOT)));
+  return files.length > 0 && !interrupted.some((file) => file.startsWith(AGENT_ROOT) && !isAroundApp(file));
+}
+
 /** Before Node 20.7, it does not say. */
 const mayHaveMaps = () => process.sourceMapsEnabled !== false;
 
@@ -101,4 +115,4 @@ function describe(site, file) {
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
 
-module.exports = { callSites, captureStack, describe };
+module.exports = { callSites, captureStack, describe, hasInterruptedApp };

@@ -1,7 +1,7 @@
 // What the kernel tells of one thread: its CPU time, its wait for a CPU, and whether it sleeps in its poll.
 "use strict";
 
-const { closeSync, openSync, readlinkSync, readSync } = require("node:fs"); // before they are wrapped
+const { closeSync, openSync, readlinkSync, readSync } = require("./real_fs");
 
 /** @typedef {{cpu: number, queued: number}} Times milliseconds on a CPU, and waiting for one */
 

@@ -101,6 +101,7 @@ class Scenarios {
  */
 async function load(file) {
   const source = (await readFile(file, "utf8")).replace(/^\uFEFF/, "");
+  require("../probes/routes/requests").Requests.active?.ownWords.include(file); // it names the paths that it asks for
   const module = { exports: /** @type {any} */ ({}) };
   const scope = {
     module,

@@ -26,7 +26,7 @@ const Cell = Object.freeze({
   MAY_DOZE: 15,
   SESSIONS: 16, // of the watcher's, that are open on the main thread's inspector
   LEAVING: 17, // the main thread may be about to end the process, so none may be open
-  MANY_REQUESTS: 18, // too many to follow them all
+  FLUSH: 18, // a reader waits for the counts that the loop has not sent
   KEEP_SESSIONS: 19, // none may disconnect: see probes/heap_ids.js
   DISCONNECTING: 20,
 });
@@ -39,10 +39,14 @@ const Figure = Object.freeze({
   PARKED_AT: 1, // 0 unless a Worker waits for its next job in Atomics.wait
   TURNS: 2, // NaN where unknown
   EVENTS: 3,
+  REQUESTS: 4, // that have ended
+  FOLLOWED: 5, // those of them that were followed
+  PROFILE_LIMIT_MS: 6, // what the budget allows the next figure to reach
+  PROFILE_SPENT_MS: 7, // on all samples so far; the only one that the watcher writes
 });
 
 const CELLS = 24;
-const FIGURES = 4;
+const FIGURES = 8;
 const CELL_BYTES = CELLS * 4 + FIGURES * 8;
 const REQUEST_BYTES = 1024;
 const SLOT_BYTES = 8;

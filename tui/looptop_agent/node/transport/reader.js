@@ -19,6 +19,7 @@ class Reader {
   #onCommand;
   #position;
   #received = "";
+  #last = "";
   #allowance = 0;
   #allowanceEnds = 0;
 
@@ -64,6 +65,16 @@ class Reader {
       this.#bulkTaken = taken;
       this.#socket.write(text);
     }
+    if (this.#last && this.#socket.writable && !this.#socket.writableNeedDrain) {
+      this.#socket.write(this.#last);
+      this.#last = "";
+    }
+  }
+
+  /** @param {Message} message for this reader alone, after all that is waiting for it */
+  sendLast(message) {
+    this.#last = encode(message);
+    this.send();
   }
 
   close() {

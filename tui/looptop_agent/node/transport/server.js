@@ -9,6 +9,7 @@ const { combine } = require("./detail");
 const { Reader } = require("./reader");
 
 /** @typedef {import("./protocol").Message} Message */
+/** @typedef {(command: Message, reader: Reader) => void} OnCommand */
 
 const LONGEST_PATH_BYTES = 103; // Node would cut a longer one short, and listen somewhere else
 const REPAIR_MS = 2000;
@@ -32,7 +33,7 @@ class Server {
   /**
    * @param {import("./outbox").Outbox} outbox
    * @param {() => Message} hello
-   * @param {(command: Message) => void} onCommand
+   * @param {OnCommand} onCommand
    */
   constructor(outbox, hello, onCommand) {
     this.#outbox = outbox;
@@ -107,9 +108,10 @@ class Server {
   /** @param {net.Socket} socket */
   #admit(socket) {
     if (!this.#readers.size) this.onReaders(true);
+    /** @type {Reader} */
     const reader = new Reader(socket, this.#hello(), this.#outbox, (command) => {
       if (command.type === "detail") this.#outbox.putBulk({ type: "detail", level: this.detail().level });
-      else this.#onCommand(command);
+      else this.#onCommand(command, reader);
     });
     this.#readers.add(reader);
     socket.on("close", () => {

@@ -15,8 +15,11 @@ const { ThreadPool } = require("./thread_pool");
 const { WatchedLoop } = require("./watched_loop");
 
 const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
-const RESTING_FLUSH_MS = 300; // while every loop rests; a new reader waits this long at most
+const RESTING_FLUSH_MS = 150; // while every loop rests; a reader's request waits this long at most
 const LAST_INTERRUPT_MS = 150;
+const LONGEST_FLUSH_MS = 100; // a loop in native code cannot answer
+
+const moment = () => new Promise((resolve) => setTimeout(resolve, 1));
 
 class Watcher {
   #outbox = new Outbox();
@@ -29,6 +32,8 @@ class Watcher {
   #scenarios;
   #server;
   #flushedAt = 0;
+  /** Readers' requests for a flush that are under way. */
+  #flushes = 0;
   #profileDue = Infinity;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
@@ -43,7 +48,7 @@ class Watcher {
     this.#server = new Server(
       this.#outbox,
       () => this.#hello(),
-      (command) => this.#handleCommand(command),
+      (command, reader) => this.#handleCommand(command, reader),
     );
     this.#server.listen(settings.folder);
     if (settings.launcher) this.#server.dial(settings.launcher, settings.thresholdMs, settings.detail);
@@ -91,7 +96,7 @@ class Watcher {
     const deadline = now() + LAST_INTERRUPT_MS;
     while (workers.some((interrupts) => interrupts.isOnItsWay) && now() < deadline) {
       for (const interrupts of workers) interrupts.repair(now());
-      await new Promise((resolve) => setTimeout(resolve, 1));
+      await moment();
     }
   }
 
@@ -110,7 +115,7 @@ class Watcher {
     try {
       reportFailures(now(), this.#onFailure);
       // A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait.
-      if (!this.#pool.isProbing && !this.#scenarios.length) this.#sleep();
+      if (!this.#pool.isProbing && !this.#scenarios.length && !this.#flushes) this.#sleep();
       tidySessions();
       due = this.#watch();
       due = Math.min(due, this.#sampleProfiles(now()));
@@ -210,8 +215,25 @@ class Watcher {
     };
   }
 
-  /** @param {import("../transport/protocol").Message} command */
-  #handleCommand(command) {
+  /** Sends what the loops have counted and sampled, and has not been sent. */
+  async #flush() {
+    const loops = [...this.#loops.values()];
+    for (const loop of loops) loop.askToFlush();
+    this.#flushes++;
+    const deadline = now() + LONGEST_FLUSH_MS;
+    while (loops.some((loop) => loop.isFlushing) && now() < deadline) await moment();
+    this.#flushes--;
+    for (const loop of loops) {
+      loop.read(this.#server.lowestThresholdMs());
+      loop.profile.flush();
+    }
+    this.#outbox.seal();
+    this.#server.send();
+  }
+
+  /** @type {import("../transport/server").OnCommand} */
+  #handleCommand(command, reader) {
+    if (command.type === "flush") this.#flush().then(() => reader.sendLast({ type: "flushed" }));
     if (command.type === "run" && this.#scenarios.includes(command.scenario)) this.#mainMailbox.putRequest(command);
   }
 }

@@ -6,14 +6,13 @@ const { round } = require("../transport/protocol");
 const { mapStack } = require("./source_maps");
 
 /** @typedef {import("../transport/protocol").Message} Message */
-/** @typedef {{stack: import("../transport/protocol").RawFrame[], route?: string, samples: number}} Seen */
+/** @typedef {{stack: import("../transport/protocol").RawFrame[], route?: string, direct: boolean, samples: number}} Seen */
 
 const REPORT_MS = 1000;
 const ASKED_PERIOD_MS = 10;
-// A sample costs over half a millisecond. Unasked, a busy spell gets enough for a first answer, and then fewer and fewer.
-// A server with many requests spends part of the agent's budget on its routes.
-const AUTO_PERIOD_MS = { first: 22, firstWithManyRequests: 70, last: 125 };
-const FIRST_ANSWER_MS = 10_000;
+// Unasked, a busy loop is sampled quickly while the budget allows, and then just enough to follow a change.
+const AUTO_PERIOD_MS = { inCredit: 22, inDebt: 250 };
+const LONGEST_LOOK_MS = 2; // a longer one waited for a core
 const BUSY_MEMORY_MS = 1000;
 // Shares of recent time that the loop was busy.
 const AUTO_STARTS = 0.25;
@@ -38,12 +37,15 @@ class Profile {
   #onTime;
   #usualHeldMs = 0.2;
   #recentlyBusy = 0;
-  #startedAt = 0;
   #since = 0;
   #countedUntil = 0;
   #busyMs = 0;
   #turns = 0;
   #events = 0;
+  #requests = 0;
+  #followed = 0;
+  #followedShare = 1;
+  #longestPeriodMs = 0;
   /** Samples that fell due since the request that is open was made. */
   #waiting = 0;
   /** @type {Map<string, Seen>} */
@@ -85,25 +87,25 @@ class Profile {
   /**
    * @param {import("../transport/detail").Detail} detail
    * @param {boolean} seesIdle whether the kernel tells when the thread is in its poll
-   * @param {boolean} manyRequests
    */
-  configure({ level, wanted }, seesIdle, manyRequests) {
+  configure({ level, wanted }, seesIdle) {
     const isAsked = level === "full" || wanted.includes("profile") || wanted.includes("routes");
     const askedFrom = seesIdle ? 0 : WORTH_WAKING;
     const autoFrom = this.periodMs ? AUTO_STOPS : AUTO_STARTS;
     const isOn = level !== "off" && this.#recentlyBusy >= (isAsked ? askedFrom : autoFrom);
     if (!isOn) return this.stop();
-    if (!this.periodMs) {
-      this.#startedAt = this.#countedUntil;
-      this.#beginSpan();
-    }
-    const first = manyRequests ? AUTO_PERIOD_MS.firstWithManyRequests : AUTO_PERIOD_MS.first;
-    const slowed = first * Math.max((this.#countedUntil - this.#startedAt) / FIRST_ANSWER_MS, 1);
-    this.periodMs = isAsked ? ASKED_PERIOD_MS : Math.min(slowed, AUTO_PERIOD_MS.last);
+    if (!this.periodMs) this.#beginSpan();
+    const isInCredit = this.#figures[Figure.PROFILE_SPENT_MS] < this.#figures[Figure.PROFILE_LIMIT_MS];
+    this.periodMs = isAsked ? ASKED_PERIOD_MS : isInCredit ? AUTO_PERIOD_MS.inCredit : AUTO_PERIOD_MS.inDebt;
+    this.#longestPeriodMs = Math.max(this.#longestPeriodMs, this.periodMs);
+  }
+
+  flush() {
+    if (this.periodMs) this.#report();
   }
 
   stop() {
-    if (this.periodMs) this.#report();
+    this.flush();
     this.periodMs = this.#waiting = 0;
   }
 
@@ -119,14 +121,17 @@ class Profile {
    * @param {Message} look
    * @param {number} heldMs
    * @param {boolean} seesIdle if so, the thread was not idle when it was asked
+   * @param {boolean} inStall
    */
-  onLook({ stack, call, route }, heldMs, seesIdle) {
+  onLook({ stack, call, route, direct, took }, heldMs, seesIdle, inStall) {
     const samples = this.#waiting;
     this.#waiting = 0;
     const isOnTime = this.#isOnTime(heldMs, call);
+    // The answer's usual delay is the work of both threads on the interrupt. Closing the session takes as long again.
+    this.#figures[Figure.PROFILE_SPENT_MS] += 2 * this.#usualHeldMs + Math.min(took, LONGEST_LOOK_MS);
     if (!this.periodMs || (!stack.length && isOnTime && !seesIdle)) return;
     // A late answer shows where the thread went after native code, which may even be another request.
-    if (isOnTime || call) this.#add(stack, route, samples);
+    if (isOnTime || call) this.#add(stack, route, samples, Boolean(direct) && !inStall);
     else this.#add([], undefined, samples);
   }
 
@@ -144,13 +149,14 @@ class Profile {
    * @param {Seen["stack"]} stack
    * @param {string | undefined} route
    * @param {number} samples
+   * @param {boolean} direct its route would have been known even if its request was not followed
    */
-  #add(stack, route, samples) {
+  #add(stack, route, samples, direct = false) {
     if (!samples) return;
-    const key = `${route} ${stack}`;
+    const key = `${route} ${direct} ${stack}`;
     const known = this.#seen.get(key);
     if (known) known.samples += samples;
-    else this.#seen.set(key, { stack, route, samples });
+    else this.#seen.set(key, { stack, route, direct, samples });
   }
 
   #beginSpan() {
@@ -159,6 +165,17 @@ class Profile {
     this.#seen.clear();
     this.#turns = this.#figures[Figure.TURNS];
     this.#events = this.#figures[Figure.EVENTS];
+    this.#requests = this.#figures[Figure.REQUESTS];
+    this.#followed = this.#figures[Figure.FOLLOWED];
+    this.#longestPeriodMs = this.periodMs;
+  }
+
+  /** Of the requests that ended in this span, or else in the last one that had any. */
+  #shareFollowed() {
+    const requests = this.#figures[Figure.REQUESTS] - this.#requests;
+    const followed = this.#figures[Figure.FOLLOWED] - this.#followed;
+    if (requests > 0) this.#followedShare = Math.min(Number((followed / requests).toPrecision(2)), 1);
+    return this.#followedShare;
   }
 
   #report() {
@@ -168,7 +185,7 @@ class Profile {
     }
     const seen = [...this.#seen.values()];
     const samples = seen.reduce((sum, each) => sum + each.samples, 0);
-    const sampledMs = Math.min(this.#busyMs, samples * this.periodMs * MAX_PERIODS);
+    const sampledMs = Math.min(this.#busyMs, samples * this.#longestPeriodMs * MAX_PERIODS);
     /** @type {Map<string, number>} */
     const indexes = new Map();
     /** @type {import("../transport/protocol").Frame[]} */
@@ -178,8 +195,16 @@ class Profile {
       if (!indexes.has(key)) indexes.set(key, frames.push(frame) - 1);
       return indexes.get(key);
     };
-    const stacks = seen.map(({ stack, route, samples: count }) => {
-      return [mapStack(stack).map(indexOf), round((sampledMs * count) / samples), route ?? null];
+    // Readers divide a route's time by `followed`. What is known without following is scaled down to match, which is
+    // far steadier than keeping only the few samples that fell in followed requests.
+    const followed = this.#shareFollowed();
+    const stacks = seen.flatMap(({ stack, route, direct, samples: count }) => {
+      const [path, ms] = [mapStack(stack).map(indexOf), (sampledMs * count) / samples];
+      if (!direct || followed === 1) return [[path, round(ms), route ?? null]];
+      return [
+        [path, round(ms * followed), route ?? null],
+        [path, round(ms * (1 - followed)), null],
+      ];
     });
     if (this.#busyMs > sampledMs) stacks.push([[], round(this.#busyMs - sampledMs), null]);
     const turns = this.#figures[Figure.TURNS] - this.#turns;
@@ -187,7 +212,8 @@ class Profile {
     const span = { since: round(this.#since), at: round(this.#countedUntil) };
     const counts = turns > 0 ? { turns, events, queued_by: this.queuedBy && mapStack(this.queuedBy) } : {};
     this.queuedBy = undefined;
-    if (span.at > span.since) this.#onReport({ type: "profile", ...span, samples, frames, stacks, ...counts });
+    if (span.at > span.since)
+      this.#onReport({ type: "profile", ...span, samples, frames, stacks, followed, ...counts });
     this.#beginSpan();
   }
 }

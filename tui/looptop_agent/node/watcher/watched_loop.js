@@ -67,7 +67,7 @@ class WatchedLoop {
   putWishes(detail, thresholdMs) {
     this.#mailbox.putWishes(detail, thresholdMs);
     if (!this.profile.isSaturated) this.#seesIdle ||= this.#clock?.isPolling() ?? false;
-    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle, this.#cells[Cell.MANY_REQUESTS] !== 0);
+    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle);
     this.#mayBeQuiet = detail.doze;
     // Only the kernel can tell that a dozing loop has woken into a stall.
     const mayDoze = detail.doze && this.#seesIdle && !this.profile.periodMs;
@@ -182,6 +182,17 @@ class WatchedLoop {
     this.timeline.put({ type: "counters", at: round(at), ...this.#figures.figures, pools });
   }
 
+  /** The loop answers in its next beat, or in an interrupt if it dozes or is stuck. */
+  askToFlush() {
+    if (!this.timeline.series) return;
+    Atomics.store(this.#cells, Cell.FLUSH, 1);
+    this.interrupts.ask(0);
+  }
+
+  get isFlushing() {
+    return this.timeline.series !== null && Atomics.load(this.#cells, Cell.FLUSH) !== 0;
+  }
+
   close() {
     this.#clock?.close();
     if (this.#isWorker) Atomics.store(this.#cells, Cell.CLOSED, 1);
@@ -197,7 +208,8 @@ class WatchedLoop {
   /** @param {Message} look */
   #onLook(look) {
     const heldMs = this.interrupts.heldMs(look);
-    if (look.wanted & Wanted.PROFILE) this.profile.onLook(look, heldMs, this.#seesIdle);
+    if (look.wanted & Wanted.PROFILE)
+      this.profile.onLook(look, heldMs, this.#seesIdle, this.timeline.series?.announced ?? false);
     if (!(look.wanted & Wanted.STALL)) return;
     if (this.timeline.doze && look.woke) this.timeline.endDoze(look.woke, true);
     const series = this.timeline.series;

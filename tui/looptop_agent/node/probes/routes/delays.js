@@ -1,41 +1,45 @@
 // Which requests a stall delayed. Those that arrived in it wait in the kernel, and are read before the loop next idles.
 "use strict";
 
-const { performance } = require("node:perf_hooks");
+const { nodeTiming } = require("node:perf_hooks").performance;
 const { HEARTBEAT_MS, round } = require("../../transport/protocol");
 
 /** @typedef {import("./request").Request} Request */
 
 const CAUGHT_UP_IDLE_MS = 1;
 const LONGEST_CATCH_UP_MS = 40;
-const MAX_ENDED = 20_000; // between two beats
+const MAX_ANSWERED = 20_000; // between two beats
 
 class Stall {
-  /** @type {Set<Request>} */
-  requests = new Set();
+  /** @type {Map<Request, number>} with how many each stands for */
+  requests = new Map();
   /** A client asks again only after its answer, so its next request did not wait. */
-  sockets = new WeakSet();
-  #idle = performance.nodeTiming.idleTime;
+  clients = new WeakSet();
+  #idle = nodeTiming.idleTime;
 
   /**
    * @param {number} since
    * @param {number} at
+   * @param {Request | undefined} culprit
    */
-  constructor(since, at) {
+  constructor(since, at, culprit) {
     this.since = since;
     this.at = at;
+    this.culprit = culprit;
   }
 
   /** @param {number} at */
   isCaughtUp(at) {
-    return performance.nodeTiming.idleTime - this.#idle > CAUGHT_UP_IDLE_MS || at - this.at > LONGEST_CATCH_UP_MS;
+    return nodeTiming.idleTime - this.#idle > CAUGHT_UP_IDLE_MS || at - this.at > LONGEST_CATCH_UP_MS;
   }
 }
 
 class Delays {
   #mailbox;
   /** @type {Request[]} since the last beat */
-  #ended = [];
+  #answered = [];
+  /** @type {Map<Request | undefined, number>} how many samples have found each running, since the last beat */
+  #sampled = new Map();
   /** @type {Stall | null} */
   #stall = null;
 
@@ -44,51 +48,87 @@ class Delays {
     this.#mailbox = mailbox;
   }
 
-  /** @param {Request} request */
-  onStart(request) {
-    const stall = this.#stall;
-    if (!stall || stall.isCaughtUp(request.began) || stall.sockets.has(request.socket)) return;
-    stall.sockets.add(request.socket);
-    stall.requests.add(request);
+  get isCatchingUp() {
+    return this.#stall !== null;
   }
 
-  /** @param {Request} request one that was answered */
-  onEnd(request) {
-    if (this.#ended.length < MAX_ENDED) this.#ended.push(request);
+  /** @param {Request} request */
+  onBegin(request) {
+    const stall = this.#stall;
+    if (!stall || stall.isCaughtUp(request.began) || stall.clients.has(request.client())) return;
+    stall.clients.add(request.client());
+    stall.requests.set(request, 1);
+  }
+
+  /** @param {Request} request */
+  onAnswered(request) {
+    if (this.#answered.length < MAX_ANSWERED) this.#answered.push(request);
+  }
+
+  /** @param {Request | undefined} running */
+  onStallSample(running) {
+    this.#sampled.set(running, (this.#sampled.get(running) ?? 0) + 1);
   }
 
   /**
    * @param {number} since
    * @param {number} at
-   * @param {Iterable<Request> | null} inFlight null unless this beat ended a stall
+   * @param {Request[] | null} open null unless this beat ended a stall
    */
-  onBeat(since, at, inFlight) {
-    if (inFlight || this.#stall?.isCaughtUp(at)) this.report();
-    if (inFlight) {
-      const stall = new Stall(since, at);
-      // One that ended before the beat was due was over before the stall.
-      for (const request of this.#ended)
-        if (Number(request.endedAt) > since + HEARTBEAT_MS) stall.requests.add(request);
-      for (const request of inFlight) {
-        stall.requests.add(request);
-        stall.sockets.add(request.socket);
-      }
-      this.#stall = stall;
-    }
-    if (this.#ended.length) this.#ended = [];
+  onBeat(since, at, open) {
+    if (open || this.#stall?.isCaughtUp(at)) this.report();
+    if (open) this.#stall = this.#beginStall(since, at, open);
+    if (this.#answered.length) this.#answered = [];
+    if (this.#sampled.size) this.#sampled.clear();
   }
 
   report() {
     const stall = this.#stall;
     if (!stall) return;
     this.#stall = null;
-    const counts = new Map();
-    for (const request of stall.requests) {
+    const [all, first] = [new Map(), new Map()];
+    for (const [request, weight] of stall.requests) {
       const route = request.route();
-      counts.set(route, (counts.get(route) ?? 0) + 1);
+      all.set(route, (all.get(route) ?? 0) + weight);
+      if (request === stall.culprit || request.wasDelayed) continue;
+      request.wasDelayed = true;
+      first.set(route, (first.get(route) ?? 0) + weight);
     }
-    this.#mailbox.post({ type: "delayed", since: round(stall.since), at: round(stall.at), routes: [...counts] });
+    const span = { since: round(stall.since), at: round(stall.at) };
+    this.#mailbox.post({ type: "delayed", ...span, routes: [...all], first: [...first] });
+  }
+
+  /**
+   * @param {number} since
+   * @param {number} at
+   * @param {Request[]} open
+   */
+  #beginStall(since, at, open) {
+    const stall = new Stall(since, at, this.#culprit(open));
+    for (const request of this.#answered) {
+      // One that ended before the beat was due was over before the stall.
+      if (request.weight && Number(request.endedAt) > since + HEARTBEAT_MS) stall.requests.set(request, request.weight);
+    }
+    for (const request of open) {
+      if (request.outcomeIfGone()) continue;
+      stall.requests.set(request, 1);
+      stall.clients.add(request.client());
+    }
+    if (stall.culprit) stall.requests.set(stall.culprit, 1);
+    return stall;
+  }
+
+  /**
+   * The request that most samples found running.
+   * @param {Request[]} open
+   */
+  #culprit(open) {
+    const samples = [...this.#sampled.values()].reduce((sum, count) => sum + count, 0);
+    const [found] = [...this.#sampled].find(([, count]) => count > samples / 2) ?? [];
+    if (!found || found.weight || found.adopted) return found;
+    // It was not counted. If it is still in flight, it has been adopted as another object.
+    return open.find((request) => request.adopted && request.client() === found.client()) ?? found;
   }
 }
 
-module.exports = { Delays, LONGEST_CATCH_UP_MS };
+module.exports = { Delays };

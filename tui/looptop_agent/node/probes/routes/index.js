@@ -1,66 +1,59 @@
-// Counts requests by route, and tells the samplers which route is running.
+// Reports requests by route, and tells the sampler which route is running.
 "use strict";
 
-const { Cell } = require("../../transport/mailbox");
+const { ADAPTERS } = require("../../adapters");
+const { failed } = require("../../failures");
+const { Figure } = require("../../transport/mailbox");
 const { now, round } = require("../../transport/protocol");
 const { currentRoute } = require("../current_route");
 const { Slices } = require("../slices");
-const { Delays, LONGEST_CATCH_UP_MS } = require("./delays");
-const { Requests, activeHandles } = require("./requests");
+const { Delays } = require("./delays");
+const { Requests } = require("./requests");
+const { Tally } = require("./tally");
+
+/** @typedef {import("./request").Request} Request */
 
 const REPORT_MS = 950; // a loop that dozes beats once a second
-// Stalls tend to come again. One that fell between two spells earns a longer spell, so that the next has its route.
-const NOTABLE_STALL_MS = 100;
-const LONG_SPELL_MS = 3000;
-const LONG_SPELL_EVERY_MS = 60_000;
-
-/** @param {number} ms */
-function twoDigits(ms) {
-  if (ms < 1) return round(ms);
-  if (ms < 10) return Math.round(ms * 10) / 10;
-  const unit = 10 ** (Math.floor(Math.log10(ms)) - 1);
-  return Math.round(ms / unit) * unit;
-}
-
-class RouteCounts {
-  followed = 0;
-  adopted = 0;
-  inFlight = 0;
-  /** @type {Map<number, number>} */
-  latencies = new Map();
-}
+// A server that falls quiet reports early, so that nothing is lost if it is then killed.
+const QUIET_MS = 100;
+const SHORTEST_REPORT_MS = 250;
 
 class RoutesProbe {
   #mailbox;
   #delays;
   #requests;
+  #tally = new Tally();
   #slices = new Slices("routes");
-  /** @type {Map<string, RouteCounts>} */
-  #counts = new Map();
+  #countsAll = false;
   #since = now();
-  #due = 0;
-  #longSpellDue = 0;
+  #begunAt = 0;
+  #lastEnd = 0;
 
-  /** @param {import("../../transport/mailbox").Mailbox} mailbox */
-  constructor(mailbox) {
+  /**
+   * @param {import("../../transport/mailbox").Mailbox} mailbox
+   * @param {import("../budget").Budget} budget
+   */
+  constructor(mailbox, budget) {
     this.#mailbox = mailbox;
     this.#delays = new Delays(mailbox);
-    this.#requests = new Requests(
-      (request) => this.#delays.onStart(request),
-      (request, answered) => this.#onEnd(request, answered),
-    );
-    currentRoute.find = () => {
+    this.#requests = new Requests(budget, this, ADAPTERS);
+    currentRoute.find = (inStall) => {
       try {
-        return this.#requests.current()?.certainRoute();
-      } catch {
-        return undefined; // the interrupt came as Node was changing contexts
+        return this.#findRunning(inStall);
+      } catch (error) {
+        failed.routes = error;
       }
     };
   }
 
   /** @param {import("../../transport/detail").Detail} detail */
-  configure(detail) {
-    this.#requests.configure(detail);
+  configure({ level }) {
+    this.#countsAll = level === "full";
+    this.#requests.following.configure(level);
+  }
+
+  get hasUnsent() {
+    return !this.#tally.isEmpty || this.#delays.isCatchingUp;
   }
 
   /**
@@ -70,86 +63,85 @@ class RoutesProbe {
    */
   onBeat(since, at, stalled) {
     const requests = this.#requests;
-    if (stalled && requests.spells.limited) this.#followAfterStall(since, at);
-    requests.onBeat(at);
-    this.#mailbox.cells[Cell.MANY_REQUESTS] = Number(requests.spells.limited);
-    if (!requests.anySeen) return;
-    const inFlight = stalled ? requests.open.list().filter((request) => !request.abandoned) : null;
-    this.#delays.onBeat(since, at, inFlight);
-    if (at < this.#due || this.#slices.running) return;
-    this.#due = at + REPORT_MS;
+    if (stalled) {
+      requests.following.onStall();
+      Array.from(requests.adoptMissing());
+    }
+    if (requests.anySeen) this.#delays.onBeat(since, at, stalled ? requests.open : null);
+    requests.onBeat(since, at);
+    if (!requests.anySeen || this.#slices.running) return;
+    const isQuiet = at - this.#lastEnd >= QUIET_MS && !this.#tally.isEmpty;
+    if (at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;
+    this.#begunAt = at;
     this.#slices.start(this.#report());
+  }
+
+  flush() {
+    this.#delays.report();
+    this.#requests.ownWords.hurry();
+    this.#slices.cancel();
+    Array.from(this.#report());
   }
 
   stop() {
     currentRoute.find = () => undefined;
-    this.#slices.cancel();
     try {
-      this.#delays.report();
-      for (const request of this.#requests.open.list()) {
-        if (request.response.writableEnded) this.#requests.end(request, true);
+      for (const request of this.#requests.open.slice()) {
+        const outcome = request.outcomeIfAnswered();
+        if (outcome) this.#requests.end(request, outcome, true);
       }
-      Array.from(this.#report());
+      if (this.#requests.anySeen) this.flush();
     } finally {
+      this.#slices.cancel();
       this.#requests.stop();
     }
   }
 
-  /**
-   * @param {number} since
-   * @param {number} at
-   */
-  #followAfterStall(since, at) {
-    for (const handle of activeHandles()) this.#requests.adopt(handle);
-    const long = at - since >= NOTABLE_STALL_MS && at >= this.#longSpellDue;
-    if (long) this.#longSpellDue = at + LONG_SPELL_EVERY_MS;
-    this.#requests.spells.followUntil(at + (long ? LONG_SPELL_MS : LONGEST_CATCH_UP_MS));
+  // What `Requests` tells its listener.
+
+  needsAll() {
+    return this.#countsAll || this.#delays.isCatchingUp;
   }
 
-  /** @param {string} route */
-  #countsOf(route) {
-    let counts = this.#counts.get(route);
-    if (!counts) {
-      counts = new RouteCounts();
-      this.#counts.set(route, counts);
-    }
-    return counts;
+  /** @param {Request} request */
+  onBegin(request) {
+    this.#delays.onBegin(request);
   }
 
-  /**
-   * @param {import("./request").Request} request
-   * @param {boolean} answered
-   */
-  #onEnd(request, answered) {
-    const counts = this.#countsOf(request.route());
-    if (request.followed) counts.followed++;
-    else counts.adopted++;
-    if (!answered) return;
-    this.#delays.onEnd(request);
-    if (!request.followed) return;
-    const latency = twoDigits(Number(request.endedAt) - request.began);
-    counts.latencies.set(latency, (counts.latencies.get(latency) ?? 0) + 1);
+  /** @type {import("./requests").Listener["onEnd"]} */
+  onEnd(request, outcome, answered) {
+    this.#lastEnd = Number(request.endedAt);
+    this.#tally.add(request, outcome, answered);
+    if (answered) this.#delays.onAnswered(request);
+    if (request.adopted) return;
+    this.#mailbox.figures[Figure.REQUESTS] += request.weight;
+    // Where none can be followed, the profile gives what it has, and there is nothing to scale up.
+    if (request.followed || !this.#requests.following.isSafe) this.#mailbox.figures[Figure.FOLLOWED] += request.weight;
+  }
+
+  /** @param {boolean} inStall */
+  #findRunning(inStall) {
+    const direct = this.#requests.direct();
+    const request = direct ?? this.#requests.following.current();
+    if (inStall) this.#delays.onStallSample(request);
+    const route = request?.certainName();
+    return route ? { route, direct: Boolean(direct) } : undefined;
   }
 
   *#report() {
-    for (const counts of this.#counts.values()) counts.inFlight = 0;
-    yield* this.#requests.walk((request) => this.#countsOf(request.route()).inFlight++);
+    /** @type {Map<string, number>} */
+    const inFlight = new Map();
+    yield* this.#requests.adoptMissing();
+    yield* this.#requests.walk((request) => {
+      const route = request.route();
+      inFlight.set(route, (inFlight.get(route) ?? 0) + 1);
+    });
     const [since, at] = [this.#since, now()];
     this.#since = at;
-    const scale = this.#requests.spells.nextSpan(at - since);
-    const routes = Array.from(this.#counts, ([route, { followed, adopted, inFlight, latencies }]) => ({
-      route,
-      // The scale already stands for those that were not followed.
-      requests: scale > 1 ? Math.round(followed * scale) : followed + adopted,
-      in_flight: inFlight,
-      latencies: Array.from(latencies, ([ms, count]) => [ms, Math.round(count * scale)]),
-    }));
-    this.#counts.clear();
-    if (!routes.length) return;
-    const estimate = scale > 1 && { estimated: true, followed: Number((1 / scale).toPrecision(2)) };
-    this.#mailbox.post({ type: "routes", since: round(since), at: round(at), routes, ...estimate });
+    const counts = this.#tally.take(inFlight);
+    if (counts.routes.length) this.#mailbox.post({ type: "routes", since: round(since), at: round(at), ...counts });
   }
 }
 
-/** @param {import("../../transport/mailbox").Mailbox} mailbox */
-exports.create = (mailbox) => new RoutesProbe(mailbox);
+/** @type {import("../detail").Create} */
+exports.create = (mailbox, budget) => new RoutesProbe(mailbox, budget);

@@ -1,176 +1,172 @@
-// The requests in flight on this thread, and which of them the running code belongs to.
+// The requests in flight on this thread, and which of them the running code belongs to. Adapters begin and end them.
 "use strict";
 
-const { AsyncLocalStorage, executionAsyncId } = require("node:async_hooks");
-const { channel } = require("node:diagnostics_channel");
-const { Routers } = require("../../frameworks");
+const { executionAsyncId } = require("node:async_hooks");
 const { now } = require("../../transport/protocol");
-const { mayUseHooks } = require("../async_hooks_safety");
-const { symbolOf } = require("../internals");
 const { each } = require("../slices");
-const { OpenRequests } = require("./open_requests");
-const { Request, forgetRoutes } = require("./request");
-const { Spells } = require("./spells");
+const { Counting } = require("./counting");
+const { Following } = require("./following");
+const { Names } = require("./names");
+const { OwnWords } = require("./own_words");
 
-const STARTS = channel("http.server.request.start");
-const FINISHES = channel("http.server.response.finish");
-const CONTEXT_AFTER_SPELL_MS = 30;
+/** @typedef {import("./request").Request} Request */
+/** @typedef {import("./request").Outcome} Outcome */
+/**
+ * @typedef {object} Adapter
+ * @property {() => import("../slices").Walk} [adopt] hands over the requests in flight that are not among the open ones
+ * @property {() => void} stop
+ */
+/**
+ * @typedef {object} Listener
+ * @property {() => boolean} needsAll whether each request must be counted just now
+ * @property {(request: Request) => void} onBegin
+ * @property {(request: Request, outcome: Outcome, answered: boolean) => void} onEnd
+ */
+
+const LONGEST_CHARGE_MS = 0.2; // a longer time was a collection, or a wait for a core
 
 class Requests {
   /** @type {Requests | null} those of the routes probe, for the waits probe to read */
   static active = null;
-  open = new OpenRequests();
-  spells = new Spells();
+  /**
+   * Those that are counted or adopted, in no order. A Set would do, but one that changes this often keeps what it held
+   * from being collected young, which cost an Express server a quarter of its throughput.
+   * @type {Request[]}
+   */
+  open = [];
   anySeen = false;
-  /** @type {AsyncLocalStorage<Request> & {kResourceStore?: symbol}} the symbol: until Node 24 */
-  #storage = new AsyncLocalStorage();
-  #inContext = false;
-  #mayEnterContext = false;
-  #sparesContext = false;
+  names = new Names();
+  ownWords = new OwnWords();
+  counting = new Counting(now());
+  following;
+  #budget;
+  #listener;
+  /** @type {Adapter[]} */
+  #adapters = [];
   /** @type {Request | undefined} */
   #latest;
   #latestAsyncId = 0;
-  #followedOpen = 0;
-  #routers = new Routers(() => this.current());
-  #onFollow;
-  #onEnd;
-  /** @type {symbol | undefined} */
-  #frameKey;
+  #adoptedAtSkipped = -1;
 
   /**
-   * @param {(request: Request) => void} onFollow
-   * @param {(request: Request, answered: boolean) => void} onEnd
+   * @param {import("../budget").Budget} budget
+   * @param {Listener} listener
+   * @param {((requests: Requests) => Adapter)[]} adapters
    */
-  constructor(onFollow, onEnd) {
-    this.#onFollow = onFollow;
-    this.#onEnd = onEnd;
-    STARTS.subscribe(this.#onStart);
-    FINISHES.subscribe(this.#onFinish);
+  constructor(budget, listener, adapters) {
+    this.#budget = budget;
+    this.#listener = listener;
+    this.following = new Following(budget);
+    this.#adapters = adapters.map((start) => start(this));
     Requests.active = this;
   }
 
-  /** @param {import("../../transport/detail").Detail} detail */
-  configure({ level, wanted }) {
-    this.spells.always = level === "full";
-    this.#sparesContext = Boolean(this.#storage.kResourceStore) && !wanted.includes("routes");
-    this.#mayEnterContext = !this.#storage.kResourceStore || mayUseHooks(level);
-    if (!this.#mayEnterContext) this.#leaveContext();
-  }
-
-  /** A timer or a pool that an earlier request began still carries that request, so an ended one is ignored. */
-  current() {
-    if (!this.#followedOpen) return undefined;
-    // With no context, a request is known only up to its first await.
-    const request = this.#inContext
-      ? this.#storage.getStore()
-      : executionAsyncId() === this.#latestAsyncId
-        ? this.#latest
-        : undefined;
-    return request?.endedAt === null ? request : undefined;
-  }
-
   /**
-   * @param {any} timer
-   * @returns {Request | undefined} the one that began it, even if it has ended
+   * To be called in the callback that goes on to serve the request. Only if it returns true must it be ended.
+   * @param {Request} request
    */
-  ownerOf(timer) {
-    if (this.#storage.kResourceStore) return timer[this.#storage.kResourceStore];
-    this.#frameKey ??= symbolOf(timer, "kAsyncContextFrame");
-    return this.#frameKey && timer[this.#frameKey]?.get(this.#storage);
+  begin(request) {
+    this.#latest = request;
+    this.#latestAsyncId = executionAsyncId();
+    const follows = this.following.admit();
+    request.weight = this.counting.weigh(follows || this.#listener.needsAll());
+    if (request.weight) {
+      this.#add(request);
+      this.#listener.onBegin(request);
+    }
+    if (follows) {
+      this.following.begin(request);
+      this.#charge(request.began);
+    } else {
+      this.following.enter(request);
+    }
+    return request.weight > 0;
   }
 
-  /** @param {any} handle if it is a connection with a request that was not followed, that is added */
-  adopt(handle) {
-    const response = handle.server && handle._httpMessage;
-    // Fastify gives each WebSocket a response, which is never answered.
-    if (!response?.req || response.req.upgrade || this.open.find(handle, response)) return;
-    this.anySeen = true;
-    this.open.add(new Request(response.req, response, handle, now(), false));
+  /** @param {Request} request one that was found in flight; it must be ended too */
+  adopt(request) {
+    request.adopted = true;
+    request.weight = this.counting.skipped ? 0 : 1; // another may already stand for it
+    this.#add(request);
   }
 
   /**
-   * Visits those in flight, and ends those whose client has left. A listener for that could exceed the app's limit.
+   * @param {Request} request
+   * @param {Outcome} outcome
+   * @param {boolean} answered its whole answer was given just now, so it has a latency
+   */
+  end(request, outcome, answered) {
+    const last = /** @type {Request} */ (this.open.pop());
+    if (last !== request) {
+      last.place = request.place;
+      this.open[last.place] = last;
+    }
+    request.place = -1;
+    if (request.followed) this.following.end();
+    request.end(now());
+    this.#listener.onEnd(request, outcome, answered);
+  }
+
+  current() {
+    return this.direct() ?? this.following.current();
+  }
+
+  /** The request whose first callback is running. That is known whether or not it is followed, or even counted. */
+  direct() {
+    return executionAsyncId() === this.#latestAsyncId && this.#latest?.endedAt === null ? this.#latest : undefined;
+  }
+
+  /** Finds those that began before the probe did, or were not counted. */
+  *adoptMissing() {
+    const { skipped } = this.counting;
+    if (skipped === this.#adoptedAtSkipped) return;
+    for (const adapter of this.#adapters) if (adapter.adopt) yield* adapter.adopt();
+    this.#adoptedAtSkipped = skipped;
+  }
+
+  /**
+   * Visits those in flight, and ends those that are over without a word.
    * @param {(request: Request) => void} visit
    */
   *walk(visit) {
-    yield* each(this.open.list(), (request) => {
+    yield* each(this.open.slice(), (request) => {
       if (request.endedAt !== null) return;
-      if (request.abandoned) this.end(request, false);
+      const outcome = request.outcomeIfGone();
+      if (outcome) this.end(request, outcome, false);
       else visit(request);
     });
   }
 
   /**
-   * @param {Request} request
-   * @param {boolean} answered
+   * @param {number} since
+   * @param {number} at
    */
-  end(request, answered) {
-    this.open.delete(request);
-    if (request.followed) this.#followedOpen--;
-    request.end(now());
-    this.#onEnd(request, answered);
-  }
-
-  /** @param {number} at */
-  onBeat(at) {
-    this.spells.onBeat(at);
-    if (!this.#inContext || this.spells.following) return;
-    if (!this.#followedOpen || at - Number(this.#latest?.began) > CONTEXT_AFTER_SPELL_MS) this.#leaveContext();
+  onBeat(since, at) {
+    if (this.#latest?.place === -1) this.#latest = undefined; // one that is not counted never lets go of the app's objects
+    this.counting.onBeat(since, at);
+    this.following.onBeat(at, this.open);
+    this.ownWords.onBeat();
   }
 
   stop() {
-    STARTS.unsubscribe(this.#onStart);
-    FINISHES.unsubscribe(this.#onFinish);
     Requests.active = null;
-    this.#leaveContext();
-    this.#routers.stop();
-    for (const request of this.open.list()) request.end(now());
-    forgetRoutes();
+    for (const adapter of this.#adapters) adapter.stop();
+    this.following.stop(this.open);
+    this.ownWords.stop();
+    for (const request of this.open.splice(0)) request.end(now());
   }
 
-  #leaveContext() {
-    this.#inContext = false;
-    this.#storage.disable();
-  }
-
-  #onStart = (/** @type {any} */ message) => {
-    try {
-      if (this.spells.admit()) this.#follow(message);
-    } catch {
-      // Node would throw it into the app.
-    }
-  };
-
-  #onFinish = (/** @type {any} */ message) => {
-    try {
-      const request = this.open.size ? this.open.find(message.socket, message.response) : undefined;
-      if (request) this.end(request, true);
-    } catch {
-      // Node would throw it into the app.
-    }
-  };
-
-  /** @param {any} message */
-  #follow({ request: incoming, response, socket, server }) {
-    this.#routers.meet(server);
-    const request = new Request(incoming, response, socket, now(), true);
-    this.open.add(request);
-    this.#followedOpen++;
-    this.#latest = request;
-    this.#latestAsyncId = executionAsyncId();
+  /** @param {Request} request */
+  #add(request) {
     this.anySeen = true;
-    this.#onFollow(request);
-    if (!this.#mayEnterContext || (this.#sparesContext && !this.#inContext && !this.spells.needsContext)) return;
-    this.#inContext = true;
-    this.#storage.enterWith(request);
-    // From Node 24, a body's events come in the context of the connection.
-    if (!this.#storage.kResourceStore && request.method !== "GET") {
-      incoming.prependListener("end", () => this.#inContext && this.#storage.enterWith(request));
-    }
+    request.began = request.movedAt = now();
+    request.place = this.open.push(request) - 1;
+  }
+
+  /** @param {number} began ending a request costs about as much as beginning it, and is not timed */
+  #charge(began) {
+    this.#budget.spend("routes", 2 * Math.min(now() - began, LONGEST_CHARGE_MS));
   }
 }
 
-/** @returns {any[]} the handles that are not unref'd */
-const activeHandles = () => /** @type {any} */ (process)._getActiveHandles();
-
-module.exports = { Requests, activeHandles };
+module.exports = { Requests };

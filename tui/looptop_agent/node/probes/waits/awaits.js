@@ -95,7 +95,7 @@ class Awaits {
     for (const route of this.#stops.keys()) if (!suspects.has(route)) this.#stops.delete(route);
     for (const [route, trace] of this.#traces) {
       const { request } = trace;
-      if (request.endedAt !== null || request.response.headersSent || request.route() !== route) {
+      if (request.endedAt !== null || request.stage() === "answering" || request.route() !== route) {
         this.#traces.delete(route);
       } else if (now() - request.movedAt >= settledMs) {
         const stop = trace.innermost();
@@ -109,6 +109,7 @@ class Awaits {
 
   /** @param {boolean} wanted while it is on, every promise in the thread costs a little more */
   hook(wanted) {
+    if (Requests.active) Requests.active.following.isTraced = wanted && this.allowed;
     if (wanted && this.allowed) {
       this.#hook.enable();
     } else {
@@ -125,7 +126,7 @@ class Awaits {
   #onInit(id, type, triggerId) {
     try {
       const request = Requests.active?.current();
-      if (!request) return;
+      if (!request?.followed) return;
       request.movedAt = now();
       const trace = type === "PROMISE" && this.#traceOf(request);
       if (trace) this.#record(trace, id, triggerId === executionAsyncId() ? undefined : triggerId);
@@ -163,6 +164,7 @@ class Awaits {
     // With a step missing, another would be taken for the innermost.
     if (trace.steps.size >= BURST || !this.#allowance.take()) return void this.#traces.delete(trace.request.route());
     const sites = appSites();
+    if (!sites.length) return void this.#traces.delete(trace.request.route());
     const running = sites.find((site) => site.getFileName());
     const maker =
       running && !sites[0].isConstructor()

@@ -21,50 +21,49 @@ const WAITS = {
   unanswered: { on: "Handler", category: "other" },
 };
 
-/**
- * @param {Request} request
- * @param {boolean} sleeps
- * @returns {keyof WAITS}
- */
-function stateOf({ incoming, response }, sleeps) {
-  if (response._header) return "answering";
-  if (!incoming.complete && incoming.readableLength === 0) return "receiving";
-  return sleeps ? "sleeping" : "unanswered";
-}
-
 class InFlight {
   stuckMs = 0;
   awaits = new Awaits();
+  #budget;
   #briefTraceAt = -Infinity;
+  /** @type {Set<string>} the routes whose requests were seen to wait long for a timer of their own */
+  #sleepers = new Set();
+  /** @type {Set<string>} */
+  #earlierSuspects = new Set();
+
+  /** @param {import("../budget").Budget} budget */
+  constructor(budget) {
+    this.#budget = budget;
+  }
 
   /**
    * @param {import("../routes/requests").Requests} requests
    * @param {Map<Request, number>} sleeping
    */
   *census(requests, sleeping) {
-    /** @type {Map<string, Map<keyof WAITS, {count: number, since: number, followed: boolean, due?: number}>>} */
+    /** @type {Map<string, Map<keyof WAITS, {count: number, since: number, adopted: boolean, due?: number}>>} */
     const routes = new Map();
     const at = now();
     yield* requests.walk((request) => {
-      // One that is queued behind another on its connection waits for that one.
-      if (!request.response.socket) return;
-      const state = stateOf(request, sleeping.has(request));
-      if (state !== "unanswered") request.movedAt = at;
-      else if (!request.incoming.complete) noteUpload(request, at);
-      const since = state === "unanswered" ? request.movedAt : request.began;
+      const stage = request.stage();
+      if (stage === "queued") return;
       const route = request.route();
+      const state = stage === "working" ? this.#sleepsOrNot(request, route, sleeping.get(request), at) : stage;
+      // A body that is read slowly, as into a file, is progress.
+      if (state !== "unanswered" || request.hasReceivedMore()) request.movedAt = at;
+      const since = state === "unanswered" ? request.movedAt : request.began;
       const states = routes.get(route) ?? new Map();
       routes.set(route, states);
       const group = states.get(state) ?? { count: 0, since: Infinity };
       states.set(state, group);
       group.count++;
-      if (since < group.since) Object.assign(group, { since, followed: request.followed, due: sleeping.get(request) });
+      if (since < group.since) Object.assign(group, { since, adopted: request.adopted, due: sleeping.get(request) });
     });
     const waited = new Map([...routes].map(([route, states]) => [route, at - (states.get("unanswered")?.since ?? at)]));
-    this.#trace(requests.spells, waited, at);
+    this.#trace(requests.following, waited, at);
 
     return [...routes].flatMap(([route, states]) =>
-      Array.from(states, ([state, { count, since, followed, due }]) => {
+      Array.from(states, ([state, { count, since, adopted, due }]) => {
         const longest = round(Math.max(at - since, 0));
         return {
           kind: "request",
@@ -73,7 +72,7 @@ class InFlight {
           ...(state === "sleeping" && { due }),
           count,
           longest,
-          at_least: !followed,
+          at_least: adopted,
           routes: [[route, count]],
           connected: count,
         };
@@ -82,33 +81,44 @@ class InFlight {
   }
 
   /**
-   * @param {import("../routes/spells").Spells} spells
+   * Nothing ties a request that is not followed to its timer, so it is taken to do as the others of its route did.
+   * @param {Request} request
+   * @param {string} route
+   * @param {number | undefined} due the time until its timer ends
+   * @param {number} at
+   */
+  #sleepsOrNot(request, route, due, at) {
+    if (due !== undefined) {
+      if (at - request.began + due >= this.stuckMs) this.#sleepers.add(route);
+      return "sleeping";
+    }
+    return !request.followed && this.#sleepers.has(route) ? "sleeping" : "unanswered";
+  }
+
+  /**
+   * @param {import("../routes/following").Following} following
    * @param {Map<string, number>} waited the longest, by route
    * @param {number} at
    */
-  #trace(spells, waited, at) {
-    const after = this.stuckMs * (spells.limited ? 1 : SUSPECT_AFTER);
-    const suspects = new Set([...waited.keys()].filter((route) => Number(waited.get(route)) >= after));
+  #trace(following, waited, at) {
+    const slow = [...waited.keys()].filter((route) => Number(waited.get(route)) >= this.stuckMs * SUSPECT_AFTER);
+    for (const route of slow) {
+      if (!this.#earlierSuspects.has(route)) this.#budget.noteTrouble(at);
+      this.#earlierSuspects.add(route);
+    }
     const settledMs = this.stuckMs * SETTLED_AFTER;
-    this.awaits.update(suspects, spells.limited ? Math.min(settledMs, BRIEF_TRACE_SETTLED_MS) : settledMs);
-    if (!spells.limited) return this.awaits.hook(suspects.size > 0);
-    if (at - this.#briefTraceAt >= BRIEF_TRACE_EVERY_MS && [...suspects].some((route) => !this.awaits.stopOf(route))) {
+    if (!following.isRationed && at - this.#briefTraceAt >= BRIEF_TRACE_MS) {
+      this.awaits.update(new Set(slow), settledMs);
+      return this.awaits.hook(slow.length > 0);
+    }
+    const stuck = slow.filter((route) => Number(waited.get(route)) >= this.stuckMs);
+    this.awaits.update(new Set(stuck), Math.min(settledMs, BRIEF_TRACE_SETTLED_MS));
+    if (at - this.#briefTraceAt >= BRIEF_TRACE_EVERY_MS && stuck.some((route) => !this.awaits.stopOf(route))) {
       this.#briefTraceAt = at;
-      spells.followUntil(at + BRIEF_TRACE_MS);
+      following.followAllUntil(at + BRIEF_TRACE_MS);
     }
     this.awaits.hook(at - this.#briefTraceAt < BRIEF_TRACE_MS);
   }
-}
-
-/**
- * A body that is read slowly, as into a file, is progress.
- * @param {Request} request
- * @param {number} at
- */
-function noteUpload(request, at) {
-  const { bytesRead } = request.socket;
-  if (bytesRead !== request.bytesRead) request.movedAt = at;
-  request.bytesRead = bytesRead;
 }
 
 module.exports = { InFlight };

@@ -13,10 +13,6 @@ const { Origins } = require("./origins");
 const { Timers } = require("./timers");
 
 const PERIOD_MS = 950; // a loop that dozes beats once a second
-const LONG_PERIOD_MS = 1950;
-// A census that costs more than these shares of a core waits for the long period, or for longer.
-const USUAL_COST_SHARE = 0.003;
-const GREATEST_COST_SHARE = 0.015;
 const MAX_GROUPS = 48; // with their stacks they must fit in the mailbox
 
 /** @param {{count: number, longest: number, unanswered?: number, unchanged?: number}} group */
@@ -24,19 +20,24 @@ const weight = (group) => (group.unanswered ?? group.unchanged ?? 0) + group.cou
 
 class WaitsProbe {
   #mailbox;
+  #budget;
   #slices = new Slices("waits");
   #origins = new Origins();
   #ages = new Ages();
   #timers = new Timers(this.#origins, this.#ages);
   #agents = new AgentQueues(this.#origins);
-  #inFlight = new InFlight();
+  #inFlight;
   #began = 0;
-  #period = 0;
   #previousMs = 0;
   #firstEnded = Infinity;
 
-  /** @param {import("../../transport/mailbox").Mailbox} mailbox */
-  constructor(mailbox) {
+  /**
+   * @param {import("../../transport/mailbox").Mailbox} mailbox
+   * @param {import("../budget").Budget} budget
+   */
+  constructor(mailbox, budget) {
+    this.#budget = budget;
+    this.#inFlight = new InFlight(budget);
     this.#mailbox = mailbox;
   }
 
@@ -52,11 +53,11 @@ class WaitsProbe {
    */
   onBeat(since, at) {
     // The first beat may come in an interrupt, with the app's code half done.
-    if (since === at || at < this.#began + this.#period || this.#slices.running) return;
+    if (since === at || at < this.#began + PERIOD_MS || this.#slices.running) return;
+    if (!this.#budget.allows("waits")) return;
     this.#origins.refill(at - this.#began);
     this.#inFlight.awaits.refill(at - this.#began);
     this.#began = at;
-    this.#period = PERIOD_MS;
     this.#slices.start(this.#census());
   }
 
@@ -71,10 +72,8 @@ class WaitsProbe {
     this.#origins.watchAgents();
     this.#ages.mark();
     const requests = Requests.active;
-    const handles = yield* handleCensus(this.#origins, this.#ages, (handle) => {
-      requests?.adopt(handle);
-      this.#agents.meet(handle);
-    });
+    if (requests) yield* requests.adoptMissing();
+    const handles = yield* handleCensus(this.#origins, this.#ages, (handle) => this.#agents.meet(handle));
     const groups = [
       ...(yield* this.#agents.census(this.#firstEnded)),
       ...handles.groups,
@@ -85,17 +84,15 @@ class WaitsProbe {
     const omitted = groups.splice(MAX_GROUPS).reduce((sum, { count }) => sum + count, 0);
     this.#mailbox.post({ type: "waits", at: round(now()), groups, omitted });
     if (first) this.#firstEnded = now();
-    else this.#pace(this.#slices.spentMs);
+    this.#charge(this.#slices.spentMs);
   }
 
   /** @param {number} latestMs it may include a collection, or a wait for the CPU, so the lower of two is taken */
-  #pace(latestMs) {
-    const spentMs = Math.min(latestMs, this.#previousMs);
+  #charge(latestMs) {
+    this.#budget.spend("waits", Math.min(latestMs, this.#previousMs));
     this.#previousMs = latestMs;
-    const usual = Math.min(spentMs / USUAL_COST_SHARE, LONG_PERIOD_MS);
-    this.#period = Math.max(PERIOD_MS, usual, spentMs / GREATEST_COST_SHARE);
   }
 }
 
-/** @param {import("../../transport/mailbox").Mailbox} mailbox */
-exports.create = (mailbox) => new WaitsProbe(mailbox);
+/** @type {import("../detail").Create} */
+exports.create = (mailbox, budget) => new WaitsProbe(mailbox, budget);

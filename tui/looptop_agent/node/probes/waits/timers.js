@@ -69,7 +69,7 @@ class Timers {
       const group = (timer._repeat ? kinds.Interval : kinds.Timeout).of(alike, this.#origins.of(timer));
       group.add(timer, timer._repeat ? timer[idKey] : timer._idleStart);
       group.keepsAlive ||= timer.hasRef();
-      const owner = requests?.ownerOf(timer);
+      const owner = requests?.following.ownerOf(timer);
       if (!owner) return void group.ownerless++;
       group.addRoute(owner.route());
       if (owner.endedAt !== null) return;

@@ -1,0 +1,111 @@
+// Requests to node:http and https servers. The routers in frameworks/ name them.
+"use strict";
+
+const { channel } = require("node:diagnostics_channel");
+const { failed } = require("../failures");
+const { Routers } = require("../frameworks");
+const { activeHandles } = require("../probes/internals");
+const { each } = require("../probes/slices");
+const { HttpRequest } = require("./http_request");
+
+const STARTS = channel("http.server.request.start");
+const FINISHES = channel("http.server.response.finish");
+
+class HttpAdapter {
+  requests;
+  /** @type {Set<string>} the names under which requests have ended, without a router's help */
+  plainNames = new Set();
+  /** @type {WeakSet<object>} */
+  serversWithRouter = new WeakSet();
+  /** @type {WeakMap<object, HttpRequest[]>} the open requests of each socket */
+  #bySocket = new WeakMap();
+  #routers = new Routers(() => {
+    const request = this.requests.current();
+    return request instanceof HttpRequest ? request : undefined;
+  });
+  #servers = new WeakSet();
+
+  /** @param {import("../probes/routes/requests").Requests} requests */
+  constructor(requests) {
+    this.requests = requests;
+    STARTS.subscribe(this.#onStart);
+    FINISHES.subscribe(this.#onFinish);
+  }
+
+  *adopt() {
+    yield* each(activeHandles(), (socket) => {
+      const response = socket.server && socket._httpMessage;
+      // Fastify gives each WebSocket a response, which is never answered.
+      if (!response?.req || response.req.upgrade || this.#find(socket, response)) return;
+      const request = new HttpRequest(this, response.req, response, socket, response.req.originalUrl);
+      this.requests.adopt(request);
+      this.#remember(request);
+    });
+  }
+
+  /** @param {HttpRequest} request one that has ended */
+  forget(request) {
+    const neighbours = this.#bySocket.get(request.client()) ?? [];
+    if (neighbours[0] === request) neighbours.shift();
+    else neighbours.splice(neighbours.indexOf(request), 1);
+  }
+
+  stop() {
+    STARTS.unsubscribe(this.#onStart);
+    FINISHES.unsubscribe(this.#onFinish);
+    this.#routers.stop();
+  }
+
+  #onStart = (/** @type {any} */ { request: incoming, response, socket, server }) => {
+    try {
+      if (!this.#servers.has(server)) this.#meet(server);
+      const request = new HttpRequest(this, incoming, response, socket);
+      if (!this.requests.begin(request)) return;
+      this.#remember(request);
+      const { following } = this.requests;
+      // From Node 24, a body's events come in the context of the connection.
+      if (request.followed && !following.usesHook && incoming.method !== "GET") {
+        incoming.prependListener("end", () => following.enter(request));
+      }
+    } catch (error) {
+      failed.routes = error; // Node would throw it into the app
+    }
+  };
+
+  #onFinish = (/** @type {any} */ { response, socket }) => {
+    try {
+      const request = this.requests.open.length ? this.#find(socket, response) : undefined;
+      if (request) this.requests.end(request, request.outcomeOfAnswer(), true);
+    } catch (error) {
+      failed.routes = error;
+    }
+  };
+
+  /** @param {any} server its router is loaded by the time of its first request */
+  #meet(server) {
+    this.#servers.add(server);
+    if (!this.#routers.observeLoaded(server)) this.requests.ownWords.collect();
+  }
+
+  /** @param {HttpRequest} request */
+  #remember(request) {
+    const neighbours = this.#bySocket.get(request.client());
+    if (neighbours) neighbours.push(request);
+    else this.#bySocket.set(request.client(), [request]);
+    request.markAnswerStart();
+  }
+
+  /**
+   * @param {object} socket
+   * @param {object} response
+   */
+  #find(socket, response) {
+    const neighbours = this.#bySocket.get(socket);
+    if (neighbours) for (const request of neighbours) if (request.response === response) return request;
+  }
+}
+
+/** @param {import("../probes/routes/requests").Requests} requests */
+const start = (requests) => new HttpAdapter(requests);
+
+module.exports = { HttpAdapter, start };

@@ -1,0 +1,147 @@
+// One request to a node:http server: its name and its outcome.
+"use strict";
+
+const { isExpressApp, isMounted, templateOf } = require("../frameworks");
+const { Request } = require("../probes/routes/request");
+
+const MAX_PATH = 2048;
+const NOT_FOUND = 404;
+const FIRST_SERVER_ERROR = 500;
+const NO_ROUTE = "(no route)";
+const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"]);
+
+class HttpRequest extends Request {
+  #adapter;
+  #incoming;
+  #response;
+  #socket;
+  /** @type {string} as it came, since routers cut their prefixes off */
+  #url;
+  /** @type {string} */
+  #method;
+  /** @type {import("../frameworks").Sighting | undefined} */
+  #sighting;
+  #bytesRead = -1;
+  #bytesSentBefore = 0;
+
+  /**
+   * @param {import("./http").HttpAdapter} adapter
+   * @param {any} incoming
+   * @param {any} response
+   * @param {any} socket
+   * @param {string} [url]
+   */
+  constructor(adapter, incoming, response, socket, url = incoming.url) {
+    super();
+    this.#adapter = adapter;
+    this.#incoming = incoming;
+    this.#response = response;
+    this.#socket = socket;
+    this.#url = url;
+    this.#method = incoming.method;
+  }
+
+  get incoming() {
+    return this.#incoming;
+  }
+
+  get response() {
+    return this.#response;
+  }
+
+  get server() {
+    return this.#socket.server ?? this.#socket;
+  }
+
+  get method() {
+    return this.#method;
+  }
+
+  /** What a router's wrapper saw of this request. */
+  get sighting() {
+    return this.#sighting;
+  }
+
+  set sighting(sighting) {
+    this.#sighting = sighting;
+  }
+
+  path() {
+    const query = this.#url.indexOf("?");
+    return this.#url.slice(0, query < 0 ? MAX_PATH : Math.min(query, MAX_PATH));
+  }
+
+  name() {
+    const template = this.#incoming && templateOf(this);
+    if (template !== undefined) this.#adapter.serversWithRouter.add(this.server);
+    if (typeof template === "string") return this.#named(template);
+    // Middleware may serve what no route matches.
+    if (template === null && (this.#response.statusCode === NOT_FOUND || !isMounted(this)))
+      return this.#named(NO_ROUTE);
+    const words = this.#adapter.requests.ownWords.template(this.path());
+    const name = words && this.#named(words);
+    if (name && this.endedAt !== null) this.#adapter.plainNames.add(name);
+    return name;
+  }
+
+  /** Nothing while a router may yet name it, since its own words would be a route that no request ends under. */
+  certainName() {
+    const name = this.name();
+    if (!name || name.endsWith(NO_ROUTE)) return undefined;
+    if (this.#adapter.plainNames.has(name) || typeof templateOf(this) === "string") return name;
+    return isExpressApp(this.server._events.request) || this.#adapter.serversWithRouter.has(this.server)
+      ? undefined
+      : name;
+  }
+
+  client() {
+    return this.#socket;
+  }
+
+  stage() {
+    if (!this.#response.socket) return "queued";
+    if (this.#response._header) return "answering";
+    return !this.#incoming.complete && this.#incoming.readableLength === 0 ? "receiving" : "working";
+  }
+
+  hasReceivedMore() {
+    if (this.#incoming.complete) return false;
+    const before = this.#bytesRead;
+    this.#bytesRead = this.#socket.bytesRead;
+    return this.#bytesRead !== before;
+  }
+
+  /** A handler may write its answer after the client has left, so only the socket's count shows that one began. */
+  markAnswerStart() {
+    this.#bytesSentBefore = this.adopted && this.#response._header ? -1 : this.#socket._bytesDispatched;
+  }
+
+  outcomeOfAnswer() {
+    return this.#response.statusCode >= FIRST_SERVER_ERROR ? "failed" : "ok";
+  }
+
+  outcomeIfAnswered() {
+    return this.#response.writableEnded && !this.outcomeIfGone() ? this.outcomeOfAnswer() : undefined;
+  }
+
+  /** Node publishes nothing when a client leaves, and a listener could exceed the app's limit. */
+  outcomeIfGone() {
+    if (!this.#response.destroyed && !this.#socket.destroyed) return undefined;
+    if (this.#response.errored) return "failed"; // the app destroyed it
+    return this.#socket._bytesDispatched > this.#bytesSentBefore ? this.outcomeOfAnswer() : "abandoned";
+  }
+
+  /** @param {boolean} isNamed */
+  release(isNamed) {
+    this.#adapter.forget(this);
+    if (isNamed) this.#url = "";
+    this.#incoming = this.#response = this.#socket = this.#sighting = undefined;
+  }
+
+  /** @param {string} template */
+  #named(template) {
+    return this.#adapter.requests.names.of(METHODS.has(this.#method) ? this.#method : "OTHER", template);
+  }
+}
+
+module.exports = { HttpRequest };

@@ -1,0 +1,96 @@
+// Shares a fixed part of a core among one loop's probes, by what each is measured to cost. A probe does its optional
+// work while its account is in credit. What one does not need goes to the others.
+"use strict";
+
+const { Figure } = require("../transport/mailbox");
+
+/** @typedef {"profile" | "routes" | "waits"} Account */
+
+// Shares of a core.
+const USUAL = 0.005;
+const AFTER_TROUBLE = 0.03;
+const ON_SCREEN = 0.1;
+const TROUBLE_MS = 10_000;
+// An account holds at most this much, which pays for a first answer, and owes at most as much.
+const LIMIT_MS = 100;
+const OVERDRAFT_MS = 10; // for finishing what was begun in credit
+// Pay comes in lumps, so that requests are followed in runs. That is far cheaper than one here and one there.
+const PAY_EVERY_MS = 500;
+
+class Budget {
+  /** @type {Record<Account, number>} */
+  #balances = { profile: LIMIT_MS, routes: LIMIT_MS, waits: LIMIT_MS };
+  #figures;
+  #profileSpent;
+  #isLifted = false;
+  #isOnScreen = false;
+  #troubleUntil = 0;
+  #paidAt = 0;
+
+  /** @param {Float64Array} figures the mailbox's, through which the watcher spends on the profile */
+  constructor(figures) {
+    this.#figures = figures;
+    this.#profileSpent = figures[Figure.PROFILE_SPENT_MS];
+  }
+
+  /** @param {import("../transport/detail").Detail} detail */
+  configure({ level, wanted }) {
+    this.#isLifted = level === "full";
+    this.#isOnScreen = wanted.length > 0;
+  }
+
+  /** @param {Account} account */
+  allows(account) {
+    return this.#isLifted || this.#balances[account] > 0;
+  }
+
+  /**
+   * Whether work that has already begun should be dropped.
+   * @param {Account} account
+   */
+  isExhausted(account) {
+    return !this.#isLifted && this.#balances[account] <= -OVERDRAFT_MS;
+  }
+
+  /**
+   * @param {Account} account
+   * @param {number} ms
+   */
+  spend(account, ms) {
+    this.#balances[account] = Math.max(this.#balances[account] - ms, -LIMIT_MS);
+  }
+
+  /** @param {number} at */
+  noteTrouble(at) {
+    if (at >= this.#troubleUntil) {
+      for (const account of this.#accounts()) this.#balances[account] = Math.max(this.#balances[account], 0);
+      this.#paidAt = Math.min(this.#paidAt, at - PAY_EVERY_MS);
+    }
+    this.#troubleUntil = at + TROUBLE_MS;
+  }
+
+  /** @param {number} at */
+  onBeat(at) {
+    if (at - this.#paidAt < PAY_EVERY_MS) return;
+    const spent = this.#figures[Figure.PROFILE_SPENT_MS];
+    this.spend("profile", spent - this.#profileSpent);
+    this.#profileSpent = spent;
+
+    let left = (at - this.#paidAt) * (this.#isOnScreen ? ON_SCREEN : at < this.#troubleUntil ? AFTER_TROUBLE : USUAL);
+    this.#paidAt = at;
+    const balances = this.#balances;
+    const fullestFirst = this.#accounts().sort((one, other) => balances[other] - balances[one]);
+    fullestFirst.forEach((account, index) => {
+      const pay = Math.min(left / (fullestFirst.length - index), LIMIT_MS - balances[account]);
+      balances[account] += pay;
+      left -= pay;
+    });
+    this.#figures[Figure.PROFILE_LIMIT_MS] = spent + balances.profile;
+  }
+
+  #accounts() {
+    return /** @type {Account[]} */ (Object.keys(this.#balances));
+  }
+}
+
+module.exports = { Budget };

@@ -1,0 +1,148 @@
+// Decides which requests are followed, and carries each through its awaits.
+//
+// Before Node 24 that takes an async hook, which slows every promise in the thread for as long as it is on.
+"use strict";
+
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { Allowance } = require("../allowance");
+const { mayUseHooks } = require("../async_hooks_safety");
+const { nextAsyncId, symbolOf } = require("../internals");
+
+/** @typedef {import("./request").Request} Request */
+
+const ALL_PER_SECOND = 55; // 50, with room for uneven arrivals
+const AFTER_STALL = 100;
+const SPAN_MS = 500;
+// A hook's work on one promise, tick or timer is too brief to time. So they are counted, at this price each.
+const HOOK_MS = 0.0004;
+
+class Following {
+  /** There have lately been too many requests to follow them all. */
+  isRationed = false;
+  /** The census traces awaits, with a hook of its own. */
+  isTraced = false;
+  /** @type {AsyncLocalStorage<Request | undefined> & {kResourceStore?: symbol}} the symbol: until Node 24 */
+  #storage = new AsyncLocalStorage();
+  usesHook = Boolean(this.#storage.kResourceStore);
+  /** If not, no request is known past its first await, whatever the budget. */
+  isSafe = false;
+  #budget;
+  #isOn = false;
+  #open = 0;
+  #few = new Allowance(ALL_PER_SECOND, 2 * ALL_PER_SECOND);
+  #arrived = 0;
+  #refused = false;
+  #spanBegan = 0;
+  #afterStall = 0;
+  #allUntil = 0;
+  #followsAll = false;
+  /** 0 while no hook is on */
+  #chargedId = 0;
+  /** @type {symbol | undefined} */
+  #frameKey;
+
+  /** @param {import("../budget").Budget} budget */
+  constructor(budget) {
+    this.#budget = budget;
+  }
+
+  /** @param {string} level */
+  configure(level) {
+    this.isSafe = !this.usesHook || mayUseHooks(level);
+  }
+
+  /** Says whether to follow a request that has just arrived. */
+  admit() {
+    this.#arrived++;
+    const admitted = this.#followsAll || this.#afterStall-- > 0 || this.#few.take() || this.#budget.allows("routes");
+    if (!admitted) this.isRationed = this.#refused = true;
+    return admitted && this.isSafe;
+  }
+
+  /** @param {Request} request */
+  begin(request) {
+    request.followed = true;
+    this.#open++;
+    if (this.usesHook) this.#chargedId ||= nextAsyncId();
+    this.#isOn = true;
+    this.enter(request);
+  }
+
+  /** @param {Request} request the code that runs next is this request's */
+  enter(request) {
+    if (request.followed && this.#isOn) this.#storage.enterWith(request);
+    else if (this.current()) this.#storage.enterWith(undefined); // or it would pass for the one before it
+  }
+
+  end() {
+    this.#open--;
+  }
+
+  /** A timer or a pool that an earlier request began still carries that request, so an ended one is ignored. */
+  current() {
+    const request = this.#open ? this.#storage.getStore() : undefined;
+    return request?.followed && request.endedAt === null ? request : undefined;
+  }
+
+  /**
+   * @param {any} timer
+   * @returns {Request | undefined} the one that began it, even if it has ended
+   */
+  ownerOf(timer) {
+    if (this.#storage.kResourceStore) return timer[this.#storage.kResourceStore];
+    this.#frameKey ??= symbolOf(timer, "kAsyncContextFrame");
+    return this.#frameKey && timer[this.#frameKey]?.get(this.#storage);
+  }
+
+  onStall() {
+    this.#afterStall = AFTER_STALL;
+  }
+
+  /** @param {number} at */
+  followAllUntil(at) {
+    this.#allUntil = at;
+    this.#followsAll = true;
+  }
+
+  /**
+   * @param {number} at
+   * @param {Request[]} open
+   */
+  onBeat(at, open) {
+    this.#followsAll = at < this.#allUntil;
+    if (at - this.#spanBegan >= SPAN_MS) this.#nextSpan(at);
+    if (this.#chargedId || this.isTraced) this.#chargeHook();
+    if (!this.usesHook || !this.#isOn) return;
+    if (!this.isSafe) this.stop(open);
+    else if (this.isRationed && !this.#followsAll && !this.#budget.allows("routes")) {
+      // Those that are followed may finish first, unless they take too long to pay for.
+      if (!this.#open || this.#budget.isExhausted("routes")) this.stop(open);
+    }
+  }
+
+  /** @param {Request[]} open */
+  stop(open) {
+    if (this.#open) for (const request of open) request.followed = false;
+    this.#open = this.#chargedId = 0;
+    this.#isOn = false;
+    this.#storage.disable();
+  }
+
+  /** @param {number} at */
+  #nextSpan(at) {
+    // At a higher rate the free few would keep the hook on all the time.
+    if (this.#arrived * 1000 <= 2 * ALL_PER_SECOND * (at - this.#spanBegan)) this.#few.refill(at - this.#spanBegan);
+    this.isRationed = this.#refused;
+    this.#refused = false;
+    this.#arrived = 0;
+    this.#spanBegan = at;
+  }
+
+  #chargeHook() {
+    const id = nextAsyncId();
+    if (this.#chargedId) this.#budget.spend("routes", (id - this.#chargedId) * HOOK_MS);
+    this.#chargedId = this.isTraced || (this.usesHook && this.#isOn) ? id : 0;
+  }
+}
+
+module.exports = { Following };

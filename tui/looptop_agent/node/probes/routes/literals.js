@@ -1,0 +1,58 @@
+// Finds the string literals in JavaScript or TypeScript, and passes over comments and regular expressions.
+"use strict";
+
+const LETTERS_PER_STEP = 4096;
+// After one of these a slash begins a regular expression. After anything else it divides.
+const BEFORE_PATTERN = /(?:^|[(,=:[!&|?{};+\-*%<>~^]|\b(?:return|typeof|case|throw|yield|await|else|of|in))\s*$/;
+const LOOK_BACK = 64;
+
+/**
+ * Each piece of a template's text counts as a literal.
+ * @param {string} source
+ * @param {(literal: string) => void} visit is given each as it was written, without its quotes
+ * @returns {import("../slices").Walk}
+ */
+function* walkLiterals(source, visit) {
+  const marks = /["'`/{}]/g;
+  const restOf = {
+    '"': /[^"\\\n]*(?:\\.[^"\\\n]*)*"/sy,
+    "'": /[^'\\\n]*(?:\\.[^'\\\n]*)*'/sy,
+    template: /[^`\\$]*(?:(?:\\.|\$(?!\{))[^`\\$]*)*(?:`|\$\{)/sy,
+    comment: /\/.*|\*[\s\S]*?(?:\*\/|$)/y,
+    pattern: /(?:[^/\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*\])+\//y,
+  };
+  /** Moves past the rest of a token and gives it. If that has no end, as an apostrophe in JSX has none, it stays. */
+  const take = (/** @type {RegExp} */ rest) => {
+    rest.lastIndex = marks.lastIndex;
+    const [text] = rest.exec(source) ?? [];
+    if (text) marks.lastIndex = rest.lastIndex;
+    return text;
+  };
+  /** @type {boolean[]} for each brace that is open, whether it is the `${` of a template */
+  const braces = [];
+  let pauseAt = LETTERS_PER_STEP;
+  while (marks.test(source)) {
+    const at = marks.lastIndex - 1;
+    const mark = source[at];
+    if (mark === '"' || mark === "'") {
+      const text = take(restOf[mark]);
+      if (text) visit(text.slice(0, -1));
+    } else if (mark === "{") {
+      braces.push(false);
+    } else if (mark === "/") {
+      if (!take(restOf.comment) && BEFORE_PATTERN.test(source.slice(Math.max(at - LOOK_BACK, 0), at))) {
+        take(restOf.pattern);
+      }
+    } else if (mark === "`" || braces.pop()) {
+      const text = take(restOf.template);
+      const isCut = text?.endsWith("${");
+      if (isCut) braces.push(true);
+      if (text) visit(text.slice(0, isCut ? -2 : -1));
+    }
+    if (at < pauseAt) continue;
+    pauseAt = at + LETTERS_PER_STEP;
+    yield;
+  }
+}
+
+module.exports = { walkLiterals };

@@ -1,0 +1,97 @@
+// The requests that have ended since the last report, by route.
+"use strict";
+
+const { round } = require("../../transport/protocol");
+
+/** @typedef {import("./request").Request} Request */
+/** @typedef {import("./request").Outcome} Outcome */
+
+const MAX_UNNAMED = 10_000;
+
+/** @param {number} ms */
+function twoDigits(ms) {
+  if (ms < 1) return round(ms);
+  if (ms < 10) return Math.round(ms * 10) / 10;
+  const unit = 10 ** (Math.floor(Math.log10(ms)) - 1);
+  return Math.round(ms / unit) * unit;
+}
+
+class RouteCounts {
+  requests = 0;
+  failed = 0;
+  abandoned = 0;
+  /** @type {Map<number, number>} */
+  latencies = new Map();
+}
+
+class Tally {
+  /** @type {Map<string, RouteCounts>} */
+  #counts = new Map();
+  /** @type {[Request, Outcome, boolean][]} they wait for the app's own words */
+  #unnamed = [];
+  #isEstimate = false;
+  #timed = 0;
+  #followed = 0;
+
+  get isEmpty() {
+    return !this.#counts.size && !this.#unnamed.length;
+  }
+
+  /**
+   * @param {Request} request
+   * @param {Outcome} outcome
+   * @param {boolean} answered
+   */
+  add(request, outcome, answered) {
+    const { weight } = request;
+    if (!weight) return;
+    if (request.routeIfNamed() === undefined && this.#unnamed.length < MAX_UNNAMED) {
+      this.#unnamed.push([request, outcome, answered]);
+      return;
+    }
+    const counts = this.#countsOf(request.route());
+    counts.requests += weight;
+    if (outcome !== "ok") counts[outcome] += weight;
+    if (request.adopted) return;
+    this.#isEstimate ||= weight > 1;
+    this.#timed += weight;
+    if (request.followed) this.#followed += weight;
+    if (!answered) return;
+    const latency = twoDigits(Number(request.endedAt) - request.began);
+    counts.latencies.set(latency, (counts.latencies.get(latency) ?? 0) + weight);
+  }
+
+  /**
+   * Gives the fields of a `routes` message, and starts again.
+   * @param {Map<string, number>} inFlight by route
+   */
+  take(inFlight) {
+    for (const ended of this.#unnamed.splice(0)) this.add(...ended);
+    for (const route of inFlight.keys()) this.#countsOf(route);
+    const routes = Array.from(this.#counts, ([route, { latencies, ...counts }]) => ({
+      route,
+      ...counts,
+      in_flight: inFlight.get(route) ?? 0,
+      latencies: [...latencies],
+    }));
+    const share = this.#followed / this.#timed;
+    const followed = share < 1 ? Number(share.toPrecision(2)) : undefined;
+    const fields = { routes, estimated: this.#isEstimate || undefined, followed };
+    this.#counts.clear();
+    this.#isEstimate = false;
+    this.#timed = this.#followed = 0;
+    return fields;
+  }
+
+  /** @param {string} route */
+  #countsOf(route) {
+    let counts = this.#counts.get(route);
+    if (!counts) {
+      counts = new RouteCounts();
+      this.#counts.set(route, counts);
+    }
+    return counts;
+  }
+}
+
+module.exports = { Tally };
