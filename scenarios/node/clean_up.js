@@ -17,7 +17,7 @@ async function run(lab, { seconds }) {
       clearInterval(timer);
     }
   }
-  return clients(lab, seconds, 50, { feeds: feed });
+  return clients(lab, seconds, 50, { "/feeds": feed });
 }
 
 module.exports = { run };

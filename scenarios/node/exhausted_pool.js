@@ -15,7 +15,7 @@ async function run(lab, { seconds }) {
     await askSupplier(n, lab.signal); // some hang
     pool.release();
   }
-  return clients(lab, seconds, 10, { prices: price });
+  return clients(lab, seconds, 10, { "/prices": price });
 }
 
 module.exports = { run };

@@ -15,7 +15,7 @@ async function run(lab, { seconds }) {
     await setTimeout(10);
   }
   try {
-    return await clients(lab, seconds, 50, { feeds: feed });
+    return await clients(lab, seconds, 50, { "/feeds": feed });
   } finally {
     timers.forEach(clearInterval); // undoes the leak
   }

@@ -20,8 +20,8 @@ async function withBoth(first, second) {
 async function run(lab, { seconds }) {
   const [stock, till] = [new Semaphore(), new Semaphore()];
   return clients(lab, seconds, 4, {
-    orders: () => withBoth(stock, till),
-    refunds: () => withBoth(stock, till), // always stock first
+    "/orders": () => withBoth(stock, till),
+    "/refunds": () => withBoth(stock, till), // always stock first
   });
 }
 

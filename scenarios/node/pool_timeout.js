@@ -16,7 +16,7 @@ async function run(lab, { seconds }) {
     await askSupplier(n, soon).catch(() => {});
     pool.release();
   }
-  return clients(lab, seconds, 10, { prices: price });
+  return clients(lab, seconds, 10, { "/prices": price });
 }
 
 module.exports = { run };

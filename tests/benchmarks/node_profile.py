@@ -9,11 +9,20 @@ from pathlib import Path
 
 from tests.benchmarks._measure import show
 from tests.benchmarks._servers import FULL, LEVELS, SERVERS, WATCHED
+from tests.support.node import write_script
 from tests.support.processes import watch
 
 MIX = SERVERS / "mix.js"
 SECONDS = "10"
 V8 = "node --cpu-prof"
+PAUSES = """
+    const handle = process[Symbol.for("looptop.agent")], { sample } = handle, pauses = [];
+    handle.sample = () => { const began = performance.now(); sample(); pauses.push(performance.now() - began); };
+    later(async () => {
+      for (; pauses.length < 500; await sleep(0)) spin(5);
+      console.log(JSON.stringify(pauses));
+    });
+"""
 
 
 def by_looptop(folder, level):
@@ -51,3 +60,5 @@ def main():
         for tool in tools:
             runs = [by_v8(folder) if tool == V8 else by_looptop(folder, LEVELS[tool]) for _ in rounds]
             show(f"{tool}: worst error", [worst_error(*run) for run in runs], "pts")
+        pauses = watch(folder, "node", write_script(folder, PAUSES), flags=["--detail", "full"]).stdout
+        show("Time in the agent's code, for one sample", json.loads(pauses), "ms", 2)

@@ -1,13 +1,6 @@
 """The agent's bounded memory, driven without a loop."""
 
-import json
-import subprocess
-
-from tests.support.node import write_script
-
-
-def evaluate(node, folder, source):
-    return json.loads(subprocess.check_output([node, write_script(folder, source)]))
+from tests.support.node import evaluate
 
 
 def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(node, tmp_path):
@@ -21,7 +14,7 @@ def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(nod
           if (n % 37 === 36 && (n < 3000 || n > 4000) || n === 5999) taken.push(...reader.take());
         }
         const whole = taken.every((note) => note.cpu === 2 * note.at || note.text === text(note.at));
-        console.log(JSON.stringify([taken.map((note) => note.at), writer.cells[Cell.DROPPED], whole]));
+        print([taken.map((note) => note.at), writer.cells[Cell.DROPPED], whole]);
     """
     numbers, dropped, whole = evaluate(node, tmp_path, source)
     assert whole
@@ -38,7 +31,7 @@ def test_a_reader_who_falls_out_of_the_history_is_told_how_much_it_missed(node, 
         outbox.put({ type: "loop", loop: 1 });
         for (let n = 0; n < 2000; n++) { outbox.put({ type: "note", n, text: "x".repeat(1000) }); outbox.seal(); }
         for (let more; place.chunks < outbox.end.chunks; lines += more) [more, place] = outbox.readFrom(place);
-        console.log(`[${lines.trim().split("\\n")}]`);
+        print(lines.trim().split("\\n").map((line) => JSON.parse(line)));
     """
     dropped, loop, *notes = evaluate(node, tmp_path, source)
     assert (dropped["type"], loop["type"]) == ("dropped", "loop")

@@ -1,5 +1,7 @@
 """An idle loop with no reader takes almost no heartbeats, and still has its stalls caught."""
 
+import os
+import sys
 import time
 
 import psutil
@@ -50,6 +52,27 @@ def test_stalls_that_end_a_doze_have_their_length_and_line(node, tmp_path, spawn
             during = [message for message in reader.seen if message.get("at", 0) < final["since"] + took]
             lines = {each[0][1] for message in during if (each := own_frames(message, script))}
             assert not lines if name == "native" else marked_line(script, name) in lines
+
+
+def test_a_loop_that_only_waits_for_a_core_is_not_sampled_and_dozes(node, tmp_path, spawn, socket_folder):
+    process = spawn([node, write_script(tmp_path, "require(AGENT).start(); process.stdin.resume();")])
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="threshold", ms=10)
+        reader.until("counters")
+        # Only the loop's thread is held back, so the agent's own sees it late.
+        core = [min(os.sched_getaffinity(0))]
+        os.sched_setaffinity(process.pid, core)
+        os.sched_setscheduler(process.pid, os.SCHED_IDLE, os.sched_param(0))
+        rival = spawn([sys.executable, "-c", "import signal; signal.alarm(40)\nwhile True: pass"])
+        os.sched_setaffinity(rival.pid, core)
+        crowded_at = time.monotonic() * 1000
+        for _ in range(5):
+            reader.until("sample", lambda sample: sample.get("final") and sample["since"] > crowded_at)
+        reader.send(type="detail", level="off", doze=True)
+        dozing(reader)
+        rival.kill()
+    asked = [each for each in reader.seen if each["type"] == "sample" and not each.get("final")]
+    assert [each for each in asked if each["since"] > crowded_at and each["cpu"] < 5] == []
 
 
 def length(sample):

@@ -76,10 +76,13 @@ SNAPSHOTS = """
     const session = new (require("inspector").Session)();
     const ways = {
       file: () => fs.readFileSync(v8.writeHeapSnapshot(`${__dirname}/heap`)),
-      session() {
+      async session() {
         const chunks = [], add = ({ params }) => chunks.push(params.chunk);
         if (!session.used) session.used = !session.connect();
-        session.on("HeapProfiler.addHeapSnapshotChunk", add).post("HeapProfiler.takeHeapSnapshot");
+        session.on("HeapProfiler.addHeapSnapshotChunk", add);
+        const waiting = setInterval(() => {}, 10); // a newer Node answers in a later turn
+        await new Promise((done) => session.post("HeapProfiler.takeHeapSnapshot", done));
+        clearInterval(waiting);
         session.off("HeapProfiler.addHeapSnapshotChunk", add);
         return chunks.join("");
       },
@@ -142,6 +145,17 @@ def test_clearing_a_timeout_as_if_it_were_an_immediate_does_not_abort(every_node
         clearImmediate(setTimeout(() => {}, 5));
     """
     assert with_agent(every_node, write_script(tmp_path, source, name)).returncode == 3
+
+
+def test_following_a_source_map_leaves_the_last_match_alone(every_node, tmp_path):
+    source = """
+        later(() => {
+          /(kept)/.test("kept");
+          spin(300);
+          console.log(RegExp.$1);
+        });
+    """
+    assert with_agent(every_node, write_script(tmp_path, source, "app.mjs"), "--enable-source-maps").stdout == "kept\n"
 
 
 OVERFLOW = """

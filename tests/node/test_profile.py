@@ -1,12 +1,11 @@
 """Where a busy loop's time goes, and that finding out does no harm."""
 
-import json
 import time
 
 import pytest
 
-from tests.support.node import write_script
-from tests.support.processes import ROOT, RawReader, marked_line, watch
+from tests.support.node import AGENT, write_script
+from tests.support.processes import ROOT, RawReader, marked_line, wait_until, watch
 
 pytestmark = pytest.mark.slow
 
@@ -23,20 +22,18 @@ BUSY = """
 """
 
 
-def shares(profile):
-    found = {}
-    for line in profile["lines"]:
-        found[line["site"]["function"]] = found.get(line["site"]["function"], 0) + line["share"]
-    return found
+def test_computing_native_calls_and_short_sleeps_are_each_found(node, spawn, socket_folder):
+    """How near their shares are to the truth is measured by tests/benchmarks/node_profile.py."""
+    process = spawn([node, "--require", AGENT / "boot.js", MIX, 60])
+    missing = {"compute", "parse", "derive", "nap"}
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="full")
 
+        def has_found_all(profile):
+            missing.difference_update(name for file, _, name in profile["frames"] if file == str(MIX))
+            return not missing
 
-def test_computing_native_calls_and_short_sleeps_get_their_shares(node, tmp_path):
-    watched = watch(tmp_path, node, MIX, 6, flags=FULL)
-    found, truth = shares(watched.loop["profile"]), json.loads(watched.stdout)
-    # On a crowded machine, samples are answered late. Their time must then be unattributed, and no other function's.
-    unattributed = watched.loop["profile"]["unattributed"]
-    assert unattributed < 0.5
-    assert [name for name, share in truth.items() if not -0.1 - unattributed < found[name] - share < 0.12] == []
+        reader.until("profile", has_found_all)
 
 
 def test_unknown_native_code_is_not_given_to_the_next_function(node, tmp_path):
@@ -48,12 +45,12 @@ def test_unknown_native_code_is_not_given_to_the_next_function(node, tmp_path):
     assert watch(tmp_path, node, write_script(tmp_path, source), flags=FULL).loop["profile"]["unattributed"] > 0.7
 
 
-def test_auto_profiles_a_busy_worker_and_not_the_idle_main_thread(node, tmp_path):
+def test_a_busy_worker_is_profiled_unasked_and_its_time_is_not_the_main_threads(node, tmp_path):
     source = 'const { Worker, isMainThread } = require("worker_threads");'
     source += "isMainThread ? new Worker(__filename) : busy(3000);"
-    main, worker = watch(tmp_path, node, write_script(tmp_path, BUSY + source)).report["loops"]
-    assert worker["profile"]["lines"][0]["site"]["function"] == "work"
-    assert (main["profile"] or {"samples": 0})["samples"] < worker["profile"]["samples"] / 3
+    loops = watch(tmp_path, node, write_script(tmp_path, BUSY + source)).report["loops"]
+    found = [{line["site"]["function"] for line in (loop["profile"] or {"lines": []})["lines"]} for loop in loops]
+    assert ["work" in functions for functions in found] == [False, True]
 
 
 def test_an_immediate_that_queues_itself_is_a_spin(node, tmp_path):
@@ -80,9 +77,11 @@ def test_a_spins_immediates_are_the_same_while_one_gives_its_stack(node, tmp_pat
 def test_sampling_ends_with_the_reader_and_covers_an_endless_stall(node, tmp_path, spawn, socket_folder):
     source = """
         require(AGENT).start();
-        const handle = process[Symbol.for("looptop.agent")], { sample } = handle;
+        // Each sample looks up the running route, and says whether it is for a stall or the profile.
         let samples = 0;
-        handle.sample = () => { samples++; sample(); };
+        const find = (inStall) => void (samples += !inStall);
+        const { currentRoute } = require(AGENT + "/probes/current_route");
+        Object.defineProperty(currentRoute, "find", { get: () => find, set() {} });
         process.stdin.on("data", (text) => (text.includes("stall") ? spin(1e6) : console.log(samples)));
         setInterval(() => spin(2), 4);
     """
@@ -100,9 +99,8 @@ def test_sampling_ends_with_the_reader_and_covers_an_endless_stall(node, tmp_pat
         reader.send(type="detail", level="auto", wanted=["profile"])
         assert "profile" in reader.until("hello")["features"]
         reader.until("profile")
-        while_read = samples_in_a_second()
-    time.sleep(0.3)
-    assert samples_in_a_second() < while_read / 2
+        wait_until(samples_in_a_second)
+    wait_until(lambda: samples_in_a_second() == 0)
 
     with RawReader(socket_folder / f"{process.pid}.sock") as reader:
         reader.send(type="detail", level="auto")
@@ -155,13 +153,6 @@ HARMLESS = {
         const { nodes } = (await session.post("Profiler.stop")).profile;
         const own = nodes.filter(({ callFrame }) => callFrame.url).sort((a, b) => b.hitCount - a.hitCount);
         console.log(own[0].callFrame.functionName === "work");
-    """,
-    # A noisy host can hold up any one of them, so this takes the pause that nine in ten stay under.
-    "pauses are short": """
-        const handle = process[Symbol.for("looptop.agent")], { sample } = handle, pauses = [];
-        handle.sample = () => { const began = performance.now(); sample(); pauses.push(performance.now() - began); };
-        while (pauses.length < 100) await busy(100);
-        console.log(pauses.sort((a, b) => a - b)[Math.floor(pauses.length * 0.9)] < 5);
     """,
 }
 

@@ -82,6 +82,25 @@ def test_the_first_requests_of_a_large_app_wait_for_its_words(service, tmp_path)
 
 
 @pytest.mark.slow
+def test_a_flush_does_not_read_words_in_the_middle_of_the_apps_code(service):
+    server = service("""
+        const fs = require("node:fs");
+        serve(require("express")().use("/files", (_, response) => {
+          /(kept)/.test("kept");
+          fs.writeSync(1, "matched\\n");
+          while (!fs.existsSync(`${__filename}.go`)) for (let n = 0; n < 1e7; n++);
+          response.end(RegExp.$1);
+        }));
+    """)
+    client = server.send("/files/7")
+    assert server.process.stdout.readline() == "matched\n"
+    wait_until(lambda: server.flush() and server.said("routes"))
+    server.flush()
+    server.script.with_suffix(".js.go").touch()
+    assert client.getresponse().read() == b"kept"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "app",
     [

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import textwrap
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def write_script(folder, source, name="app.js"):
     path = Path(folder, name)
     path.write_text(_PRELUDE + textwrap.dedent(source).replace("AGENT", json.dumps(str(AGENT))))
     return path
+
+
+def evaluate(node, folder, source):
+    """Gives the one value that the source passes to print()."""
+    script = write_script(folder, "const print = (value) => console.log(JSON.stringify(value));" + source)
+    return json.loads(subprocess.check_output([node, script]))
 
 
 def with_node(node, **more):

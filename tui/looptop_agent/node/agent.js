@@ -130,7 +130,7 @@ function watchLoop(undo, mailbox, link, handle) {
 
   handle.sample = () => {
     // A stuck loop takes no beat in which to flush.
-    if (mailbox.cells[Cell.FLUSH] && hasInterruptedApp()) probes.flush();
+    if (mailbox.cells[Cell.FLUSH] && hasInterruptedApp()) probes.flush(true);
     return sampler.onInterrupt();
   };
   undo.push(() => delete handle.sample);
@@ -151,7 +151,7 @@ function watchLoop(undo, mailbox, link, handle) {
     counters.onBeat(at);
     syncIo?.onBeat(at);
     scenarios.onBeat();
-    probes.onBeat(since, at);
+    probes.onBeat(since, at, heartbeat.heldMs);
   });
   undo.push(() => heartbeat.stop());
   sampler.wokeAt = () => heartbeat.wokeAt();

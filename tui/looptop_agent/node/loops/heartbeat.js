@@ -10,12 +10,14 @@ const threads = require("node:worker_threads");
 const { Cell, Figure } = require("../transport/mailbox");
 const { DOZE_MS, HEARTBEAT_MS, clip, now } = require("../transport/protocol");
 const { quietly } = require("../failures");
+const { ownUsage } = require("../probes/thread_clock");
 const { onFirstTest } = require("./first_test");
 const { isLoadingEntry } = require("./loading");
 
 const { nodeTiming } = performance;
 
 const CPU_SLACK_MS = 3;
+const CPU_STALE_MS = 100; // waking takes CPU too, and that counts as idle
 const LONGEST_LOADING_MS = 10_000;
 const SETTLED_IDLE_MS = 100; // a loop that has been idle for this long is past its start-up
 const QUIET_BEATS = 3; // in a row, before a doze
@@ -24,6 +26,8 @@ const QUIET_BUSY_MS = 1;
 class Heartbeat {
   /** Whether something waits for the next few beats, so that the loop must not doze. */
   isNeeded = () => false;
+  /** How long the loop was busy between its last two beats, less any wait for a core. */
+  heldMs = 0;
   #mailbox;
   #clock;
   #onBeat;
@@ -44,6 +48,8 @@ class Heartbeat {
   #parkedMs = 0;
   #quietBeats = 0;
   #cpu = 0;
+  #queued = 0;
+  #clockReadAt = 0;
   #busySinceCpu = 0;
 
   /**
@@ -67,7 +73,7 @@ class Heartbeat {
     const at = now();
     this.#at = at;
     this.#idle = nodeTiming.idleTime;
-    this.#cpu = this.#clock.ownCpu();
+    this.#readClock(at);
     const about = { thread: threadName(), role: this.#role, adopted: adopted || this.#adopted };
     this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, about });
     this.#onBeat(at, at);
@@ -174,19 +180,31 @@ class Heartbeat {
     const idle = nodeTiming.idleTime;
     const waited = idle - this.#idle + this.#parkedMs;
     const busy = at - since - waited;
-    this.#quietBeats = busy < QUIET_BUSY_MS ? this.#quietBeats + 1 : 0;
     // A thread that was hardly busy has used hardly any CPU, so an idle loop seldom needs to ask.
     this.#busySinceCpu += busy;
-    if (this.#busySinceCpu >= CPU_SLACK_MS) {
-      this.#cpu = this.#clock.ownCpu();
-      this.#busySinceCpu = 0;
+    this.heldMs = busy;
+    if (this.#busySinceCpu >= CPU_SLACK_MS || at - this.#clockReadAt >= CPU_STALE_MS) {
+      const [cpu, queued] = [this.#cpu, this.#queued];
+      this.#readClock(at);
+      // Part of the wait for a core was counted as idle, but the CPU time is certain.
+      this.heldMs = Math.max(busy - (this.#queued - queued), Math.min(busy, this.#cpu - cpu));
       this.#countTurns();
     }
+    this.#quietBeats = this.heldMs < QUIET_BUSY_MS ? this.#quietBeats + 1 : 0;
     this.#mailbox.postBeat(since, at, waited, this.#cpu, running);
     this.#at = at;
     this.#idle = idle;
     this.#parkedMs = 0;
     return at;
+  }
+
+  /** @param {number} at */
+  #readClock(at) {
+    const times = this.#clock.times();
+    this.#cpu = times?.cpu ?? ownUsage();
+    this.#queued = times?.queued ?? 0;
+    this.#busySinceCpu = 0;
+    this.#clockReadAt = at;
   }
 
   #countTurns() {

@@ -4,13 +4,14 @@
 const { failed, quietly } = require("../failures");
 const { Budget } = require("./budget");
 const { Cell } = require("../transport/mailbox");
+const { HEARTBEAT_MS } = require("../transport/protocol");
 
 /**
  * @typedef {object} Probe
  * @property {(detail: import("../transport/detail").Detail) => void} configure at first and on a change; never off
  * @property {(since: number, at: number, stalled: boolean) => void} onBeat `stalled`: its lag reached the threshold
  * @property {boolean} [hasUnsent] the loop must not doze, since the probe has something to send soon
- * @property {() => void} [flush] sends that now; it may be called from an interrupt of the app's code
+ * @property {(inInterrupt: boolean) => void} [flush] sends that now, or as much as it can from inside the app's code
  * @property {() => void} stop reports what is left, and undoes every change to the process
  */
 /** @typedef {(mailbox: import("../transport/mailbox").Mailbox, budget: Budget) => Probe} Create */
@@ -37,11 +38,14 @@ class DetailProbes {
   /**
    * @param {number} since
    * @param {number} at
+   * @param {number} heldMs how much of that time was the app's own doing
    */
-  onBeat(since, at) {
+  onBeat(since, at, heldMs) {
     this.#follow();
-    const stalled = at - since >= this.#mailbox.cells[Cell.STALL_GAP_MS];
-    if (stalled) this.#budget.noteTrouble(at);
+    const stallGapMs = this.#mailbox.cells[Cell.STALL_GAP_MS];
+    const stalled = at - since >= stallGapMs;
+    // A wait for a core is no reason to take more of one.
+    if (stalled && heldMs >= stallGapMs - HEARTBEAT_MS) this.#budget.noteTrouble(at);
     this.#budget.onBeat(at);
     for (const { feature, probe } of this.#probes) {
       try {
@@ -50,16 +54,17 @@ class DetailProbes {
         failed[feature] = error;
       }
     }
-    if (this.#mailbox.cells[Cell.FLUSH]) this.flush();
+    if (this.#mailbox.cells[Cell.FLUSH]) this.flush(false);
   }
 
   get hasUnsent() {
     return this.#probes.some(({ probe }) => probe.hasUnsent);
   }
 
-  flush() {
-    for (const { feature, probe } of this.#probes) quietly(() => probe.flush?.(), feature);
-    Atomics.store(this.#mailbox.cells, Cell.FLUSH, 0);
+  /** @param {boolean} inInterrupt what cannot be sent from there is left to the next beat */
+  flush(inInterrupt) {
+    for (const { feature, probe } of this.#probes) quietly(() => probe.flush?.(inInterrupt), feature);
+    if (!inInterrupt || !this.hasUnsent) Atomics.store(this.#mailbox.cells, Cell.FLUSH, 0);
   }
 
   stop() {

@@ -14,6 +14,7 @@ const { currentRoute } = require("./current_route");
 const { Queues } = require("./queues");
 const { captureStack } = require("./stacks");
 const { isTerminated } = require("./termination");
+const { ownUsage } = require("./thread_clock");
 
 /** @typedef {import("./native_calls").Blocker} Blocker */
 
@@ -147,7 +148,7 @@ class Sampler {
       const running = currentRoute.find(Boolean(wanted & Wanted.STALL));
       const look = { type: "look", wanted, at, times, stack: frames, call: this.call, ...running };
       if (wanted & Wanted.STALL) {
-        const cpu = times?.cpu ?? this.#clock.ownCpu();
+        const cpu = times?.cpu ?? ownUsage();
         const queued = whole && this.#queues.holds(frames) ? this.#lookAtQueues(frames, inBody) : null;
         Object.assign(look, { cpu, inBody, callback: this.#countCallback(), woke: this.wokeAt() }, queued);
       }

@@ -89,11 +89,12 @@ function captureStack() {
 /** @param {string} file these wrap the calls that a loop may be stuck in, and hold no counts */
 const isAroundApp = (file) => ["wrappers.js", "blockers.js", "sampler.js"].some((name) => file.endsWith(name));
 
-/** From an interrupt: false if it may have found the agent's own work half done. */
+/** From an interrupt: false if it may have found the agent's work half done, or Node's, such as on its timers. */
 function hasInterruptedApp() {
   const files = callSites().map((site) => site.getFileName() ?? "");
   const interrupted = files.slice(files.findIndex((file) => !file.startsWith(AGENT_ROOT)));
-  return files.length > 0 && !interrupted.some((file) => file.startsWith(AGENT_ROOT) && !isAroundApp(file));
+  if (!files.length || interrupted.find(Boolean)?.startsWith("node:")) return false;
+  return !interrupted.some((file) => file.startsWith(AGENT_ROOT) && !isAroundApp(file));
 }
 
 /** Before Node 20.7, it does not say. */
@@ -110,7 +111,8 @@ function describe(site, file) {
   const column = site.getColumnNumber() ?? 1;
   // Code that was compiled in memory, as by tsx, has its map only in this thread. The watcher reads maps on disk.
   const isOwn = !file.startsWith("node:") && !file.includes("/node_modules/");
-  const map = isOwn && mayHaveMaps() ? findSourceMap(file) : undefined;
+  // By its path where that is enough: given a URL, Node matches a regular expression, which changes the app's RegExp.$1.
+  const map = isOwn && mayHaveMaps() ? findSourceMap(file.includes("?") ? file : toPath(file)) : undefined;
   const original = map && originalPosition(map, line, column, file);
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }

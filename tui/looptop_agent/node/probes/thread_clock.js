@@ -65,6 +65,8 @@ class ThreadClock {
   #schedstat;
   /** @type {TaskFile | undefined} */
   #wchan;
+  /** @type {TaskFile | undefined} */
+  #stat;
 
   static ofThisThread() {
     return new ThreadClock(nativeThreadId() ?? process.pid);
@@ -94,18 +96,21 @@ class ThreadClock {
     return this.times();
   }
 
-  /** Only on the thread itself. With no /proc and an older Node, the whole process's time stands in. */
-  ownCpu() {
-    return this.times()?.cpu ?? ownUsage();
-  }
-
   /** False too where the kernel does not tell. */
   isPolling() {
     this.#wchan ??= new TaskFile(this.id, "wchan");
     return EPOLL.test(buffer.toString("latin1", 0, this.#wchan.read()));
   }
 
+  /** Whether it is on a core or waiting for one, and so not asleep in any call. False where the kernel does not tell. */
+  isRunnable() {
+    this.#stat ??= new TaskFile(this.id, "stat");
+    const text = buffer.toString("latin1", 0, this.#stat.read());
+    return text.startsWith(") R", text.lastIndexOf(")"));
+  }
+
   close() {
+    this.#stat?.close();
     this.#schedstat.close();
     this.#wchan?.close();
   }

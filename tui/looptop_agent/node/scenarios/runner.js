@@ -101,7 +101,6 @@ class Scenarios {
  */
 async function load(file) {
   const source = (await readFile(file, "utf8")).replace(/^\uFEFF/, "");
-  require("../probes/routes/requests").Requests.active?.ownWords.include(file); // it names the paths that it asks for
   const module = { exports: /** @type {any} */ ({}) };
   const scope = {
     module,
@@ -112,6 +111,7 @@ async function load(file) {
   };
   const body = compileFunction(source + RETURN_CONSTANTS, Object.keys(scope), { filename: file });
   const [parameters, capS] = body(...Object.values(scope));
+  require("../probes/routes/requests").Requests.active?.ownWords.include(file); // it names the paths that it asks for
   return {
     run: module.exports.run,
     prepare: module.exports.prepare,

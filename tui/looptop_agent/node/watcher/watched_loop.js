@@ -15,6 +15,8 @@ const BULK = new Set(["routes", "waits"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
 const PARKED_NEWS_MS = 50;
+const STARVED_CHECK_MS = 20;
+const WORTH_SAMPLING_CPU_MS = 5; // more than a beat takes, with the slack in the CPU time that it reports
 const UNTOLD_WAKE_MS = 250; // native code cannot say when the loop woke, so after this long it is estimated
 
 class WatchedLoop {
@@ -136,6 +138,7 @@ class WatchedLoop {
       this.timeline.rest(at, this.#mayBeQuiet);
       return at + PARKED_NEWS_MS;
     }
+    if (this.#onlyWaitsForCore(times)) return Math.min(at + STARVED_CHECK_MS, later);
     const entered = Atomics.load(this.#cells, Cell.IN_CALL) ? this.#entered : null;
     if (this.timeline.doze && !this.#learnWake(this.timeline.doze, at, entered)) return at + HEARTBEAT_MS;
 
@@ -221,6 +224,17 @@ class WatchedLoop {
 
   #isPolling() {
     return this.#seesIdle && !this.#cells[Cell.IN_CALL] && Boolean(this.#clock?.isPolling());
+  }
+
+  /**
+   * A loop that is late for want of a core has no line to blame. Sampling it would crowd the machine further, until the
+   * agents of many idle workers kept one another late for good.
+   * @param {import("../probes/thread_clock").Times | null | undefined} times
+   */
+  #onlyWaitsForCore(times) {
+    const { series } = this.timeline;
+    if (!times || !series || series.due !== null || this.#cells[Cell.IN_CALL]) return false;
+    return times.cpu - series.cpu < WORTH_SAMPLING_CPU_MS && Boolean(this.#clock?.isRunnable());
   }
 
   /** @param {number} at */

@@ -76,9 +76,10 @@ class RoutesProbe {
     this.#slices.start(this.#report());
   }
 
-  flush() {
+  flush(inInterrupt = false) {
     this.#delays.report();
-    this.#requests.ownWords.hurry();
+    // Reading the app's code runs regular expressions, which would change its RegExp.$1.
+    if (!inInterrupt) this.#requests.ownWords.hurry();
     this.#slices.cancel();
     Array.from(this.#report());
   }

@@ -76,7 +76,7 @@ class OwnWords {
     this.onBeat();
   }
 
-  /** @param {string} file a module of the app's that Node's loaders do not know of, and that is about to run */
+  /** @param {string} file a module of the app's that Node's loaders do not know of, and that has just run */
   include(file) {
     if (this.#files.has(file)) return;
     this.#slices.advance(LAST_STEPS);

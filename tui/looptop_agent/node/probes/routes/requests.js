@@ -67,7 +67,7 @@ class Requests {
    */
   begin(request) {
     this.#latest = request;
-    this.#latestAsyncId = executionAsyncId();
+    this.#latestAsyncId = executionAsyncId() || -1; // with no hook on, every promise job has the id 0
     const follows = this.following.admit();
     request.weight = this.counting.weigh(follows || this.#listener.needsAll());
     if (request.weight) {
@@ -102,9 +102,12 @@ class Requests {
       this.open[last.place] = last;
     }
     request.place = -1;
-    if (request.followed) this.following.end();
-    request.end(now());
+    const at = now();
+    request.end(at);
     this.#listener.onEnd(request, outcome, answered);
+    if (!request.followed) return;
+    this.following.end();
+    this.#charge(at);
   }
 
   current() {
@@ -163,9 +166,9 @@ class Requests {
     request.place = this.open.push(request) - 1;
   }
 
-  /** @param {number} began ending a request costs about as much as beginning it, and is not timed */
-  #charge(began) {
-    this.#budget.spend("routes", 2 * Math.min(now() - began, LONGEST_CHARGE_MS));
+  /** @param {number} since the adapter's own work, and the garbage, cost about as much again and are not timed */
+  #charge(since) {
+    this.#budget.spend("routes", 2 * Math.min(now() - since, LONGEST_CHARGE_MS));
   }
 }
 
