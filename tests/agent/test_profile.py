@@ -59,6 +59,27 @@ def test_a_spin_has_many_turns_and_no_events(start_app, runtime):
     assert time_by_function([profile])["main"]
 
 
+def test_an_app_in_step_with_the_timer_is_sampled_by_the_thread(start_app):
+    source = """
+        import signal
+        from looptop_agent.probes.profile.rhythm import Rhythm
+        Rhythm.is_in_step = lambda _: True
+        def by_timer(): spin(0.002)
+        def by_thread(): spin(0.002)
+        async def main():
+            while signal.getsignal(signal.SIGURG) == signal.SIG_DFL: await asyncio.sleep(0.01)
+            while True:
+                by_thread() if signal.getsignal(signal.SIGURG) == signal.SIG_DFL else by_timer()
+                await asyncio.sleep(0)
+        looptop_agent.start(); run(main())
+    """
+    with RawReader(start_app(source)[1]) as reader:
+        reader.send(type="detail", level="full")
+        for _ in range(3):
+            last = reader.until("profile", lambda message: time_by_function([message])["by_thread"])
+    assert not time_by_function([last])["by_timer"]
+
+
 def test_auto_leaves_a_quiet_loop_alone_until_a_screen_wants_it(start_app):
     source = """
         async def main():

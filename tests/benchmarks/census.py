@@ -8,11 +8,12 @@ import asyncio
 import os
 import subprocess
 import sys
-import threading
 import time
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
+from looptop_agent.budget import Budget
+from looptop_agent.loops.asyncio_tasks import AsyncioTasks
 from looptop_agent.probes import waits
 from looptop_agent.transport.protocol import now
 from tests.benchmarks._measure import cpu_seconds, show
@@ -62,32 +63,19 @@ def measure_cost():
         show(f"{count:,} tasks: of a core", [on - off], "%", 2)
 
 
-class Loop:
-    """In place of a heartbeat."""
-
-    id, base, runtime, asleep, dozed_since = 1, None, "asyncio", True, ()
-
-    def __init__(self):
-        self.loop = asyncio.get_running_loop()
-
-
 def measure_slices(count):
     passes = []
 
-    def take(heartbeat):
+    async def ready():
         censuses = []
-        probe = waits.create(SimpleNamespace(put_bulk=censuses.append))
+        heartbeat = SimpleNamespace(id=1, loop=(loop := asyncio.get_running_loop()), tasks=AsyncioTasks(loop))
+        probe = waits.create(SimpleNamespace(put_bulk=censuses.append), Budget()).watch(heartbeat)
         for number in range(4):
             passes.append([])
             while len(censuses) == number:
                 began = time.thread_time()
-                probe.poll([heartbeat], now() + number * 1e7)  # so that each is due at once
+                probe.poll(now())
                 passes[-1].append((time.thread_time() - began) * 1000)
-
-    async def ready():
-        thread = threading.Thread(target=take, args=[Loop()])
-        thread.start()
-        thread.join()
 
     names = {"ready": ready}
     exec(compile(PROGRAM, "/app/main.py", "exec"), names)

@@ -21,8 +21,8 @@ def error_of(truth, times):
     return worst_error(truth, times, sum(times[name] for name in truth))
 
 
-def looptops_error(runtime, place):
-    truth, profiles = run_profiled([sys.executable, PROFILED, runtime, place, SECONDS])
+def looptops_error(*program):
+    truth, profiles = run_profiled([sys.executable, *program, SECONDS])
     return error_of(truth, time_by_function(profiles))
 
 
@@ -42,8 +42,9 @@ def py_spys_error(folder):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, measure in {
-            "on the main thread": lambda: looptops_error("asyncio", "main"),
-            "on another thread": lambda: looptops_error("asyncio", "thread"),
+            "on the main thread": lambda: looptops_error(PROFILED, "asyncio", "main"),
+            "on another thread": lambda: looptops_error(PROFILED, "asyncio", "thread"),
+            "a cycle of exactly 10 ms": lambda: looptops_error(PROFILED.with_name("paced.py")),
             "py-spy": lambda: py_spys_error(folder),
         }.items():
             show(f"{name}: worst error", [measure() for _ in range(RUNS)], "pts")

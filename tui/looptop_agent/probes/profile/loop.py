@@ -11,12 +11,13 @@ from looptop_agent.app_errors import raise_if_from_app
 from looptop_agent.budget import Budget
 from looptop_agent.loops.heartbeat import Heartbeat, Stall
 from looptop_agent.probes.probe import NEVER, LoopProbe, run_slice
+from looptop_agent.probes.profile.rhythm import Rhythm
 from looptop_agent.probes.profile.samples import PERIOD_MS, Sample, auto_period_ms
 from looptop_agent.probes.profile.signal_sampler import SignalSampler
 from looptop_agent.probes.profile.window import Window, describe_window
 from looptop_agent.probes.stacks import can_read_other_threads
 from looptop_agent.transport.outbox import Outbox
-from looptop_agent.transport.protocol import Clocks
+from looptop_agent.transport.protocol import Clocks, now
 from looptop_agent.unpatched import _thread
 
 _STEP_MS = 250  # between decisions
@@ -25,6 +26,7 @@ _SHORTEST_WINDOW_MS = 50
 _LINGER_MS = 2000  # a sampler goes on for this long after the last step that needed it
 _STALLED_MS = 40
 _SHOWN_BY = frozenset(("profile", "routes"))  # the screens that need it
+_IN_STEP_MS = 60_000  # before the CPU timer is tried again on an app that was in step with it
 _MAX_UNSENT = 64
 _NEW_COST_SHARE = 0.05
 _LOCK_WAIT_S = 0.05
@@ -69,7 +71,8 @@ class LoopProfile(LoopProbe):
         self._turns: tuple[int, int] | None = None
         self._may_use_signals = self._clocks.idle_ns is not None
         self._stopped = self._lets_thread_in = False
-        self._step_due = 0.0
+        self._step_due = self._in_step_until = 0.0
+        self._rhythm = Rhythm()
 
     def has_timer(self) -> bool:
         """The app may take the signal, or the wake-up descriptor, at any moment."""
@@ -141,7 +144,7 @@ class LoopProfile(LoopProbe):
         detail = self._budget.detail
         always = detail.level == "full" or not _SHOWN_BY.isdisjoint(detail.wanted)
         on = always or clocks.at < self._busy_until
-        keeps_sampler = not self.signals or self.signals.check()
+        keeps_sampler = self._keeps_sampler(clocks.at)
         if (window := self.window) and not (on and keeps_sampler and clocks.at - window.since < _WINDOW_MS):
             self._count_turns(window)
             self._end_window(Window(self.heartbeat.id, clocks.at) if on else None)
@@ -157,8 +160,18 @@ class LoopProfile(LoopProbe):
         if on and clocks.at < self._thread_until:
             self._thread.wake()
 
+    def _keeps_sampler(self, at: float) -> bool:
+        if (signals := self.signals) is None:
+            if 0 < self._in_step_until < at:
+                self._in_step_until = 0
+                return False
+            return True
+        if (window := self.window) and at - window.since >= _WINDOW_MS and self._rhythm.is_in_step():
+            self._rhythm, self._in_step_until = Rhythm(), at + _IN_STEP_MS if can_read_other_threads() else 0
+        return not self._in_step_until and signals.check()
+
     def _start(self, clocks: Clocks) -> None:
-        if self._may_use_signals:
+        if self._may_use_signals and not self._in_step_until:
             try:
                 self.signals = SignalSampler(self.heartbeat, self._keep)
             except (OSError, ValueError) as error:
@@ -177,6 +190,7 @@ class LoopProfile(LoopProbe):
         self.note_cost(cost_ms)
         if window := self.window:
             window.on_cpu.append(sample)
+            self._rhythm.add(now() - cost_ms, hash(tuple(id(line[0]) for line in sample.lines)))
 
     def _count(self, clocks: Clocks) -> None:
         """Adds the time since the last count to the window, and notes what it calls for."""
