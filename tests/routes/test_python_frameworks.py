@@ -2,10 +2,11 @@
 
 import importlib.util
 import json
+import os
 
 import pytest
 
-from tests.support.processes import wait_until
+from tests.support.processes import RawReader, wait_until
 from tests.support.python_web import SECRET, ask, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
@@ -67,6 +68,24 @@ def test_routes_are_named_after_an_attach_and_under_run_and_answers_stay_the_sam
 
     service = serve(app, server, run=[])
     assert check_routes(service, service.read("auto"), service.connect(), server, template) == bare
+
+
+def test_granian_1_6_has_routes_too(serve):
+    if not (folder := os.environ.get("LOOPTOP_TEST_OLD_GRANIAN")):
+        pytest.skip("LOOPTOP_TEST_OLD_GRANIAN names no folder with granian 1.6")
+    service = serve("fastapi", "granian", PYTHONPATH=folder)
+    check_routes(service, service.read(), service.connect(), "granian", "/shop/orders/{id}")
+
+
+def test_a_server_that_cannot_be_followed_is_said_to_be(serve, socket_folder):
+    service = serve("starlette", "granian-rust")
+    service.control("attach")
+    with RawReader(socket_folder / f"{service.pid}.sock") as reader:
+        reader.send(type="detail", level="auto")
+        connection = service.connect()
+        notice = next(each for each in reader if ask(connection, "/ping") and each["type"] == "unavailable")
+    assert notice["feature"] == "routes"
+    assert notice["reason"].startswith("requests reach starlette from a server that looptop cannot follow")
 
 
 @pytest.mark.parametrize(("app", "server", "template"), TRACED)

@@ -27,6 +27,7 @@ _SERVERS = {
     "hypercorn-trio": "-m hypercorn on_{app}:app --bind 127.0.0.1:{port} --workers 0 --keep-alive 60 -k trio",
     "daphne": "-m daphne --port {port} on_{app}:app",
     "granian": "-m granian on_{app}:app --interface asgi --port {port}",
+    "granian-rust": "-m granian on_{app}:app --interface asgi --port {port} --task-impl rust --loop asyncio",
     "gunicorn": "-m gunicorn on_{app}:app --bind 127.0.0.1:{port} --worker-class gevent --keep-alive 60",
     "own": "on_{app}.py {port}",
 }
@@ -65,7 +66,7 @@ class Service:
 def serve(spawn, socket_folder, tmp_path):
     def start(app, server="own", run=None, **environment):
         """With `run`, under `looptop run` with those options."""
-        for package in {app.removesuffix("_wsgi"), server.removesuffix("-trio")} - {"own", "asgi"}:
+        for package in {app.removesuffix("_wsgi"), server.partition("-")[0]} - {"own", "asgi"}:
             if not importlib.util.find_spec(package):
                 pytest.skip(f"{package} is not installed: it is in the frameworks extra")
         port = free_port()

@@ -31,6 +31,7 @@ class Following:
         # An adapter takes the next for each request: how many requests it stands for, or 0 to leave it alone.
         self.weights: Iterator[int] = repeat(0)
         self.tracker: Callable[[], Tracker] | None = None  # of the calling thread
+        self.stray_router: str | None = None  # a router that was given a request which no server had begun
 
 
 following = Following()

@@ -27,7 +27,7 @@ class _Protocol:
 
 
 def patch(patches: Patches, module: ModuleType) -> None:
-    watcher_for = module._future_watcher_wrapper
+    watcher_for = getattr(module, "_future_watcher_wrapper", None) or module.future_watcher_wrapper  # before 1.7
     request_code = watcher_for(None).__code__
 
     def remade(coroutine: Any, weight: int) -> Any:

@@ -40,7 +40,9 @@ def before(patches: Patches, owner: type, name: str, note: Callable[..., None]) 
     def wrapper_for(original: Callable[..., Any]) -> Callable[..., Any]:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             request = get_current()
-            if request is not None and request.source is not None:
+            if request is None:
+                following.stray_router = library
+            elif request.source is not None:
                 try:
                     note(request, *args)
                 except Exception as error:

@@ -24,6 +24,7 @@ _LAST_WORDS_MS = 150  # that a flush may spend on learning names
 # While the app is importing modules, a server may be about to start, so new ones are looked for often.
 _IMPORTING_MS = 2000
 _LOOK_FOR_IMPORTS_MS = 20
+_UNKNOWN_SERVER = "requests reach {} from a server that looptop cannot follow. docs/routes.md lists those it can."
 
 
 class Routes:
@@ -36,7 +37,7 @@ class Routes:
         self._imported_at = now()
         self._stopped = False
         self.sampling = Sampling(budget)
-        following.tracker = self._tracker
+        following.tracker, following.stray_router = self._tracker, None
         self.patch_new_imports(now())
 
     def watch(self, heartbeat: Heartbeat) -> LoopProbe:
@@ -46,6 +47,9 @@ class Routes:
 
     def forget(self, heartbeat: Heartbeat) -> None:
         self._trackers.pop(heartbeat.ident, None)
+
+    def has_followed_none(self) -> bool:
+        return all(tracker.is_empty() for tracker in self._trackers.copy().values())
 
     def stop(self) -> None:
         self._stopped = True
@@ -114,6 +118,10 @@ class _RoutesProbe(LoopProbe):
     def _report(self, at: float) -> None:
         if message := self._tracker.report(self._heartbeat.id, at):
             self._outbox.put_bulk(message)
+        elif (router := following.stray_router) and self._routes.has_followed_none():
+            following.stray_router = None
+            about = {"type": "unavailable", "loop": self._heartbeat.id, "feature": self.feature}
+            self._outbox.put_bulk(about | {"reason": _UNKNOWN_SERVER.format(router)})
 
     def _report_delayed(self, ended_before: float) -> None:
         for stall in self._stalls.copy():
