@@ -28,6 +28,9 @@ OBEDIENT = """
             os.read(0, 1)  # wait
         elif order == "regex":
             re.match(r"(\\d+)+$", "1" * 60 + "x")  # regex
+        elif order == "watched":
+            agent = getattr(sys.modules.get("looptop_agent.hooks"), "_agent", None)
+            print(bool(agent and agent.loops.heartbeats()), flush=True)
         elif order == "traces":
             loop = asyncio.get_running_loop()
             selector = vars(getattr(loop, "_selector", obey))
@@ -62,13 +65,18 @@ def has_traces(app):
     return app.stdout.readline() == "True\n"
 
 
+def is_watched(app):
+    order(app, "watched")
+    return app.stdout.readline() == "True\n"
+
+
 def is_connected(attachment):
     return any(each.family.name == "AF_UNIX" for each in psutil.Process(attachment.process.pid).net_connections("unix"))
 
 
 def stall_once_watched(app, attachment):
     wait_until(lambda: is_connected(attachment))
-    wait_until(lambda: has_traces(app))
+    wait_until(lambda: is_watched(app))
     order(app, "stall")
     return attachment.until_it_says("blocking-call")
 
@@ -129,7 +137,7 @@ def test_a_loop_that_is_only_busy_is_not_called_stuck(ptrace, spawn, attach, tmp
 
 def test_workers_that_give_up_root_under_run_are_found(root, tmp_path):
     source = """
-        import looptop_agent.agent
+        import looptop_agent.agent, looptop_agent.loops.asyncio  # the new user may be unable to read them
         os.setuid(65534)
         run(asyncio.sleep(6))
     """

@@ -38,7 +38,7 @@ def busy_a_request(run):
 
 def test_a_hot_path(bench):
     hot, cached = bench.once("hot-path"), bench.once("cached", seconds=2)
-    assert assert_found(bench, hot, "overloaded", "sqrt", "for ").route.removesuffix("/*") == "GET /search"
+    assert assert_found(bench, hot, "overloaded", "sqrt", "for ").route == "GET /search"
     assert hot.figures.seen > hot.figures.expected / 10
     assert busy_a_request(cached) < busy_a_request(hot) / 2
 
@@ -62,10 +62,7 @@ def test_a_deadlock(bench):
 
 def test_an_exhausted_pool(bench):
     exhausted = bench.once("exhausted-pool", seconds=4)
-    assert (
-        assert_found(bench, exhausted, "stuck", "async with pool", "pool.acquire").route.removesuffix("/*")
-        == "GET /prices"
-    )
+    assert assert_found(bench, exhausted, "stuck", "async with pool", "pool.acquire").route == "GET /prices"
     assert exhausted.result == "4 of 40 answered"
     wait_until_undone(bench)
     timed = bench.once("pool-timeout", seconds=2)
