@@ -1,61 +1,113 @@
-"""How often `looptop diff` calls two runs of one program the same, and a slower one worse, under random load."""
+"""How often `looptop diff` calls two runs of one server the same, and how often it catches each of five regressions.
 
+The server has a route that awaits, one that computes, and two jobs that stall it: one waits, and one computes. Each
+of those varies by a fifth, and requests come at random. Every unchanged run is compared with every other run, so the
+pairs are not independent: the number of runs is the better guide to how far a rate can be trusted.
+
+There are RUNS=8 unchanged runs, and half as many of each regression. Each lasts LENGTH=6 seconds, give or take a fifth,
+beside up to HOGS=1 processes that burn CPU. CASES=python,node chooses servers. REPORTS names a folder that keeps the
+reports, and whose earlier ones are used again.
+"""
+
+import asyncio
+import os
 import random
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from itertools import combinations
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import combinations, product
 from pathlib import Path
+from statistics import median
 
-import msgspec
+import aiohttp
 
-from looptop.model.diff.run import Run
 from looptop.model.diff.verdict import compare_runs
-from tests.support.node import write_script
-from tests.support.processes import watch, write_program
+from looptop.outputs.json_report import parse_report
+from tests.benchmarks._servers import SERVERS
+from tests.support.processes import LOOPTOP
 
-RUNS = 6
-PYTHON = """
-import random
-def fetch(): time.sleep(float(sys.argv[1]) * random.uniform(0.8, 1.2))
-def rank(): sum(i * i for i in range(2_500_000))
-def tick(): sum(i * i for i in range(100_000))
-async def every(seconds, work):
-    while True:
-        await asyncio.sleep(seconds * random.uniform(0.5, 1.5))
-        work()
-async def main():
-    await asyncio.wait([asyncio.create_task(every(*each)) for each in [(0.6, fetch), (0.7, rank), (0.02, tick)]])
-run(main())
-"""
-NODE = """
-const sum = (n) => { let total = 0; for (let i = 0; i < n; i++) total += Math.sqrt(i); return total; };
-function fetch() { pause(process.argv[2] * 1000 * (0.8 + 0.4 * Math.random())); }
-async function every(ms, work) { for (;;) { await sleep(ms * (0.5 + Math.random())); work(); } }
-every(600, fetch); every(700, () => sum(6e7)); every(20, () => sum(2e6));
-"""
+COMMANDS = {"python": [sys.executable, SERVERS / "shop.py"], "node": ["node", SERVERS / "shop.js"]}
+RATES = {"/feed": 10, "/rank": 15}  # requests a second
+UNCHANGED = {"await_ms": 200, "work": 1, "block_ms": 100, "job": 1}
+REGRESSIONS = {
+    "a doubled latency": {"await_ms": 400},
+    "an await 1.5 times as long": {"await_ms": 300},
+    "a blocking wait 1.5 times as long": {"block_ms": 150},
+    "doubled CPU in all its work": {"work": 2, "job": 2},
+    "doubled CPU in one route": {"work": 2},
+}
 
 
-def record(folder, command, chance):
-    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(chance.randint(0, 2))]
-    try:
-        return msgspec.convert(watch(folder, *command, flags=["--duration", chance.uniform(4, 6)]).report, Run)
-    finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
+@contextmanager
+def hog():
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+async def visit(port, seconds):
+    async def ask(path):
+        async with session.get(f"http://127.0.0.1:{port}{path}") as answer:
+            assert answer.status == 200
+
+    async def ask_at_random(path, rate):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while True:
+                    await asyncio.sleep(random.expovariate(rate))
+                    group.create_task(ask(path))
+
+    async with aiohttp.ClientSession() as session, asyncio.TaskGroup() as group:
+        for each in RATES.items():
+            group.create_task(ask_at_random(*each))
+
+
+def record(case, settings, path):
+    if not path.exists():
+        server = [*COMMANDS[case], *map(str, settings.values())]
+        command = [*LOOPTOP, "run", "--headless", "--report", path, "--", *server]
+        with ExitStack() as stack:
+            for _ in range(random.randint(0, int(os.environ.get("HOGS", 1)))):
+                stack.enter_context(hog())
+            run = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+            stack.callback(run.terminate)
+            seconds = float(os.environ.get("LENGTH", 6)) * random.uniform(0.8, 1.2)
+            asyncio.run(visit(int(run.stdout.readline()), seconds))
+    return parse_report(path.read_bytes())
+
+
+def show_rate(name, diffs, wanted):
+    right = sum(diff.verdict in wanted for diff in diffs)
+    print(f"  {name:<40}{' or '.join(wanted)} in {right} of {len(diffs)} pairs ({right / len(diffs):.0%})", flush=True)
+
+
+def measure(case, folder, runs):
+    plan = [("unchanged", number) for number in range(runs)] + list(product(REGRESSIONS, range(runs // 2)))
+    reports = {name: [] for name, _ in plan}
+    for name, number in random.sample(plan, len(plan)):  # so that a slow spell of the machine favours none
+        path = folder / f"{case}, {name}, {number}.json"
+        reports[name].append(record(case, UNCHANGED | REGRESSIONS.get(name, {}), path))
+    print(f"{case}: {runs} unchanged runs, and {runs // 2} of each regression")
+    same = [compare_runs(*pair) for pair in combinations(reports["unchanged"], 2)]
+    show_rate("one program", same, ["same"])
+    for name in REGRESSIONS:
+        diffs = [compare_runs(*pair) for pair in product(reports["unchanged"], reports[name])]
+        show_rate(name, diffs, ["worse", "mixed"])
+    for reason, times in Counter(reason for diff in same for reason in diff.reasons).most_common():
+        print(f"  {times} falsely: {reason}")
+    factors = {}
+    for each in (each for diff in same for each in diff.could_see if each.factor):
+        factors.setdefault(f"{each.figure} {each.subject or ''}", []).append(each.factor)
+    for name, seen in sorted(factors.items()):
+        print(f"  it could see {median(seen):.2f}× in {name}")
 
 
 def main():
-    chance = random.Random(1)
-    with tempfile.TemporaryDirectory() as folder:
-        for command in ([sys.executable, write_program(folder, PYTHON)], ["node", write_script(folder, NODE)]):
-            runs = [record(folder, [*command, 0.15], chance) for _ in range(RUNS)]
-            slower = record(folder, [*command, 0.45], chance)
-            same = [compare_runs(*pair) for pair in combinations(runs, 2)]
-            worse = Counter(compare_runs(run, slower).verdict.value for run in runs)
-            print(f"{Path(command[0]).name}: one program {dict(Counter(each.verdict.value for each in same))}")
-            print(f"  with a wait three times as long {dict(worse)}")
-            for reason, times in Counter(reason for each in same for reason in each.reasons).most_common():
-                print(f"  {times} falsely: {reason}")
+    with tempfile.TemporaryDirectory() as temporary:
+        (folder := Path(os.environ.get("REPORTS", temporary))).mkdir(parents=True, exist_ok=True)
+        for case in os.environ.get("CASES", ",".join(COMMANDS)).split(","):
+            measure(case, folder, int(os.environ.get("RUNS", 8)))

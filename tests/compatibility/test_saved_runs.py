@@ -83,6 +83,7 @@ def test_diff_finds_the_report_and_its_recording_the_same(name):
     done = looptop("diff", SAVED / f"{name}.json", SAVED / f"{name}.rec", "--json", "--check")
     assert done.returncode == 0, done.stderr
     answer = json.loads(done.stdout)
-    assert (answer["verdict"], answer["before"], len(answer["routes"])) == ("same", answer["after"], 3)
+    assert (answer["verdict"], len(answer["routes"])) == ("same", 3)
+    assert answer["before"] == answer["after"] | {"cpu": None}
     for topic in ("sites", "lines", "routes"):
         assert {each["change"] for each in answer[topic]} == {"same"}, topic

@@ -1,14 +1,12 @@
 from pathlib import Path
 
 import click
-import msgspec
 
 from looptop.cli.checks import CHECK_FAILED
 from looptop.cli.console import say
 from looptop.cli.options import PATH
 from looptop.cli.saved_run import open_run
-from looptop.model.diff.run import Run
-from looptop.outputs.json_report import render_report
+from looptop.model.report.view import Report
 from looptop.recording.stored import refusal
 
 
@@ -27,11 +25,10 @@ def diff(before: Path, after: Path, as_json: bool, check: bool) -> int:
     return CHECK_FAILED if check and compared.verdict in ("worse", "mixed") else 0
 
 
-def _read_run(path: Path) -> Run:
+def _read_run(path: Path) -> Report:
     report, cut_notice = open_run(path)
     if cut_notice:
         say(f"{path}: {cut_notice}")
-    run = msgspec.json.decode(render_report(report), type=Run)
-    if not any(loop.heartbeats.expected or loop.totals for loop in run.judged):
+    if not any(loop.heartbeats.expected or loop.sites for loop in report.loops if loop.role != "worker"):
         raise refusal(path, "no event loop was measured in that run, so there is nothing to compare. Record it again")
-    return run
+    return report

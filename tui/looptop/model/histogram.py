@@ -1,7 +1,7 @@
 """Durations in an HDR histogram, good to 1%."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import accumulate
 
@@ -51,6 +51,16 @@ class Histogram:
         used = _indexes_up_to(self._hdr.get_max_value())
         below = [0, *accumulate(self._hdr.counts[:used])]
         return [below[min(_indexes_up_to(round(ms * _UNITS_A_MS)), used)] for ms in bounds_ms]
+
+
+def percentiles_of(counts: Mapping[float, int], *wanted: int) -> list[float]:
+    """What a Histogram of these times and their counts would give, in a hundredth of the time. There must be some."""
+    times = sorted(counts)
+    up_to = list(accumulate(counts[ms] for ms in times))
+    found = (times[bisect_left(up_to, max(int(each * up_to[-1] / 100 + 0.5), 1))] for each in wanted)
+    return [
+        (_lowest_values()[_indexes_up_to(round(min(ms, _LONGEST_MS) * _UNITS_A_MS))] - 1) / _UNITS_A_MS for ms in found
+    ]
 
 
 def _indexes_up_to(units: int) -> int:

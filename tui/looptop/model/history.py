@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from looptop.model.events import ProcessReading
+from looptop.model.events import ProcessReading, ThreadReading
 from looptop.model.lag.beats import Beat
 from looptop.wire.messages import Counters
 
@@ -27,6 +27,7 @@ class History(Struct, frozen=True):
     step: float
     points: tuple[Point, ...]  # in order of time, without the steps in which nothing was seen
     cpu: float | None  # the process's mean, in cores
+    cpu_wait: float | None  # for which the loop was ready to run but given no CPU. None if it was never seen to be.
 
 
 class _Step:
@@ -54,7 +55,7 @@ class HistoryBuilder:
         self._counts_from = self._read_at = counts_from
         self._step_ms: float = _FIRST_STEP_MS
         self._steps: dict[int, _Step] = {}
-        self._cpu_ms = self._cpu_measured_ms = 0.0
+        self._cpu_ms = self._cpu_measured_ms = self._cpu_wait_ms = 0.0
 
     def add(self, beat: Beat) -> None:
         """Each step that a late beat spans gets the lag that had built up by the step's end."""
@@ -84,6 +85,10 @@ class HistoryBuilder:
                 self._cpu_measured_ms += span
             self._read_at = reading.at
 
+    def add_thread_reading(self, reading: ThreadReading) -> None:
+        if reading.at >= self._counts_from:
+            self._cpu_wait_ms += reading.run_delay
+
     def add_counters(self, counters: Counters) -> None:
         if counters.at >= self._counts_from:
             heap = counters.heap.used if counters.heap else None
@@ -96,7 +101,7 @@ class HistoryBuilder:
             whole.add(beat)
         points = (step.as_point(number * whole._step_ms) for number, step in sorted(whole._steps.items()))
         cpu = self._cpu_ms / self._cpu_measured_ms if self._cpu_measured_ms else None
-        return History(whole._step_ms, tuple(points), cpu)
+        return History(whole._step_ms, tuple(points), cpu, self._cpu_wait_ms or None)
 
     def _step(self, number: int) -> _Step:
         if number not in self._steps:

@@ -109,6 +109,7 @@ class LoopModel:
     def observe(self, event: events.Observation) -> None:
         match event:
             case events.ThreadReading():
+                self.history.add_thread_reading(event)
                 self.stalls.seen.add_reading(event)
                 self._cpu.add_reading(event)
             case events.RivalsReading():

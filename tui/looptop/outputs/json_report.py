@@ -28,8 +28,10 @@ class _Format(msgspec.Struct):
 
 
 def render_report(report: Report) -> str:
-    fields = {name: getattr(report, name) for name in Report.__struct_fields__}
-    return json.dumps(msgspec.to_builtins(fields), indent=2) + "\n"
+    fields = msgspec.to_builtins({name: getattr(report, name) for name in Report.__struct_fields__})
+    for route in (route for loop in fields["loops"] for route in loop["routes"] or ()):
+        del route["latencies"], route["latencies_estimated"]  # for each of many workers, they would be most of the file
+    return json.dumps(fields, indent=2) + "\n"
 
 
 def parse_report(data: bytes) -> Report:

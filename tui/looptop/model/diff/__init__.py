@@ -1,1 +1,1 @@
-"""Compares two runs, by their JSON reports. A difference counts only if noise, length and load cannot explain it."""
+"""Did it help? Compares two reports. Every figure goes through the one test in estimate.py."""

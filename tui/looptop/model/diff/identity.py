@@ -8,46 +8,66 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from looptop.model.diff.run import Run, Site
+from looptop.model.code.frames import Frame, Stack
+from looptop.model.report.view import Report
 
 Key = tuple[str, str]
 
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib(?:64)?/python\d\.\d+t?)/")
 _MAX_NAMESAKES = 50
+_COMPREHENSION = re.compile(r"\.?<(?:genexpr|listcomp|setcomp|dictcomp)>$")
+_STATEMENT_LINES = 3  # a caller further off may only have been handed the generator
 
 
 class Names:
     """Gives each site of one run its key."""
 
-    def __init__(self, root: str, bare_names: set[str]) -> None:
-        self._root, self._bare_names = root, bare_names
+    def __init__(self, root: str, enclosing: dict[Frame, str]) -> None:
+        self._root, self._enclosing = root, enclosing
 
-    def key(self, site: Site) -> Key:
-        # An older agent, and py-spy, say <genexpr> for what is otherwise total.<genexpr>.
-        function = bare if (bare := site.function.rpartition(".")[2]) in self._bare_names else site.function
+    def key(self, site: Frame) -> Key:
+        """A comprehension is a part of its function, as it is to Python itself since 3.12."""
+        function = self._enclosing.get(site) or _COMPREHENSION.sub("", site.function) or site.function
         if installed := _INSTALLED.match(site.file):
             return f"installed:{site.file[installed.end() :]}", function
         return site.file.removeprefix(self._root), function
 
 
-def match_names(before: Run, after: Run) -> tuple[Names, Names]:
+def _enclosing(stack: Stack) -> tuple[Frame, str] | None:
+    """A comprehension whose name does not say which function it is in, and that function."""
+    bare = next((frame for frame in stack if _COMPREHENSION.fullmatch(frame.function)), None)
+    if bare is None:
+        return None
+    near = (each for each in stack if each.file == bare.file and 0 <= bare.line - each.line <= _STATEMENT_LINES)
+    return next(((bare, each.function) for each in near if not _COMPREHENSION.search(each.function)), None)
+
+
+def match_names(before: Report, after: Report) -> tuple[Names, Names]:
     files = _own_files(before), _own_files(after)
     first, second = _root_folder(before, files[0]), _root_folder(after, files[1])
     if not (first and second and first != second):
         votes = Counter({("", ""): len(files[0] & files[1])})
         votes.update(roots for roots in _possible_roots(*files) if roots[0] != roots[1])
         first, second = max(votes, key=lambda roots: (votes[roots], roots == ("", ""), -len(roots[0]), roots))
-    bare_names = {site.function for run in (before, after) for site in run.sites() if site.function.startswith("<")}
-    return Names(first, bare_names), Names(second, bare_names)
+    stacks = (stall.stack for run in (before, after) for loop in run.loops for stall in loop.stalls)
+    enclosing = dict(filter(None, map(_enclosing, stacks)))
+    return Names(first, enclosing), Names(second, enclosing)
 
 
-def _own_files(run: Run) -> set[str]:
-    return {site.file for site in run.sites() if site.file.startswith("/") and not _INSTALLED.match(site.file)}
+def named_sites(run: Report) -> Iterator[Frame]:
+    yield from filter(None, (total.site for total in run.sites))
+    yield from filter(None, (finding.site for finding in run.findings))
+    yield from (frame for loop in run.loops for stall in loop.stalls for frame in stall.stack)
+    yield from (line.site for line in (run.profile.lines if run.profile else ()))
 
 
-def _root_folder(run: Run, files: set[str]) -> str | None:
+def _own_files(run: Report) -> set[str]:
+    return {site.file for site in named_sites(run) if site.file.startswith("/") and not _INSTALLED.match(site.file)}
+
+
+def _root_folder(run: Report, files: set[str]) -> str | None:
     """The working folder, if all the app's files are under it."""
-    folders = (loop.folder.rstrip("/") + "/" for loop in run.judged if loop.folder and loop.folder != "/")
+    folders = (loop.folder.rstrip("/") + "/" for loop in run.loops if loop.folder and loop.folder != "/")
     return next((folder for folder in folders if all(file.startswith(folder) for file in files)), None)
 
 

@@ -1,50 +1,59 @@
-"""Two runs, and how an amount in one is weighed against that in the other."""
+"""Two runs, and what has to be allowed for when one was longer than the other, or had more load."""
 
-from collections.abc import Iterator
-
+from looptop.model.diff.estimate import Estimate, compare, errors_needed, least_worse
 from looptop.model.diff.identity import match_names
-from looptop.model.diff.run import Run
-from looptop.model.diff.view import Change
+from looptop.model.diff.view import Change, Limit
+from looptop.model.report.view import LoopEntry, Report
 
-# A shared machine runs the same code up to about twice as fast at one time as at another.
-NOISE_FACTOR = 2.0
+FEWEST_REQUESTS = 5  # fewer say nothing of the load, or of a route
 
-_FEWEST_REQUESTS = 5  # fewer say nothing of the load
-_SATURATED_ELU = 0.8
+_SHORTEST_S = 0.01
+
+Sizes = tuple[float, float]  # of the two runs
 
 
 class Pair:
-    def __init__(self, before: Run, after: Run) -> None:
+    def __init__(self, before: Report, after: Report) -> None:
         self.before, self.after = self.runs = before, after
         self.names = match_names(before, after)
         self.threshold = max(before.threshold_ms, after.threshold_ms)
-        self.seconds = before.seconds, after.seconds
-        self._are_saturated = min(before.elu or 0, after.elu or 0) >= _SATURATED_ELU
-        first, second = before.requests or 0, after.requests or 0
-        self.requests = (first, second) if min(first, second) >= _FEWEST_REQUESTS else None
+        self.seconds: Sizes = max(before.overall.watched_s, _SHORTEST_S), max(after.overall.watched_s, _SHORTEST_S)
+        requests = before.overall.requests or 0, after.overall.requests or 0
+        self.requests: Sizes | None = requests if min(requests) >= FEWEST_REQUESTS else None
+        # A program that serves nothing, and ends by itself, may do the same work however long that takes.
+        self.are_scripts = not self.requests and all(loop.ended for run in self.runs for loop in main_loops(run))
+        # A run has two figures of its own, a site two, and a route three.
+        self.needed = errors_needed(
+            max(2 + 2 * sum(total.is_fault for total in run.sites) + 3 * len(run.routes) for run in self.runs)
+        )
+        self.limits: list[Limit] = []
 
-    def growths(self) -> Iterator[float]:
-        """How much more the later run would have of a thing, with no change to the code.
+    @property
+    def sizes(self) -> list[Sizes]:
+        """What an amount may grow with. Nothing says which it is, so a change must hold for each."""
+        return [self.seconds, *([self.requests] if self.requests else [(1, 1)] if self.are_scripts else [])]
 
-        The thing may come with time or with requests, so there is one answer for each.
-        """
-        yield self.seconds[1] / self.seconds[0]
-        if self.requests:
-            yield self.requests[1] / self.requests[0]
+    def compare(self, before: Estimate, after: Estimate, figure: str = "", subject: str | None = None) -> Change:
+        """If the figure is named, `limits` gains the least rise in it that would have counted."""
+        if figure:
+            least = least_worse(before, after, self.needed)
+            factor = round(least / before.value, 2) if least and before.value else None
+            self.limits.append(Limit(figure, subject, round(before.value, 4), least and round(least, 4), factor))
+        return compare(before, after, self.needed)
 
-    def busy_change(self, before_ms: float, after_ms: float) -> Change:
-        growths = list(self.growths())
-        if self._are_saturated:
-            growths = growths[-1:]  # a full loop stays full, and a change shows only in how much it serves
-        return agreed(*(direction(before_ms * growth, after_ms, NOISE_FACTOR) for growth in growths))
-
-
-def direction(before: float, after: float, factor: float) -> Change:
-    """Of a cost."""
-    if after > before * factor:
-        return Change.WORSE
-    return Change.BETTER if before > after * factor else Change.SAME
+    def compare_amounts(
+        self, before: Estimate, after: Estimate, figure: str = "", subject: str | None = None
+    ) -> Change:
+        """Of sums over the whole of each run. Its limit is for each second."""
+        first, *others = ((before.per(sizes[0]), after.per(sizes[1])) for sizes in self.sizes)
+        change = self.compare(*first, figure, subject)
+        return change if all(self.compare(*each) is change for each in others) else Change.SAME
 
 
-def agreed(*changes: Change) -> Change:
-    return changes[0] if len(set(changes)) == 1 else Change.SAME
+def main_loops(run: Report) -> list[LoopEntry]:
+    return [loop for loop in run.loops if loop.role != "worker"]
+
+
+def loop_seconds(run: Report) -> float:
+    """Of all its loops, which may have run side by side."""
+    return sum(loop.seconds for loop in main_loops(run))

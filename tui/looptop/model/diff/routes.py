@@ -1,51 +1,109 @@
-"""The routes of two runs. The median is compared, since the slowest requests are the machine's as often as not."""
+"""The routes of two runs: first how their requests ended, and then how long they took."""
 
-from collections import defaultdict
+import math
+from bisect import bisect_left
+from itertools import accumulate
 
-from looptop.model.diff.pair import Pair, direction
-from looptop.model.diff.run import Route, Run
+from looptop.model.diff.estimate import Estimate, machine_error
+from looptop.model.diff.pair import FEWEST_REQUESTS, Pair, loop_seconds, main_loops
 from looptop.model.diff.view import Change, RouteChange, RouteFigures
+from looptop.model.report.view import Report, RouteEntry
 
-_FEWEST_REQUESTS = 5
-# By the least difference in ms. A queue multiplies the machine's own noise, and most of all for a quick route.
-_FACTORS = {30: 3, 10: 10}
-_MOST_DELAYED_SHARE = 1 / 3
+_PERCENTILES = {"p50": 0.5, "p90": 0.9}
+_SCHEDULING_ERROR_MS = 1
+_FAILED_ERROR = 0.005  # a load generator that stops abandons the requests that it had open
 
 
 def compare_routes(pair: Pair) -> list[RouteChange]:
-    if pair.before.requests is None or pair.after.requests is None:
+    if pair.before.overall.requests is None or pair.after.overall.requests is None:
         return []
-    before, after = map(_figures, pair.runs)
-    return [
-        RouteChange(route, _change(before.get(route), after.get(route)), before.get(route), after.get(route))
-        for route in after | before
-    ]
+    before, after = ({route.route: route for route in run.routes} for run in pair.runs)
+    changes = []
+    for name in after | before:
+        old, new = before.get(name), after.get(name)
+        change, figure = _change(old, new, pair) if old and new else (Change.GONE if old else Change.NEW, None)
+        changes.append(RouteChange(name, change, _figures(old), _figures(new), figure))
+    return changes
 
 
-def is_its_own(change: RouteChange) -> bool:
-    """A route that waits for the stalls of others is slow or quick by chance, and those stalls are judged already."""
-    return all(side and side.delayed < side.requests * _MOST_DELAYED_SHARE for side in (change.before, change.after))
+def _change(before: RouteEntry, after: RouteEntry, pair: Pair) -> tuple[Change, str | None]:
+    """With the figure that decided it. An error is often quick, so latency counts only if the outcomes are alike."""
+    old, new = _failed(before), _failed(after)
+    if old and new and (change := pair.compare(old, new, "failed", after.route)) is not Change.SAME:
+        return change, "failed"
+    change, figure = _latency_change(before, after, pair)
+    if change is not Change.SAME and any(side and side.value > 1 / 2 for side in (old, new)):
+        # These are the latencies of errors. If the other run has no outcomes, they show that it behaved otherwise.
+        if old and new:
+            return Change.SAME, None
+        return Change.WORSE if new else Change.BETTER, "failed"
+    return change, figure
 
 
-def _change(before: RouteFigures | None, after: RouteFigures | None) -> Change:
-    if before is None or after is None:
-        return Change.GONE if before else Change.NEW
-    if before.p50_ms is None or after.p50_ms is None or min(before.requests, after.requests) < _FEWEST_REQUESTS:
-        return Change.SAME
-    difference = abs(after.p50_ms - before.p50_ms)
-    factor = next((factor for least, factor in _FACTORS.items() if difference >= least), None)
-    return direction(before.p50_ms, after.p50_ms, factor) if factor else Change.SAME
+def _failed(route: RouteEntry) -> Estimate | None:
+    """The share of its requests that failed or were abandoned."""
+    if route.outcomes is None or not route.requests:
+        return None
+    share = (route.outcomes.failed + route.outcomes.abandoned) / route.requests
+    return Estimate(share, fixed=_FAILED_ERROR, event=1 / route.requests)
 
 
-def _figures(run: Run) -> dict[str, RouteFigures]:
-    by_name: defaultdict[str, list[Route]] = defaultdict(list)
-    for route in (route for loop in run.judged for route in loop.routes or ()):
-        by_name[route.route].append(route)
-    return {name: _joined(routes) for name, routes in by_name.items()}
+def _latency_change(before: RouteEntry, after: RouteEntry, pair: Pair) -> tuple[Change, str | None]:
+    changes: dict[Change, str] = {}
+    for name, share in _PERCENTILES.items():
+        if (
+            min(sum(route.latencies.values()) for route in (before, after)) * min(share, 1 - share) * 2
+            < FEWEST_REQUESTS
+        ):
+            continue
+        rises = 1 if _quantile(after, share) >= _quantile(before, share) else -1
+        old = _latency(before, pair.before, name, rises * pair.needed)
+        new = _latency(after, pair.after, name, -rises * pair.needed)
+        changes.setdefault(pair.compare(old, new, f"latency {name}", after.route), name)
+    return next(
+        ((each, changes[each]) for each in (Change.WORSE, Change.BETTER) if each in changes), (Change.SAME, None)
+    )
 
 
-def _joined(of_loops: list[Route]) -> RouteFigures:
-    """Percentiles cannot be added up, so they are those of the loop that served the most."""
-    latency = max(of_loops, key=lambda route: route.requests).latency_ms
-    requests, delayed = sum(route.requests for route in of_loops), sum(route.delayed for route in of_loops)
-    return RouteFigures(requests, latency.p50 if latency else None, latency.p99 if latency else None, delayed)
+def _latency(route: RouteEntry, run: Report, percentile: str, errors: float) -> Estimate:
+    """`errors` is the number of them that a gap needs, and its sign points to the other run's figure."""
+    share = _PERCENTILES[percentile]
+    ms = _quantile(route, share)
+    # The rank of a percentile among n requests is binomial. This is how far off the latency is at the limit of that.
+    furthest = _quantile(route, share + errors * math.sqrt(share * (1 - share) / sum(route.latencies.values())))
+    computing = min(_computing_ms(route, run), ms)
+    fixed, relative = math.hypot((furthest - ms) / errors, _SCHEDULING_ERROR_MS), machine_error(computing / (ms or 1))
+    # Any request may also have waited for other work on the loop, which is judged by itself.
+    lag = max((getattr(loop.lag_ms, percentile) or 0 for loop in main_loops(run)), default=0)
+    return Estimate(ms, relative, fixed, excess=lag + _waiting_for_cpu(ms, computing, run))
+
+
+def _waiting_for_cpu(ms: float, computing: float, run: Report) -> float:
+    """Its own work is drawn out like all the loop's. A loop that is kept waiting also builds up a queue."""
+    waited_s, loop_s = run.overall.cpu_wait_s or 0, loop_seconds(run)
+    if not (waited_s and loop_s):
+        return 0
+    drawn_out = computing * waited_s / (waited_s + (run.overall.cpu_s or 0))
+    return max(drawn_out, ms * waited_s / max(loop_s - waited_s, waited_s))
+
+
+def _computing_ms(route: RouteEntry, run: Report) -> float:
+    """The most CPU that one of its requests can have used: on the loop, and in other threads."""
+    busy_s, cpu_s = run.overall.busy_s, run.overall.cpu_s
+    on_loop = route.busy_ms or (math.inf if busy_s is None else busy_s * 1000)
+    if cpu_s is not None:
+        on_loop = min(on_loop + max(cpu_s - (busy_s or 0), 0) * 1000, cpu_s * 1000)
+    return on_loop / max(route.requests, 1)
+
+
+def _quantile(route: RouteEntry, share: float) -> float:
+    times = sorted(route.latencies)
+    up_to = list(accumulate(route.latencies[ms] for ms in times))
+    return times[bisect_left(up_to, min(share, 1) * up_to[-1])]
+
+
+def _figures(route: RouteEntry | None) -> RouteFigures | None:
+    if route is None:
+        return None
+    p90 = _quantile(route, 0.9) if route.latencies and not route.latencies_estimated else None
+    return RouteFigures(route.requests, route.latency_ms.p50, route.latency_ms.p99, route.delayed, p90, route.outcomes)

@@ -4,7 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from looptop.model.diff.run import Percentiles, Site
+from looptop.model.code.frames import Frame
+from looptop.model.report.view import Percentiles
+from looptop.model.routes.view import Outcomes
 
 
 class Change(StrEnum):
@@ -33,6 +35,7 @@ class Overall(Struct, frozen=True):
     blocked_ms_per_s: float
     stalls_per_min: float
     requests_per_s: float | None
+    cpu: float | None  # of the processes, in cores
 
 
 class StallFigures(Struct, frozen=True):
@@ -42,7 +45,7 @@ class StallFigures(Struct, frozen=True):
 
 
 class SiteChange(Struct, frozen=True):
-    site: Site | None
+    site: Frame | None
     cause: str
     change: Change
     before: StallFigures | None
@@ -52,7 +55,7 @@ class SiteChange(Struct, frozen=True):
 class LineChange(Struct, frozen=True):
     """The figures are shares of one core. None is unknown."""
 
-    site: Site
+    site: Frame
     change: Change
     before: float | None
     after: float | None
@@ -63,6 +66,8 @@ class RouteFigures(Struct, frozen=True):
     p50_ms: float | None
     p99_ms: float | None
     delayed: int
+    p90_ms: float | None
+    outcomes: Outcomes | None
 
 
 class RouteChange(Struct, frozen=True):
@@ -70,13 +75,25 @@ class RouteChange(Struct, frozen=True):
     change: Change
     before: RouteFigures | None
     after: RouteFigures | None
+    figure: str | None  # that made it better or worse: failed, p50 or p90
 
 
 class FindingChange(Struct, frozen=True):
     rule: str
     text: str
-    site: Site | None
+    site: Frame | None
     change: Change
+    route: str | None
+
+
+class Limit(Struct, frozen=True):
+    """The least value of a figure that would have counted as worse. None if there were too few samples for any."""
+
+    figure: str
+    subject: str | None  # a route, or a site
+    before: float
+    least: float | None
+    factor: float | None
 
 
 class Diff(Struct, frozen=True):
@@ -89,4 +106,6 @@ class Diff(Struct, frozen=True):
     lines: tuple[LineChange, ...]
     routes: tuple[RouteChange, ...]
     findings: tuple[FindingChange, ...]
+    could_see: tuple[Limit, ...]
+    not_compared: tuple[str, ...]  # what one run, or both, did not measure
     notes: tuple[str, ...]

@@ -43,6 +43,7 @@ def loop_entry(loop: LoopSnapshot, whole_run: view.WholeRun, start: float) -> vi
         events_dropped=loop.events_dropped,
         **lag_fields(loop.lag.overall),
         cpu=None if cpu is None else round(cpu, 4),
+        cpu_wait_ms=whole_run.history.cpu_wait and round(whole_run.history.cpu_wait, 2),
         counts=view.Counts(seen.tasks, seen.handles, seen.connections, seen.heap_bytes, seen.rss_bytes),
         pools=_pools(seen),
         gc=view.GcEntry(seen.gc.count, seen.gc.total, seen.gc.longest) if seen.gc else None,

@@ -33,6 +33,7 @@ class Sum(Struct, frozen=True):
     loop_s: float = 0
     busy_s: float | None = None
     cpu_s: float | None = None
+    cpu_wait_s: float | None = None
     findings: tuple[tuple[float, view.MergedFinding], ...] = ()  # each with its gravity
     routes: tuple[view.RouteEntry, ...] | None = None
     sites: tuple[view.SiteEntry, ...] = ()
@@ -42,10 +43,10 @@ class Sum(Struct, frozen=True):
 
     def overall(self) -> view.Overall:
         requests = None if self.routes is None else sum(route.requests for route in self.routes)
-        busy_s, cpu_s = (None if seconds is None else round(seconds, 3) for seconds in (self.busy_s, self.cpu_s))
+        busy_s, cpu_s, cpu_wait_s = (each and round(each, 3) for each in (self.busy_s, self.cpu_s, self.cpu_wait_s))
         # A loop may stop and run again within its span.
         watched_s = round(min(time_covered(self.spans), self.loop_s), 3)
-        return view.Overall(watched_s, busy_s, cpu_s, requests, _rate(requests, self.routes_spans))
+        return view.Overall(watched_s, busy_s, cpu_s, cpu_wait_s, requests, _rate(requests, self.routes_spans))
 
 
 def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:
@@ -56,7 +57,14 @@ def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:
         for each in loop.findings
     )
     routes_spans = (loop.routes_span_s,) if loop.routes_span_s else ()
-    of_any_loop = Sum((), routes_spans, 0, None, None, findings, loop.routes, loop.sites, loop.profile, loop.waits)
+    of_any_loop = Sum(
+        routes_spans=routes_spans,
+        findings=findings,
+        routes=loop.routes,
+        sites=loop.sites,
+        profile=loop.profile,
+        waits=loop.waits,
+    )
     if loop.role == "worker":
         return of_any_loop
     return replace(
@@ -65,6 +73,7 @@ def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:
         loop_s=loop.seconds,
         busy_s=None if loop.elu is None else loop.elu * loop.seconds,
         cpu_s=loop.cpu * loop.seconds if has_process_cpu and loop.cpu is not None else None,
+        cpu_wait_s=loop.cpu_wait_ms and loop.cpu_wait_ms / 1000,
     )
 
 
@@ -78,6 +87,7 @@ def add_up(parts: Sequence[Sum]) -> Sum:
         loop_s=sum(part.loop_s for part in parts),
         busy_s=_sum_of_known(part.busy_s for part in parts),
         cpu_s=_sum_of_known(part.cpu_s for part in parts),
+        cpu_wait_s=_sum_of_known(part.cpu_wait_s for part in parts),
         findings=_findings(each for part in parts for each in part.findings),
         routes=_routes((each for some in routes for each in some), routes_spans) if routes else None,
         sites=_sites(each for part in parts for each in part.sites),
@@ -141,12 +151,7 @@ def _main_route(times: Iterable[tuple[str | None, float]]) -> str | None:
 def _findings(found: Iterable[tuple[float, view.MergedFinding]]) -> tuple[tuple[float, view.MergedFinding], ...]:
     def key(pair: tuple[float, view.MergedFinding]) -> Hashable:
         finding = pair[1]
-        # A finding about a route is the same one wherever each worker's requests stood.
-        return (
-            finding.rule,
-            finding.subject,
-            None if finding.route and finding.subject == finding.route else finding.site,
-        )
+        return finding.rule, finding.subject, None if finding.is_about_route else finding.site
 
     merged = []
     for alike in _grouped(sorted(found, key=lambda pair: (pair[0], not pair[1].open)), key):

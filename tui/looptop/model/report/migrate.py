@@ -24,7 +24,6 @@ _Node = TypeVar("_Node")
 _NOT_SAVED = "this report, which an older looptop saved, has none"
 _START_UP_S = 10
 _STEPS_TO_P99 = 7
-_STATEMENT_LINES = 3  # a comprehension is this close to the line of the function that it is written in
 
 
 def migrate(report: Report) -> Report:
@@ -47,13 +46,13 @@ def _unmeasured(loop: LoopEntry) -> list[Unmeasured]:
 
 
 def _loop(loop: LoopEntry, report: Report) -> LoopEntry:
-    code, span = Code(kind_of(loop.runtime).language or "", ()), (0, report.duration_s)
+    code = Code(kind_of(loop.runtime).language or "", ())
+    # When each loop ran was not saved. Together they ran for the whole run, or else one after another.
+    span = 0, min(report.duration_s, sum(each.seconds for each in report.loops if each.role != "worker"))
     loop = _with_frames(loop, lambda frame: _with_origin(frame, code))
     stalls = [replace(stall, in_worker=loop.role == "worker") for stall in loop.stalls]
     if _predates_detail(loop):
-        names = {stall.site: name for stall in stalls if stall.site and (name := _comprehension(stall))}
-        loop = _with_frames(replace(loop, stalls=tuple(stalls)), lambda frame: names.get(frame, frame))
-        stalls = [replace(stall, startup=stall.startup or _is_start_up(stall, code)) for stall in loop.stalls]
+        stalls = [replace(stall, startup=stall.startup or _is_start_up(stall, code)) for stall in stalls]
     sites = [_site(total, stalls, loop) for total in loop.sites] or [_site_of(stall) for stall in stalls]
     return replace(
         loop,
@@ -81,17 +80,6 @@ def _with_origin(frame: Frame, code: Code) -> Frame:
     """A report does not say where the runtime was, so Python's standard library passes for the app's own code."""
     known = code.frames([wire.Frame(frame.file, frame.line, frame.function)])
     return replace(frame, origin=known[0].origin if known else Origin.APP)
-
-
-def _comprehension(stall: StallEntry) -> Frame | None:
-    """The first release said <genexpr> for what is now total.<genexpr>."""
-    site = stall.site
-    if site is None or not site.function.startswith("<") or site.function in ("<module>", "<lambda>", "<anonymous>"):
-        return None
-    for caller in stall.stack:
-        if caller.file == site.file and caller.function[:1] != "<" and 0 <= site.line - caller.line <= _STATEMENT_LINES:
-            return replace(site, function=f"{caller.function}.{site.function}")
-    return None
 
 
 def _is_start_up(stall: StallEntry, code: Code) -> bool:

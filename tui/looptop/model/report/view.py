@@ -209,6 +209,11 @@ class FindingEntry(Struct, frozen=True):
     subject: str | None = None  # tells apart a rule's findings at one site, or at none
     open: bool = False  # its trouble went on at the end
 
+    @property
+    def is_about_route(self) -> bool:
+        """It is then the same finding wherever the route's requests stood."""
+        return self.route is not None and self.subject == self.route
+
 
 class MergedFinding(FindingEntry, frozen=True):
     """Its text is that of the first of its processes."""
@@ -230,6 +235,7 @@ class LoopEntry(Struct, frozen=True, kw_only=True):
     lag_ms: Percentiles = Percentiles()
     elu: Share | None = None
     cpu: Ms | None = None  # of its whole process, in cores
+    cpu_wait_ms: Ms | None = None  # ready to run, but given no CPU. Waits of under a few milliseconds are missed.
     heartbeats: Heartbeats = Heartbeats()
     counts: Counts = Counts()
     pools: tuple[PoolEntry, ...] | None = None
@@ -305,6 +311,7 @@ class Overall(Struct, frozen=True):
     watched_s: Ms = 0  # in which any loop ran
     busy_s: Ms | None = None
     cpu_s: Ms | None = None  # of their processes
+    cpu_wait_s: Ms | None = None
     requests: Count | None = None
     requests_per_s: Ms | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from looptop.model.histogram import Histogram
+from looptop.model.histogram import percentiles_of
 from looptop.wire.messages import Count
 
 
@@ -109,10 +109,8 @@ class RouteTotals(Struct, frozen=True):
 def latency_of(latencies: Mapping[float, int]) -> Latency | None:
     if not latencies:
         return None
-    histogram, longest = Histogram(), max(latencies)
-    for ms, times in latencies.items():
-        histogram.add(ms, times)
-    p50, p99 = (min(ms, longest) for ms in histogram.percentiles(50, 99))
+    longest = max(latencies)
+    p50, p99 = (min(ms, longest) for ms in percentiles_of(latencies, 50, 99))
     return Latency(p50, p99, longest, sum(ms * times for ms, times in latencies.items()) / sum(latencies.values()))
 
 

@@ -26,7 +26,7 @@ def total_of(stall: Stall) -> SiteTotal:
     callers = (Caller(caller, 1, stall.blocked),) if caller else ()
     routes = (RouteTotal(stall.route, 1, stall.blocked),) if stall.route else ()
     return SiteTotal(
-        1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes, stretched=stall.stretched
+        1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes, stretched=int(stall.stretched)
     )
 
 
