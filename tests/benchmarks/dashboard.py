@@ -27,12 +27,6 @@ STALLER = """
 """
 
 
-def first_frames():
-    for _ in range(7):
-        with Terminal([*LOOPTOP, "demo"]) as terminal:
-            yield (terminal.expect("Quit") - terminal.started) * 1000
-
-
 def key_answers(terminal, rounds=20):
     for _ in range(rounds):
         for present in (True, False):
@@ -57,7 +51,6 @@ def play(terminal):
 
 
 def main():
-    show("first frame", list(first_frames()), "ms", 0)
     with Terminal([*LOOPTOP, "demo"]) as terminal:
         pid = terminal.process.pid
         terminal.watch_for(60)  # until the timeline is full

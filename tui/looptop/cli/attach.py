@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from looptop.cli.console import say
+from looptop.cli.importing import importing
 from looptop.cli.options import PATH, WatchOptions, watch_options
 from looptop.cli.session import Session
 from looptop.errors import LooptopError, UsageError
@@ -40,7 +41,8 @@ def attach(options: WatchOptions, pid: int | None, inject: bool, force: bool, so
     with Session(options, options.settings()) as session:
         tree = AttachedTree(session.monitor, root, inject, force)
         if options.has_dashboard:
-            importlib.import_module("looptop.ui.app")  # it takes about as long as an injection, so do both at once
+            with importing():  # it takes about as long as an injection, so do both at once
+                importlib.import_module("looptop.ui.app")
         tree.wait_for_answer()
         status = session.watch(tree)
     for sentence in tree.last_words:

@@ -1,12 +1,14 @@
 """What bare `looptop` does."""
 
+from looptop.cli.importing import importing
 from looptop.processes.candidate import Access, Candidate
 
 
 def pick() -> list[str] | None:
     """The command line for what the user chose."""
-    from looptop.processes.discovery import list_candidates
-    from looptop.ui.picker import Picker
+    with importing():
+        from looptop.processes.discovery import list_candidates
+        from looptop.ui.picker import Picker
 
     choice = Picker(list_candidates).run()
     if isinstance(choice, Candidate):

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from looptop.cli.console import say
+from looptop.cli.importing import importing
 from looptop.cli.options import PATH, has_terminal
 from looptop.cli.progress import reading_progress
 from looptop.control.signals import Signals
@@ -21,7 +22,8 @@ def replay(file: Path) -> int:
         with reading_progress(recording.size) as advance:
             player = Player(recording, advance)
         if has_terminal():
-            from looptop.ui.replay import show_replay
+            with importing():
+                from looptop.ui.replay import show_replay
 
             with Signals() as signals:
                 try:

@@ -8,6 +8,7 @@ from typing import Self
 
 from looptop.cli.checks import Checks
 from looptop.cli.console import say, say_lines
+from looptop.cli.importing import importing
 from looptop.cli.options import WatchOptions
 from looptop.cli.reports import Reports, real_path
 from looptop.control.command import Command
@@ -87,7 +88,8 @@ class Session:
         return target.exit_status() or status or int(self._reports.has_failed or bool(report.snapshot.failure))
 
     def _show_dashboard(self, target: Target) -> None:
-        from looptop.ui.show import show_dashboard
+        with importing():
+            from looptop.ui.show import show_dashboard
 
         try:
             show_dashboard(self.monitor, target, self._time_to_leave)

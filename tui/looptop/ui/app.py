@@ -47,6 +47,7 @@ _SPANS_S = (60, 30, 15)
 class Dashboard(BaseApp[None]):
     TITLE = "looptop"
     CSS_PATH: ClassVar[CSSPathType] = "dashboard.tcss"
+    AUTO_FOCUS = None  # each tab sets the focus, and every move of it styles all of a tab's widgets again
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-tiny"), (20, "-short"), (34, "-tall"), (52, "-towering")]  # noqa: RUF012

@@ -2,7 +2,6 @@ from functools import lru_cache
 
 from rich.segment import Segment
 from rich.style import Style
-from rich.syntax import Syntax
 
 from looptop.formatting import printable
 from looptop.model.lab.comparison import stalls_during
@@ -71,6 +70,8 @@ def _laid_out(scenario: Scenario, palette: Palette, width: int, blamed: int | No
 
 @lru_cache(maxsize=16)
 def _highlighted(scenario: Scenario, palette: Palette) -> list[_Cells]:
+    from rich.syntax import Syntax  # slow to import, and the first frame has no source
+
     code = "\n".join(printable(text.expandtabs(4)) for _, text in scenario.code)
     lexer = "python" if scenario.file.endswith(".py") else "javascript"
     lines = []

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 from textual.geometry import Size
@@ -68,6 +67,8 @@ def _relative(file: str) -> str:
 
 
 def _source(excerpt: Excerpt, context: int, palette: Palette) -> Iterator[Text]:
+    from rich.syntax import Syntax  # slow to import, and the first frame has no source
+
     yield Text()
     if excerpt.problem:
         yield Text(printable(excerpt.problem), palette.warn)
