@@ -1,5 +1,7 @@
 """Top, Routes and Waits, over made-up events."""
 
+import re
+
 import pytest
 
 from looptop.wire import messages as wire
@@ -48,6 +50,40 @@ async def test_a_route_opens_with_its_own_profile(size):
         await user.sees("Routes by loop time", r"GET /[bold]x[/]\x1b", "GET /cart")
         await user.press("down", "enter")
         await user.sees("90 requests", "Its busy time", "cart.py:40 in load")
+
+
+@SIZES
+async def test_routes_show_how_their_requests_ended(size):
+    story = Story()
+    story.requests(
+        wire.RouteCounts("POST /orders/{id}", 40, 0, ((30.0, 30),), failed=10, abandoned=0),
+        wire.RouteCounts("GET /rare", 1000, 0, ((2.0, 1000),), failed=1, abandoned=0),
+        wire.RouteCounts("GET /well", 90, 0, ((12.0, 90),), failed=0, abandoned=0),
+    )
+    async with showing(story, size) as user:
+        await user.press("4")
+        await user.sees("GET /well", "p99")
+        assert cells_under("failed", user.text) == {"POST /orders/{id}": "25%", "GET /rare": "<1%", "GET /well": "0"}
+        assert "aband." not in user.text.partition("Detail")[0]
+        story.requests(wire.RouteCounts("GET /gone", 4, failed=0, abandoned=4))
+        await user.sees("GET /gone", "p99")
+        assert cells_under("aband.", user.text)["GET /gone"] == "100%"
+        await user.press("slash", *"POST", "enter", "enter")
+        await user.sees("30 ok, 10 failed, 0 abandoned")
+
+
+async def test_outcomes_that_an_older_agent_does_not_send_are_not_zero():
+    async with showing(busy_shop(), (80, 24)) as user:
+        await user.press("4")
+        await user.sees("GET /cart")
+        assert set(cells_under("failed", user.text).values()) == {"–"}
+
+
+def cells_under(heading, screen):
+    """By route."""
+    header, *rows = screen[screen.index("Routes by") :].partition("╰")[0].split("\n")[1:]
+    end = header.index(heading) + len(heading)
+    return {found[0]: row[:end].split()[-1] for row in rows if (found := re.search(r"(GET|POST) \S+", row))}
 
 
 @SIZES

@@ -30,6 +30,11 @@ class RouteDetail(Detail[RouteRow]):
         if latency := figures.latency():
             requests += f": p50 {duration(latency.p50)}, p99 {duration(latency.p99)}, max {duration(latency.max)}"
         facts.add_row(view.span.capitalize(), Text(requests))
+        if figures.outcomes is None:
+            facts.add_row("Outcomes", Text("Not measured: the agent is from an older looptop.", palette.muted))
+        elif figures.requests:
+            ended = figures.outcomes
+            facts.add_row("Outcomes", Text(f"{ended.ok:,} ok, {ended.failed:,} failed, {ended.abandoned:,} abandoned"))
         notes = {kind_of(loop.runtime).latency_note for loop in view.loops if figures.delayed}
         for note in sorted(filter(None, notes)):
             facts.add_row("", Text(note, palette.muted))

@@ -19,16 +19,20 @@ class RouteList(FeatureTable[RouteRow]):
     FEATURES = ("routes", "profile")
 
     _earlier: dict[str, RouteFigures] | None = None
+    _has_abandoned = False  # the column takes room from the names, so it is there only when needed
 
     def all_items(self, view: View) -> Sequence[RouteRow]:
         before = route_rows(view.before.current_loops, False) if view.before else None
         self._earlier = None if before is None else {row.figures.route: row.figures for row in before}
-        return route_rows(view.loops, view.whole_run)
+        rows = route_rows(view.loops, view.whole_run)
+        self._has_abandoned = any(row.figures.outcomes and row.figures.outcomes.abandoned for row in rows)
+        return rows
 
     def orders(self) -> Sequence[Order]:
         return [
             ("loop time", lambda row: max(row.figures.busy, row.figures.blocked)),
             ("rate", lambda row: row.a_second),
+            ("failures", lambda row: (each.failed + each.abandoned) if (each := row.figures.outcomes) else 0),
             ("delayed", lambda row: row.figures.delayed),
             ("latency", lambda row: max(row.figures.latencies, default=0)),
         ]
@@ -54,7 +58,8 @@ class RouteList(FeatureTable[RouteRow]):
         name, bar_width = self._widths(width)
         p50 = f"{'p50':>9}" if width >= _WIDE_FROM else ""
         was = "" if self._earlier is None else f"{'was':>9}"
-        load = f"{'route':<{name}}{'req/s':>7}{'open':>6}{'loop':>6} {'':<{bar_width}}"
+        outcomes = f"{'failed':>7}" + (f"{'aband.':>7}" if self._has_abandoned else "")
+        load = f"{'route':<{name}}{'req/s':>7}{outcomes}{'open':>6}{'loop':>6} {'':<{bar_width}}"
         return f"{load}{'stalls':>7}{'delayed':>8}{p50}{'p99':>9}{was}"
 
     def row(self, item: RouteRow, view: View, width: int) -> Row:
@@ -65,9 +70,18 @@ class RouteList(FeatureTable[RouteRow]):
         if self._earlier is not None:
             earlier = self._earlier.get(figures.route, RouteFigures("")).latency()
             times.append(earlier.p99 if earlier else None)
+        failed, abandoned = (each.failed, each.abandoned) if (each := figures.outcomes) else (None, None)
+        outcomes = (failed, palette.bad), (abandoned, palette.warn)
         row = [
             Segment(column(printable(figures.route), name), palette.accent),
-            Segment(f"{'~' * figures.estimated + rate(item.a_second):>7}{figures.in_flight:>6,}"),
+            Segment(f"{'~' * figures.estimated + rate(item.a_second):>7}"),
+            *(
+                Segment(
+                    f"{_share(requests, figures.requests):>7}", style + palette.strong if requests else palette.muted
+                )
+                for requests, style in outcomes[: 1 + self._has_abandoned]
+            ),
+            Segment(f"{figures.in_flight:>6,}"),
             Segment(f"{percent(item.share):>6} ", palette.strong),
             Segment(bar(item.share or 0, bar_width), palette.bad if figures.stall_count else palette.poor),
             Segment(
@@ -79,7 +93,16 @@ class RouteList(FeatureTable[RouteRow]):
         return clip(row, width)
 
     def _widths(self, width: int) -> tuple[int, int]:
-        """Of the route and the bar."""
-        room = width - 44 - 9 * (width >= _WIDE_FROM) - 9 * (self._earlier is not None)
-        name = min(max(max((len(row.figures.route) for row in self._items), default=0) + 2, 16), max(room - 4, 12))
+        """Of the route and the bar. The bar only repeats a figure, so it gets what the names leave."""
+        room = width - 51 - 7 * self._has_abandoned - 9 * (width >= _WIDE_FROM) - 9 * (self._earlier is not None)
+        name = min(max(max((len(row.figures.route) for row in self._items), default=0) + 2, 16), max(room, 12))
         return name, min(max(room - name, 0), 30)
+
+
+def _share(requests: int | None, ended: int) -> str:
+    """It never rounds a few to none, or most to all."""
+    if requests is None or not ended:
+        return UNKNOWN
+    if requests in (0, ended):
+        return "100%" if requests else "0"
+    return "<1%" if requests < ended / 100 else percent(min(requests / ended, 0.99))
