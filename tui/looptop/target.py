@@ -57,6 +57,9 @@ class Target:
         """Whether it could not be watched, and a notice has said why."""
         return False
 
+    def stop_following(self) -> None:
+        """Before the report is made: take on no more processes, and tell the monitor of any that have not answered."""
+
     def stop(self, grace_s: float) -> None:
         """End it, if it is looptop's to end."""
 

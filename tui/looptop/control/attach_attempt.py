@@ -44,7 +44,7 @@ class AttachAttempt:
         self._asked_at = self._look_due = now()
         self._force = force
         self._locks: list[int] = []
-        self._awaits_lock = candidate.access is Access.INJECTABLE
+        self.injects = self._awaits_lock = candidate.access is Access.INJECTABLE
 
     @property
     def holds_turn(self) -> bool:

@@ -93,6 +93,9 @@ class AttachedTree(_Attached):
     def _exited_unseen(self) -> bool:
         return not self._monitor.loop_count and not is_running(self._root)
 
+    def stop_following(self) -> None:
+        self._tree.stop_following()
+
     def stop(self, grace_s: float) -> None:
         self._tree.stop()
 

@@ -151,6 +151,13 @@ class RunCutShort(_Event, frozen=True, tag="run_cut_short"):
     reason: str
 
 
+class Unreached(_Event, frozen=True, tag="unreached"):
+    """A process that should be watched, and is not. That holds until it connects."""
+
+    pid: Count
+    reason: str  # follows "because"
+
+
 class Notice(_Event, frozen=True, tag="notice"):
     """A sentence for the user, shown once."""
 
@@ -176,4 +183,5 @@ class Finished(_Event, frozen=True, tag="finished"):
 # What looptop saw of one process for itself.
 _Reading = ThreadReading | RivalsReading | ProcessReading
 Observation = _Reading | OutsideStacks | LoopStuck | LoopFreed | SourceRead | RunCutShort
-Event = Tick | Connected | Heard | Disconnected | Observation | Requests | Notice | Failed | Reset | Finished
+_Trouble = Unreached | Notice | Failed
+Event = Tick | Connected | Heard | Disconnected | Observation | Requests | _Trouble | Reset | Finished

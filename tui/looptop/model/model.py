@@ -24,6 +24,7 @@ from looptop.wire import messages as wire
 MAX_RESTING_LOOPS = 128
 MAX_NOTICES = 50
 _KEEP_LATEST_RESTING = 32
+_MAX_UNREACHED = 256
 
 
 class Model:
@@ -42,6 +43,7 @@ class Model:
         self._was_reset = False
         self._failure: str | None = None
         self._agent_failures = FailureLog()
+        self._unreached: dict[int, Unmeasured] = {}
         self._apps = Apps()
 
     @property
@@ -74,6 +76,8 @@ class Model:
             case events.Disconnected():
                 if process := self._living(event.source):
                     self._end(process, event.at)
+            case events.Unreached():
+                self._add_unreached(event)
             case events.Notice():
                 self._add_notice(event.text)
             case events.Failed():
@@ -121,7 +125,7 @@ class Model:
             notices=tuple(self._notices),
             load=self._load.view(),
             failure=self._failure,
-            agent_failures=self._agent_failures.view(),
+            agent_failures=(*self._agent_failures.view(), *self._unreached.values()),
         )
 
     def totals(self) -> dict[str, Totals]:
@@ -143,6 +147,7 @@ class Model:
         return process if process and not process.state.ended else None
 
     def _process(self, source: int, pid: int, language: str, at: float) -> Process:
+        self._unreached.pop(pid, None)
         if source not in self._processes:
             state = ProcessState(source, pid, self._settings, Code(language, self._settings.app_roots), at, self._apps)
             self._processes[source] = Process(state, self._name_loop)
@@ -167,6 +172,12 @@ class Model:
                 self.news.publish(NoticeNews(*sentences([failure])))
         elif not is_detail:  # a feature of a later release
             self._add_notice(printable(f"Process {pid} gives no {message.feature}, because {reason}."))
+
+    def _add_unreached(self, event: events.Unreached) -> None:
+        """It stays past a reset and the end of its process, since nothing is known of that time."""
+        is_watched = any(each.state.pid == event.pid and not each.state.ended for each in self._processes.values())
+        if not is_watched and (event.pid in self._unreached or len(self._unreached) < _MAX_UNREACHED):
+            self._unreached[event.pid] = Unmeasured(wire.AGENT, event.pid, event.reason)
 
     def _settle(self, now: float) -> int:
         return sum([self._publish(loop, loop.beats.settle(now)) for loop in self._loops()])
