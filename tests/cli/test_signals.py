@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+import time
 import urllib.request
 
 import psutil
@@ -51,6 +52,19 @@ def test_a_signal_reaches_the_command_exactly_once(start, send, number):
     send(process.pid, number)
     assert process.communicate()[0] == f"{number.value}\n"
     assert process.returncode == 0
+
+
+def test_a_signal_to_the_group_is_not_repeated_when_the_witness_is_slow_to_die(start):
+    """Stopping the witness stands in for a host that gives it no CPU."""
+    process, app = start(COUNTER)
+    (witness,) = wait_until(lambda: set(psutil.Process(process.pid).children()) - {app})
+    wait_until(lambda: witness.name() == "sh")
+    witness.suspend()
+    wait_until(lambda: witness.status() == psutil.STATUS_STOPPED)
+    os.killpg(process.pid, signal.SIGUSR1)
+    time.sleep(0.4)
+    witness.resume()
+    assert process.communicate()[0] == f"{signal.SIGUSR1.value}\n"
 
 
 def test_sigterm_is_followed_by_sigkill_after_the_grace(start):

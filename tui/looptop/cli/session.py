@@ -29,7 +29,7 @@ from looptop.target import Target
 
 _GRACE_S = 30
 _GRACE_AFTER_DURATION_S = 2
-_POLL_S = 0.1
+_POLL_S = 0.5  # for the end of a process that is not our child
 _PATIENCE_S = 10
 
 
@@ -43,7 +43,7 @@ class Session:
         self._reports = Reports(options.report)
         self._relays = relays
         self._signals = Signals(RELAYED if relays else STOPPING)
-        self._stream = Stream()
+        self._stream = Stream(self._signals.wake)
         self._deadline = float("inf")
         self._began = False
         self._has_dashboard = options.has_dashboard  # until it fails
@@ -76,6 +76,7 @@ class Session:
             if not self._has_dashboard:
                 self._follow(target)
         finally:
+            target.stop_following()
             # Before the command is ended: its shutdown is no part of the figures.
             report = self.monitor.finish(lambda: _why_empty(target))
             self._reports.write(report)
@@ -152,7 +153,7 @@ class Session:
                 patience_ends = float("inf")
                 if not self.monitor.loop_count:
                     say(f"No event loop seen yet. {target.why_no_loop()}")
-            time.sleep(_POLL_S)
+            self._signals.sleep(min(_POLL_S, min(self._deadline, kill_at) - time.monotonic()))
 
     def _tell_news(self) -> None:
         for line in self._stream.take_lines():
@@ -176,6 +177,7 @@ class Session:
             for notice in snapshot.notices:
                 say(notice)
         else:
+            self._stream.end()
             self._tell_news()
         if snapshot.loops:
             say_lines(summary(report))
