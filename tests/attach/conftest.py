@@ -2,10 +2,14 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+import time
 
 import pytest
 
 from tests.support.processes import LOOPTOP
+
+PATIENCE_S = 60
 
 
 @pytest.fixture
@@ -42,10 +46,16 @@ class Attachment:
         self.process, self._report, self.said = process, report, ""
 
     def until_it_says(self, words):
-        for line in self.process.stderr:
-            self.said += line
-            if words in line:
-                return line
+        # Ending it makes the failure show what it did say, and its summary.
+        deadline = time.monotonic() + PATIENCE_S
+        (impatience := threading.Timer(PATIENCE_S, self.process.terminate)).start()
+        try:
+            for line in self.process.stderr:
+                self.said += line
+                if words in line and time.monotonic() < deadline:
+                    return line
+        finally:
+            impatience.cancel()
         raise AssertionError(f"it never said {words!r}:\n{self.said}")
 
     def leave(self):

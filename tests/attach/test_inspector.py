@@ -53,22 +53,24 @@ def test_a_handler_of_the_apps_is_found_among_many_handles(ptrace, start, every_
     assert app.communicate("\n") == ("alive\n", "")
 
 
-def test_without_one_it_is_injected_and_its_port_is_closed(ptrace, start, every_node, socket_folder):  # noqa: F811
+def test_without_one_it_is_injected_and_its_port_is_closed(ptrace, start, attach, every_node, socket_folder):  # noqa: F811
     app = start(f'process.on("SIGUSR2", () => process.exit(9)); {IDLE}', node=every_node)
-    looptop("attach", app.pid, "--inject", "--duration", 0.5)
+    attach(app.pid, "--inject")
     wait_until(lambda: (socket_folder / f"{app.pid}.sock").exists() and app.pid not in visitors())
     assert ports(app) == []
 
 
-def test_where_it_cannot_tell_it_signals_only_when_forced(root, start, monkeypatch):
+def test_where_it_cannot_tell_it_signals_only_when_forced(root, start, spawn, socket_folder):
     """Yama forbids reading a process's memory, and allows the rest of /proc. Here that one file is covered."""
     app = start(IDLE)
     blind = ["unshare", "-m", "sh", "-c", f'mount --bind /dev/null /proc/{app.pid}/mem && exec "$@"', "sh"]
-    command = [*blind, *LOOPTOP, "attach", str(app.pid), "--inject", "--duration", "4"]
+    command = [*blind, *LOOPTOP, "attach", str(app.pid), "--inject"]
     assert_one_sentence(subprocess.run(command, capture_output=True, text=True), 1, "cannot read its memory", "--force")
     os.set_blocking(app.stderr.fileno(), False)
     assert not app.stderr.buffer.read()
-    assert "watched 1 loop" in subprocess.run([*command, "--force"], capture_output=True, text=True).stderr
+    spawn([*command, "--force"])
+    wait_until(lambda: (socket_folder / f"{app.pid}.sock").exists() and app.pid not in visitors(), 60)
+    assert ports(app) == []
 
 
 @pytest.mark.parametrize("port", [0, None], ids=["any port", "a port each"])
@@ -114,17 +116,22 @@ def test_an_inspector_that_could_not_be_closed_is_not_opened(start, tmp_path, wh
     [("process._debugEnd = () => {};", []), ('process.title = "shop";', ["--inspect-publish-uid=stderr"])],
     ids=["it will not close", "its title hides its flags"],
 )
-def test_a_port_that_stays_open_is_told_of_loudly(ptrace, start, source, flags):
+def test_a_port_that_stays_open_is_told_of_loudly(ptrace, start, attach, source, flags):
     app = start(source + IDLE, "--inspect-port=0", *flags)
-    done = looptop("attach", app.pid, "--inject", "--duration", 5)
-    assert done.returncode == 1
-    assert f"COULD NOT CLOSE IT: process {app.pid}, at 127.0.0.1:{ports(app)[0]}" in done.stderr
+    attachment = attach(app.pid, "--inject")
+    warning = attachment.until_it_says("COULD NOT CLOSE IT")
+    assert f"process {app.pid}, at 127.0.0.1:{ports(app)[0]}." in warning
+    attachment.process.terminate()
+    assert attachment.process.wait() == 1
 
 
-def test_leaving_before_the_inspector_has_opened_says_so(ptrace, start, tmp_path):
+def test_leaving_before_the_inspector_has_opened_says_so(ptrace, start, attach):
     wait = 'require("node:child_process").execSync("until [ -e go ]; do sleep 0.1; done")'
     app = start(f'require("node:fs").writeSync(1, "ready\\n"); {wait}')
-    assert "stays to close it" in looptop("attach", app.pid, "--inject", "--duration", 0.5).stderr
+    attachment = attach(app.pid, "--inject")
+    attachment.until_it_says("native call")
+    attachment.process.terminate()
+    attachment.until_it_says("stays to close it")
 
 
 def test_two_attaches_at_once_open_it_once(ptrace, start, attach):

@@ -60,8 +60,9 @@ def test_the_command_keeps_its_streams_and_its_own_options():
 
 
 def test_duration_ends_even_a_stubborn_family(tmp_path):
-    source = "import signal; signal.signal(15, signal.SIG_IGN); print(os.getpid(), flush=True); run(asyncio.sleep(60))"
-    command = "sh", "-c", '"$@"; true', "sh", sys.executable, write_program(tmp_path, source)
+    """The child inherits its deafness to SIGTERM, so the test does not depend on how soon Python starts."""
+    script = '(trap "" TERM; exec "$@") & echo $!; wait'
+    command = "sh", "-c", script, "sh", sys.executable, write_program(tmp_path, "run(asyncio.sleep(60))")
     watched = watch(tmp_path, *command, flags=["--duration", "2", "--grace", "0.3"])
     assert watched.status == 0
     assert not psutil.pid_exists(pid := int(watched.stdout)) or is_gone(psutil.Process(pid))

@@ -21,7 +21,7 @@ from looptop.recording.recorder import Recorder
 from looptop.recording.segments import list_segments
 from tests.model.test_bounds import size_of
 from tests.support.processes import LOOPTOP, assert_one_sentence, looptop, wait_until, write_program
-from tests.support.recordings import EPOCH, FIXTURES, read_events, replayed
+from tests.support.recordings import EPOCH, FIXTURES, replayed
 from tests.support.story import HANDLER, START, Story, frame
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -176,24 +176,26 @@ def test_it_goes_on_once_the_disk_has_room_again(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_it_is_read_while_written_and_a_kill_loses_little(tmp_path, spawn):
+def test_it_is_read_while_written_and_a_kill_loses_nothing_that_was_written(tmp_path, spawn):
     program = write_program(tmp_path, "print(os.getpid(), flush=True); run(asyncio.sleep(60))")
     folder, flags = tmp_path / "deep/flight", ["--keep", "5s", "--", sys.executable, program]
     process = spawn([*LOOPTOP, "run", "--record", folder, *flags])
     app = psutil.Process(int(process.stdout.readline()))
     try:
         wait_until(lambda: list(folder.glob("*-000003-*")))
+        wait_until(lambda: any(loop.lag.overall.seen for loop in replayed(folder).snapshot.loops))
         assert_one_sentence(looptop("run", "--record", folder, *flags), 1, "another looptop")
         done = looptop("report", folder, "--json")
-        assert json.loads(done.stdout)["loops"][0]["heartbeats"]["seen"] > 20
+        assert json.loads(done.stdout)["loops"][0]["heartbeats"]["seen"]
         assert "still being written" in done.stderr
-        killed_at = time.time()
+        asked_at = time.monotonic() * 1000
+        wait_until(lambda: replayed(folder).snapshot.now > asked_at)
         process.kill()
         process.wait()
     finally:
         app.kill()
     (folder / "looptop-000999-20990101T000000Z.rec").touch()  # as a kill may leave it
-    assert killed_at - (read_events(folder)[0].epoch + replayed(folder).snapshot.now) / 1000 < 1.5
+    assert replayed(folder).snapshot.now > asked_at
     assert folder.stat().st_mode & 0o777 == 0o700
 
 

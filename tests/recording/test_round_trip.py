@@ -14,7 +14,7 @@ from looptop.model.events import Reset, SourceRead, Tick
 from looptop.outputs.report_file import render
 from looptop.recording.buffer import RecordingBuffer
 from looptop.recording.file import RecordingFile
-from tests.support.processes import looptop, marked_line, write_program
+from tests.support.processes import LOOPTOP, looptop, marked_line, write_program
 from tests.support.recordings import FIXTURES, RecordedModel, read_events, replayed
 from tests.support.story import HANDLER, Story, frame
 
@@ -95,10 +95,17 @@ def test_a_real_run_gives_the_same_report_without_its_source(tmp_path, suffix):
 
 
 @pytest.mark.slow
-def test_a_run_that_is_stopped_in_a_stall_replays_it_as_going_on(tmp_path):
-    program = write_program(tmp_path, "async def main(): time.sleep(60)\nrun(main())")
+def test_a_run_that_is_stopped_in_a_stall_replays_it_as_going_on(tmp_path, spawn):
+    source = (
+        "import looptop_agent; looptop_agent.start()\nasync def main(): print(flush=True); time.sleep(60)\nrun(main())"
+    )
+    app = spawn([sys.executable, write_program(tmp_path, source)])
+    app.stdout.readline()
     record, live = tmp_path / "run.rec", tmp_path / "live.json"
-    looptop("run", "--duration", 3, "--record", record, "--report", live, "--", sys.executable, program)
+    watcher = spawn([*LOOPTOP, "attach", app.pid, "--record", record, "--report", live])
+    assert any("so far" in line for line in watcher.stderr)
+    watcher.terminate()
+    watcher.communicate()
     assert looptop("report", record, "--json").stdout == live.read_text()
     assert json.loads(live.read_text())["loops"][0]["stalls"][-1]["ended"] is False
 

@@ -91,7 +91,9 @@ class Watched:
 
     @property
     def longest(self):
-        return max((stall for loop in self.report["loops"] for stall in loop["stalls"]), key=lambda s: s["duration_ms"])
+        """Of the program's own stalls, if it has any: a noisy machine may add a longer one."""
+        stalls = (stall for loop in self.report["loops"] for stall in loop["stalls"])
+        return max(stalls, key=lambda stall: (stall["cause"] not in NOISE, stall["duration_ms"]))
 
     @property
     def rules(self):

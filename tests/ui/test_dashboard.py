@@ -1,4 +1,3 @@
-import asyncio
 import math
 
 import pytest
@@ -48,12 +47,14 @@ async def test_pause_freezes_the_picture_and_goes_on_collecting(dashboard):
         await user.until(plot.is_loaded)
         await user.press("space")
         await user.sees("PAUSED")
-        await asyncio.sleep(0.3)
+        await user.sees("Resume")
+        await user.pilot.pause()
         picture, expected = user.text, user.app.view.loop.lag.overall.expected
-        await asyncio.sleep(1)
+        await user.until(lambda: user.app._monitor.snapshot().loops[0].lag.overall.expected > expected + 100)
         assert user.text == picture
         await user.click("Resume")
-        assert user.app.view.loop.lag.overall.expected > expected + 40
+        await user.until(lambda: not user.app.view.paused)
+        assert user.app.view.loop.lag.overall.expected > expected + 100
 
 
 async def test_the_end_is_told_and_the_picture_kept(dashboard):

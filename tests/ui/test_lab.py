@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from types import SimpleNamespace
 
 import pytest
 from textual.command import CommandList
@@ -44,7 +45,8 @@ async def test_the_palette_broken_files_and_errors(dashboard, tmp_path):
         await user.sees("[red]Mine[/]")
         await user.press("ctrl+p", *"oops")
         await user.until(lambda: "oops              [red]Mine[/]" in user.text)
-        await asyncio.sleep(1)
+        choices = user.app.screen.query_one(CommandList)
+        await user.until(lambda: choices.option_count == 1 and choices.highlighted == 0)
         await user.press("enter")
         await user.sees(r"✗ ValueError: [b]no[/] \x1b[31m (oops.py:5)")
 
@@ -83,9 +85,10 @@ async def test_the_tour_moves_only_at_a_key(dashboard):
 async def test_the_tour_pauses_on_a_leak_that_has_been_undone(dashboard):
     async with dashboard(size=(80, 24), tour=True) as user:
         await user.sees("♥")
-        while "Waiting: what grows?" not in user.text:
+        for step in STEPS[1 : [each.title for each in STEPS].index("Waiting: what grows?") + 1]:
             await user.press("right")
-            await asyncio.sleep(0.3)
+            await user.sees(step.title)
+            await asyncio.sleep(0.2)  # or the next key would count as held down
         await user.until(lambda: user.app.view.paused, timeout=60)
         await user.sees("LEAK", "leak.py:", "Event.wait")
         await user.press("right")
@@ -108,6 +111,25 @@ async def test_a_key_during_a_run_is_queued(dashboard):
         await user.sees("queued: chunked, worker", "Already queued: chunked")
         await user.until(lambda: len(finished(user)) == 3, timeout=60)
         assert [run.scenario for run in user.app.view.snapshot.runs] == ["blocking", "chunked", "worker"]
+
+
+async def test_a_held_key_starts_one_run(dashboard, monkeypatch):
+    """The keys come 100 ms apart by the dashboard's clock, however slow the machine is."""
+    clock = SimpleNamespace(now=1000, monotonic=lambda: clock.now)
+    monkeypatch.setattr("looptop.ui.lab.dashboard.time", clock)
+    async with dashboard() as user:
+        await user.sees("♥")
+        started, start = [], user.target.lab.start
+        monkeypatch.setattr(user.target.lab, "start", lambda *asked: started.append(start(*asked)))
+        await user.press("w")
+        await user.until(lambda: finished(user) and not user.target.lab.busy_with(user.app.view.snapshot), timeout=60)
+        for _ in range(10):
+            clock.now += 0.1
+            await user.press("w")
+        assert len(started) == 1
+        clock.now += 1
+        await user.press("w")
+        assert len(started) == 2
 
 
 async def test_the_list_is_long_beside_results_and_live_shows_a_runs_finding(dashboard):

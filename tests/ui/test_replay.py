@@ -9,16 +9,13 @@ from looptop.ui.app import Dashboard
 from looptop.ui.replay import ReplayDashboard
 from looptop.ui.widgets.scrubber import Scrubber
 from tests.support.recordings import FIXTURES, replayed
+from tests.ui.conftest import User
 
 
 @pytest.fixture
 def player():
     with Recording(FIXTURES / "format1-asyncio.rec") as recording:
         yield Player(recording, clock=lambda: 0)
-
-
-def screen_text(app):
-    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45), (20, 6)])
@@ -41,10 +38,8 @@ async def test_a_stall_is_shown_with_its_source(player):
     app = ReplayDashboard(player)
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.press("right_square_bracket", "2")
-        await pilot.pause(0.2)
-        text = screen_text(app)
-        assert all(words in text for words in ("BLOCKED", "shop.py:9", "time.sleep(0.4)", "space Play", "UTC"))
-        assert text.count("┃") == len(player.marks) - 1
+        await (user := User(pilot, None)).sees("BLOCKED", "shop.py:9", "time.sleep(0.4)", "space Play", "UTC")
+        assert user.text.count("┃") == len(player.marks) - 1
 
 
 async def test_a_click_on_the_bar_seeks(player):

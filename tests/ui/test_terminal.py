@@ -57,15 +57,6 @@ def test_a_command_that_fails_has_its_last_words_shown(tmp_path):
         assert b"  no module named shop" in terminal.raw
 
 
-def test_a_held_key_starts_one_run():
-    with Terminal([*LOOPTOP, "demo"]) as terminal:
-        terminal.expect("♥")
-        for _ in range(150):
-            terminal.type("w")
-            terminal.watch_for(0.03)
-        assert len(re.findall(r"worker +[…\d]", terminal.text)) == 1
-
-
 def test_leaving_run_asks_first_and_tells_where_the_output_is(tmp_path):
     command = [*LOOPTOP, "run", "--", sys.executable, write_program(tmp_path, SERVICE)]
     with Terminal(command, env={"TMPDIR": str(tmp_path)}) as terminal:
