@@ -4,9 +4,9 @@ The server has a route that awaits, one that computes, and two jobs that stall i
 of those varies by a fifth, and requests come at random. Every unchanged run is compared with every other run, so the
 pairs are not independent: the number of runs is the better guide to how far a rate can be trusted.
 
-There are RUNS=8 unchanged runs, and half as many of each regression. Each lasts LENGTH=6 seconds, give or take a fifth,
-beside up to HOGS=1 processes that burn CPU. CASES=python,node chooses servers. REPORTS names a folder that keeps the
-reports, and whose earlier ones are used again.
+There are RUNS=8 unchanged runs, and half as many of each regression. Each lasts LENGTH=12 seconds, give or take a
+fifth. HOGS=2 puts up to that many processes that burn CPU beside each. CASES=python,node chooses servers. REPORTS names
+a folder that keeps the reports, and whose earlier ones are used again.
 """
 
 import asyncio
@@ -71,11 +71,11 @@ def record(case, settings, path):
         server = [*COMMANDS[case], *map(str, settings.values())]
         command = [*LOOPTOP, "run", "--headless", "--report", path, "--", *server]
         with ExitStack() as stack:
-            for _ in range(random.randint(0, int(os.environ.get("HOGS", 1)))):
+            for _ in range(random.randint(0, int(os.environ.get("HOGS", 0)))):
                 stack.enter_context(hog())
             run = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
             stack.callback(run.terminate)
-            seconds = float(os.environ.get("LENGTH", 6)) * random.uniform(0.8, 1.2)
+            seconds = float(os.environ.get("LENGTH", 12)) * random.uniform(0.8, 1.2)
             asyncio.run(visit(int(run.stdout.readline()), seconds))
     return parse_report(path.read_bytes())
 

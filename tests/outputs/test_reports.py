@@ -71,7 +71,7 @@ def marked_up():
 @pytest.mark.slow
 def test_the_page_leads_with_the_line_and_draws_one_time_axis(browse, width):
     page = browse(replayed(FIXTURES / "format1-node.rec"), width)
-    assert page["sections"] == ["verdict", "loop", "sites", "findings", "stalls"]
+    assert page["sections"] == ["verdict", "loop", "sites", "findings", "profile", "routes", "waits", "stalls"]
     ((line, bottom),) = page["lineToFix"]
     assert (line, bottom < 500) == ("shop.js:6 in fetchRates", True)
     assert "execFileSync" in page["blamed"][0]

@@ -10,7 +10,7 @@ from looptop.model.diff.view import Change, RouteChange, RouteFigures
 from looptop.model.report.view import Report, RouteEntry
 
 _PERCENTILES = {"p50": 0.5, "p90": 0.9}
-_SCHEDULING_ERROR_MS = 1
+_SCHEDULING_ERROR_MS = 0.5  # timers and the scheduler move even the quickest answer by this much
 _FAILED_ERROR = 0.005  # a load generator that stops abandons the requests that it had open
 
 
