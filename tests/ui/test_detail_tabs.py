@@ -151,3 +151,12 @@ async def test_the_site_is_whole_in_a_tiny_terminal():
         await user.sees("views.py:10")
         await user.press("2")
         await user.until(lambda: "views.py:10" in user.text.partition("Sites by")[2])
+
+
+async def test_the_banner_does_not_say_ok_where_waits_are_not_measured():
+    story = Story()
+    story.say(wire.Unavailable(42, "waits", "it keeps no list"))
+    story.steady(1)
+    async with showing(story, (80, 24)) as user:
+        await user.sees("ON TIME", "Not measured: waits.")
+        assert "● OK" not in user.text

@@ -88,12 +88,13 @@ def _resting(loop: LoopSnapshot, view: View) -> Headline:
     return Headline(f"○ {loop.state.upper()}", (details[loop.state],), view.palette.muted)
 
 
-def _on_time(view: View) -> tuple[str, ...]:
-    """A deadlock or a failing route leaves the loop on time, so this says where looptop cannot look for those."""
+def _on_time(view: View, label: str, style: Style) -> Headline:
+    """A deadlock or a failing route leaves the loop on time, so it is OK only where looptop can look for those."""
     missing = ", ".join(_MISSING.get(feature, "some figures") for feature in unmeasured_now(view.snapshot))
     if not missing:
-        return ("The loop is answering on time.",)
-    return f"The loop is answering on time. Not measured: {missing}.", f"On time. Not measured: {missing}."
+        return Headline(label, ("The loop is answering on time.",), style)
+    wordings = f"The loop is answering on time. Not measured: {missing}.", f"Not measured: {missing}."
+    return Headline("○ ON TIME", wordings, view.palette.accent)
 
 
 def _of_health(loop: LoopSnapshot, view: View) -> Headline:
@@ -102,7 +103,7 @@ def _of_health(loop: LoopSnapshot, view: View) -> Headline:
     if (current := loop.stalls.current) and current.startup:
         return Headline("○ STARTING", _culprit(current), view.palette.accent)
     if lag is None or loop.health is Health.OK:
-        return Headline(label, _on_time(view), style)
+        return _on_time(view, label, style)
     if stall := next((each for each in reversed(loop.stalls.kept) if each.duration == lag.max), None):
         when = f"{duration(stall.duration)} stall, {ago(view.snapshot.now - stall.start - stall.duration)}  "
         wordings = *_culprit(stall, elsewhere + when)[:-1], *_culprit(stall)

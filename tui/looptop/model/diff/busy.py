@@ -7,7 +7,7 @@ from collections.abc import Callable
 from looptop.model.code.frames import Frame
 from looptop.model.diff.estimate import BUSY_ERROR, COMPUTING_ERROR, Estimate
 from looptop.model.diff.identity import Key, Names
-from looptop.model.diff.pair import Pair, loop_seconds
+from looptop.model.diff.pair import Pair
 from looptop.model.diff.view import Change, LineChange
 from looptop.model.report.view import Report
 
@@ -31,7 +31,7 @@ def compare_cpu(pair: Pair) -> Change:
 
 def _cpu_missed(run: Report) -> float:
     """A loop with time to spare makes up for a wait for a CPU. One that is always busy simply uses less."""
-    return (run.overall.cpu_wait_s or 0) * min((run.overall.busy_s or 0) / (loop_seconds(run) or 1), 1)
+    return (run.overall.cpu_wait_s or 0) * min((run.overall.busy_s or 0) / (run.overall.loop_s or 1), 1)
 
 
 def compare_busy(pair: Pair) -> Change:
@@ -52,7 +52,7 @@ def _between_stalls(run: Report) -> float | None:
 
 
 def _estimate(run: Report, seconds: float | None, error: float, excess: float = 0) -> Estimate | None:
-    fixed = math.hypot(_START_ERROR_S, _IDLE_ERROR * loop_seconds(run))
+    fixed = math.hypot(_START_ERROR_S, _IDLE_ERROR * run.overall.loop_s)
     return None if seconds is None else Estimate(seconds, error, fixed, excess=excess)
 
 
@@ -73,7 +73,7 @@ def _goes_by_request(pair: Pair) -> bool:
 def _works_for_requests(run: Report) -> bool:
     """Its routes have most of its busy time, or it had no time to spare."""
     in_routes = sum(route.busy_ms or 0 for route in run.routes)
-    is_full = (run.overall.busy_s or 0) >= _SATURATED_ELU * loop_seconds(run)
+    is_full = (run.overall.busy_s or 0) >= _SATURATED_ELU * run.overall.loop_s
     return is_full or bool(run.profile and in_routes > run.profile.busy_ms / 2)
 
 

@@ -52,8 +52,3 @@ class Pair:
 
 def main_loops(run: Report) -> list[LoopEntry]:
     return [loop for loop in run.loops if loop.role != "worker"]
-
-
-def loop_seconds(run: Report) -> float:
-    """Of all its loops, which may have run side by side."""
-    return sum(loop.seconds for loop in main_loops(run))

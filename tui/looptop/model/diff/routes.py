@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import accumulate
 
 from looptop.model.diff.estimate import Estimate, machine_error
-from looptop.model.diff.pair import FEWEST_REQUESTS, Pair, loop_seconds, main_loops
+from looptop.model.diff.pair import FEWEST_REQUESTS, Pair, main_loops
 from looptop.model.diff.view import Change, RouteChange, RouteFigures
 from looptop.model.report.view import Report, RouteEntry
 
@@ -80,7 +80,7 @@ def _latency(route: RouteEntry, run: Report, percentile: str, errors: float) -> 
 
 def _waiting_for_cpu(ms: float, computing: float, run: Report) -> float:
     """Its own work is drawn out like all the loop's. A loop that is kept waiting also builds up a queue."""
-    waited_s, loop_s = run.overall.cpu_wait_s or 0, loop_seconds(run)
+    waited_s, loop_s = run.overall.cpu_wait_s or 0, run.overall.loop_s
     if not (waited_s and loop_s):
         return 0
     drawn_out = computing * waited_s / (waited_s + (run.overall.cpu_s or 0))

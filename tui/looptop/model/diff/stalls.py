@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from looptop.model.cause import Cause
-from looptop.model.diff.estimate import BUSY_ERROR, Estimate, machine_error
+from looptop.model.diff.estimate import BUSY_ERROR, COMPUTING_ERROR, Estimate, machine_error
 from looptop.model.diff.identity import Key, Names
 from looptop.model.diff.pair import Pair, main_loops
 from looptop.model.diff.view import Change, SiteChange, StallFigures
 from looptop.model.report.view import Report, SiteEntry, StallEntry
 
-_USUAL_SPREAD = (
-    0.15  # of a line's stalls, as a share of their mean. It counts as one more stall, so one alone has some.
-)
+# Of a line's stalls, as a share of their mean. It counts as one more stall, so that a lone one has a spread too.
+_USUAL_SPREAD = 0.15
 _LEAST_EXPECTED = 0.5  # stalls that a run should have had, for their absence to mean anything
 _NO_LINE = ""
 
@@ -115,7 +114,8 @@ def _change(before: _Stalls | None, after: _Stalls | None, pair: Pair) -> Change
     site = present[-1].costliest.site
     machine = machine_error(not all(side.is_waiting for side in present)) if site else BUSY_ERROR
     spread = max(side.spread for side in present)
-    threshold, typical = pair.threshold, max(side.mean for side in present)
+    threshold, longest = pair.threshold, max(side.mean for side in present)
+    own = max(side.mean - side.excess for side in present)  # their length, had there been a CPU for them
 
     def length(side: _Stalls | None) -> Estimate:
         error = math.hypot(machine, spread / (side or present[0]).count ** 0.5)
@@ -123,12 +123,11 @@ def _change(before: _Stalls | None, after: _Stalls | None, pair: Pair) -> Change
 
     def blocked(side: _Stalls | None) -> Estimate:
         # Near the threshold, a slightly slower machine makes many more callbacks count as stalls.
-        error, event = machine * own / (own - threshold), typical * (1 + spread**2)
+        error, event = machine * own / (own - threshold), longest * (1 + spread**2)
         if side is None:
             return Estimate(0, error, event=event)
         return Estimate(side.mean * side.count, error, event=event, excess=side.excess * side.count)
 
-    own = max(side.mean - side.excess for side in present)
     by_length = by_blocked = Change.SAME
     # With no line, the stalls of one cause have little in common, so their length says nothing.
     if site and before and after:
@@ -165,5 +164,5 @@ def _time_not_blamed(run: Report, like: _Stalls) -> float:
 def _whole_change(pair: Pair) -> Change:
     faults = [_Stalls([total for total in run.sites if total.is_fault]) for run in pair.runs]
     event = max(side.mean for side in faults if side.totals)
-    before, after = (Estimate(side.blocked, BUSY_ERROR / 2, event=event) for side in faults)
+    before, after = (Estimate(side.blocked, COMPUTING_ERROR, event=event) for side in faults)
     return pair.compare_amounts(before, after)

@@ -8,7 +8,7 @@ from looptop.model.code.loops import kind_of
 from looptop.model.diff.busy import compare_busy, compare_cpu, compare_lines
 from looptop.model.diff.findings import can_decide, compare_findings, why_unproven
 from looptop.model.diff.identity import named_sites
-from looptop.model.diff.pair import Pair, loop_seconds, main_loops
+from looptop.model.diff.pair import Pair, main_loops
 from looptop.model.diff.routes import compare_routes
 from looptop.model.diff.stalls import compare_stalls
 from looptop.model.diff.view import Change, Diff, FindingChange, LineChange, Overall, RouteChange, SiteChange, Verdict
@@ -123,7 +123,7 @@ def _notes(pair: Pair, routes: list[RouteChange], unclear: int) -> Iterator[str]
     if None in requests and any(requests):
         yield "Only one run counted requests, so a difference in load cannot be allowed for."
     for name, run in zip(("before", "after"), pair.runs, strict=True):
-        waited = min((run.overall.cpu_wait_s or 0) / (loop_seconds(run) or 1), 1)
+        waited = min((run.overall.cpu_wait_s or 0) / (run.overall.loop_s or 1), 1)
         if waited >= _STARVED_SHARE:
             yield f"In {name}: The loop waited for a CPU for {percent(waited)} of the time, which hides small changes."
         yield from (f"In {name}: {why}" for why in run.why_unmeasured("agent", *_FEATURE_WORDS)[:1])

@@ -46,7 +46,9 @@ class Sum(Struct, frozen=True):
         busy_s, cpu_s, cpu_wait_s = (each and round(each, 3) for each in (self.busy_s, self.cpu_s, self.cpu_wait_s))
         # A loop may stop and run again within its span.
         watched_s = round(min(time_covered(self.spans), self.loop_s), 3)
-        return view.Overall(watched_s, busy_s, cpu_s, cpu_wait_s, requests, _rate(requests, self.routes_spans))
+        return view.Overall(
+            watched_s, round(self.loop_s, 3), busy_s, cpu_s, cpu_wait_s, requests, _rate(requests, self.routes_spans)
+        )
 
 
 def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:

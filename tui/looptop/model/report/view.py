@@ -309,6 +309,7 @@ class Overall(Struct, frozen=True):
     """The times leave out the loops of worker threads."""
 
     watched_s: Ms = 0  # in which any loop ran
+    loop_s: Ms = 0  # added up over the loops, which may have run side by side
     busy_s: Ms | None = None
     cpu_s: Ms | None = None  # of their processes
     cpu_wait_s: Ms | None = None
