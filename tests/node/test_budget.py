@@ -13,14 +13,14 @@ PARTS = """
     function serve(from, seconds, perSecond, beats, onRequest, onBeat) {
       for (let at = from; at < from + seconds * 1000; at += 10) {
         if (at % 1000 < beats * 10) for (let n = 0; n < perSecond / beats; n++) onRequest();
-        onBeat(at, at + 10);
+        onBeat(at + 10);
       }
     }
 """
 COUNTS = """
     const counting = new Counting(0), weights = [];
     const count = (from, rate, beats) => {
-      serve(from, 20, rate, beats, () => weights.push(counting.weigh(false)), (...span) => counting.onBeat(...span));
+      serve(from, 20, rate, beats, () => weights.push(counting.weigh(false)), (at) => counting.onBeat(at));
       return weights.splice(0);
     };
 """
@@ -44,7 +44,7 @@ FOLLOWS = """
     following.configure("full"); // so that an older Node may use its hook
     const follow = (from, rate, beats) => {
       const admitted = [];
-      serve(from, 10, rate, beats, () => admitted.push(following.admit()), (_, at) => following.onBeat(at, []));
+      serve(from, 10, rate, beats, () => admitted.push(following.admit()), (at) => following.onBeat(at, []));
       return admitted;
     };
     budget.spend("routes", 1000);

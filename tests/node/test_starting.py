@@ -67,10 +67,10 @@ def test_a_worker_is_a_loop_of_its_own(node, tmp_path):
 
 def test_a_terminated_worker_is_not_taken_for_a_stuck_one(node, tmp_path):
     source = """
-        const { Worker, isMainThread } = require("worker_threads");
+        const { Worker, isMainThread, parentPort } = require("worker_threads");
         const worker = isMainThread && new Worker(__filename);
-        if (worker) later(() => worker.terminate().then(() => sleep(1200)));
-        else setInterval(() => {}, 1000);
+        if (worker) worker.once("message", () => worker.terminate().then(() => sleep(1200)));
+        else setInterval(() => parentPort.postMessage("running"), 1000);
     """
     _, worker = watch(tmp_path, node, write_script(tmp_path, source)).report["loops"]
     assert all(stall["ended"] and stall["duration_ms"] < 1000 for stall in worker["stalls"])

@@ -29,6 +29,9 @@ const { joinWatcher, startWatcher } = require("./transport/watcher_link");
 /** @typedef {{stop: () => void, sample?: () => boolean, follow?: (wanted: boolean) => void}} Handle for the watcher */
 
 const KEY = Symbol.for(AGENT_KEY);
+// Code that runs once in 10 ms has left the CPU's caches, and costs by its length. So most beats do no more than they must.
+const CHORES_MS = 100;
+const LATE_BEAT_MS = 15; // the watcher may have sampled the loop before such a beat
 
 /** Each part's last step, to be run in reverse order, even if another fails. */
 class Undo {
@@ -142,15 +145,19 @@ function watchLoop(undo, mailbox, link, handle) {
     quietly(() => counters.start());
   }
 
+  let choresDue = 0;
   const heartbeat = new Heartbeat(mailbox, clock, prepare, (since, at) => {
     if (!link.checkIn()) return handle.stop();
-    reportFailures(at, post);
+    scenarios.onBeat();
     sampler.onBeat();
+    const isUrgent = at - since >= LATE_BEAT_MS || probes.needsNextBeat || mailbox.cells[Cell.FLUSH];
+    if (at < choresDue && !isUrgent) return;
+    choresDue = at + CHORES_MS;
+    reportFailures(at, post);
     heapIds.onBeat(at);
     blockers.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);
-    scenarios.onBeat();
     probes.onBeat(since, at, heartbeat.heldMs);
   });
   undo.push(() => heartbeat.stop());

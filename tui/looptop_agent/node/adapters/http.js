@@ -17,7 +17,9 @@ class HttpAdapter {
   plainNames = new Set();
   /** @type {WeakSet<object>} */
   serversWithRouter = new WeakSet();
-  /** @type {WeakMap<object, HttpRequest[]>} the open requests of each socket */
+  /** @type {HttpRequest | undefined} it is often answered before the next comes, which spares it the map below */
+  #newest;
+  /** @type {WeakMap<object, HttpRequest[]>} the other open requests of each socket */
   #bySocket = new WeakMap();
   #routers = new Routers(() => {
     const request = this.requests.current();
@@ -45,6 +47,10 @@ class HttpAdapter {
 
   /** @param {HttpRequest} request one that has ended */
   forget(request) {
+    if (request === this.#newest) {
+      this.#newest = undefined;
+      return;
+    }
     const neighbours = this.#bySocket.get(request.client()) ?? [];
     if (neighbours[0] === request) neighbours.shift();
     else neighbours.splice(neighbours.indexOf(request), 1);
@@ -58,10 +64,10 @@ class HttpAdapter {
 
   #onStart = (/** @type {any} */ { request: incoming, response, socket, server }) => {
     try {
-      if (!this.#servers.has(server)) this.#meet(server);
       const request = new HttpRequest(this, incoming, response, socket);
       if (!this.requests.begin(request)) return;
       this.#remember(request);
+      if (!this.#servers.has(server)) this.#meet(server);
       const { following } = this.requests;
       // From Node 24, a body's events come in the context of the connection.
       if (request.followed && !following.usesHook && incoming.method !== "GET") {
@@ -89,10 +95,13 @@ class HttpAdapter {
 
   /** @param {HttpRequest} request */
   #remember(request) {
-    const neighbours = this.#bySocket.get(request.client());
-    if (neighbours) neighbours.push(request);
-    else this.#bySocket.set(request.client(), [request]);
+    const earlier = this.#newest;
+    this.#newest = request;
     request.markAnswerStart();
+    if (!earlier) return;
+    const neighbours = this.#bySocket.get(earlier.client());
+    if (neighbours) neighbours.push(earlier);
+    else this.#bySocket.set(earlier.client(), [earlier]);
   }
 
   /**
@@ -100,6 +109,7 @@ class HttpAdapter {
    * @param {object} response
    */
   #find(socket, response) {
+    if (this.#newest?.response === response) return this.#newest;
     const neighbours = this.#bySocket.get(socket);
     if (neighbours) for (const request of neighbours) if (request.response === response) return request;
   }

@@ -9,7 +9,9 @@ const { HEARTBEAT_MS } = require("../transport/protocol");
 /**
  * @typedef {object} Probe
  * @property {(detail: import("../transport/detail").Detail) => void} configure at first and on a change; never off
- * @property {(since: number, at: number, stalled: boolean) => void} onBeat `stalled`: its lag reached the threshold
+ * @property {(since: number, at: number, stalled: boolean) => void} onBeat for each late beat, and otherwise ten times a
+ *   second. `stalled`: its lag reached the threshold.
+ * @property {boolean} [needsNextBeat] read after onBeat, which is then called for the very next beat too
  * @property {boolean} [hasUnsent] the loop must not doze, since the probe has something to send soon
  * @property {(inInterrupt: boolean) => void} [flush] sends that now, or as much as it can from inside the app's code
  * @property {() => void} stop reports what is left, and undoes every change to the process
@@ -21,6 +23,7 @@ const MODULES = { profile: "./spin", routes: "./routes", waits: "./waits" };
 const FEATURES = /** @type {import("../failures").Feature[]} */ (Object.keys(MODULES));
 
 class DetailProbes {
+  needsNextBeat = false;
   #mailbox;
   #budget;
   #bits = 0;
@@ -47,9 +50,11 @@ class DetailProbes {
     // A wait for a core is no reason to take more of one.
     if (stalled && heldMs >= stallGapMs - HEARTBEAT_MS) this.#budget.noteTrouble(at);
     this.#budget.onBeat(at);
+    this.needsNextBeat = false;
     for (const { feature, probe } of this.#probes) {
       try {
         probe.onBeat(since, at, stalled);
+        if (probe.needsNextBeat) this.needsNextBeat = true;
       } catch (error) {
         failed[feature] = error;
       }

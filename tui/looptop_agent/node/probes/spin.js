@@ -23,8 +23,12 @@ class SpinProbe {
 
   configure() {}
 
+  get needsNextBeat() {
+    return this.#wrappers !== null;
+  }
+
   /**
-   * A stack is taken once every beat for a whole period has found an immediate queued. The model judges if it is a spin.
+   * A stack is taken once every look for a whole period has found an immediate queued. The model judges if it is a spin.
    * @param {number} _since
    * @param {number} at
    */

@@ -102,8 +102,9 @@ class Reader {
   #handleCommand(command) {
     if (!command) return;
     if (command.type === "detail") this.detail = readDetail(command);
-    if (command.type !== "threshold") this.#onCommand(command);
-    else if (typeof command.ms === "number" && command.ms > 0 && command.ms < 1e9) this.thresholdMs = command.ms;
+    const { ms } = command;
+    if (command.type === "threshold" && typeof ms === "number" && ms > 0 && ms < 1e9) this.thresholdMs = ms;
+    this.#onCommand(command);
   }
 }
 

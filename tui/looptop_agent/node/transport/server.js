@@ -24,6 +24,9 @@ class Server {
   #listener = null;
   #folder = "";
   #repairDue = 0;
+  // Both are read at each of the watcher's turns, and seldom change.
+  #detail = combine([]);
+  #thresholdMs = DEFAULT_THRESHOLD_MS;
   #outbox;
   #hello;
   #onCommand;
@@ -70,10 +73,11 @@ class Server {
    */
   dial(file, thresholdMs, detail) {
     Object.assign(this.#admit(net.connect({ path: file })), { thresholdMs, detail });
+    this.#combineWishes();
   }
 
   detail() {
-    return combine(Array.from(this.#readers, (reader) => reader.detail));
+    return this.#detail;
   }
 
   /**
@@ -85,9 +89,7 @@ class Server {
   }
 
   lowestThresholdMs() {
-    let lowest = Infinity;
-    for (const { thresholdMs } of this.#readers) lowest = Math.min(lowest, thresholdMs ?? Infinity);
-    return lowest === Infinity ? DEFAULT_THRESHOLD_MS : lowest;
+    return this.#thresholdMs;
   }
 
   send() {
@@ -110,14 +112,25 @@ class Server {
     if (!this.#readers.size) this.onReaders(true);
     /** @type {Reader} */
     const reader = new Reader(socket, this.#hello(), this.#outbox, (command) => {
+      this.#combineWishes();
       if (command.type === "detail") this.#outbox.putBulk({ type: "detail", level: this.detail().level });
       else this.#onCommand(command, reader);
     });
     this.#readers.add(reader);
+    this.#combineWishes();
     socket.on("close", () => {
-      if (this.#readers.delete(reader) && !this.#readers.size) this.onReaders(false);
+      this.#readers.delete(reader);
+      this.#combineWishes();
+      if (!this.#readers.size) this.onReaders(false);
     });
     return reader;
+  }
+
+  #combineWishes() {
+    const readers = [...this.#readers];
+    const lowest = Math.min(...readers.map(({ thresholdMs }) => thresholdMs ?? Infinity));
+    this.#thresholdMs = lowest === Infinity ? DEFAULT_THRESHOLD_MS : lowest;
+    this.#detail = combine(readers.map(({ detail }) => detail));
   }
 }
 

@@ -37,6 +37,8 @@ class Watcher {
   #profileDue = Infinity;
   /** @type {NodeJS.Timeout | undefined} */
   #timer;
+  /** @type {NodeJS.Immediate | undefined} */
+  #immediate;
 
   /**
    * @param {SharedArrayBuffer} memory the main thread's mailbox
@@ -61,7 +63,7 @@ class Watcher {
 
   /** @param {boolean} wanted */
   #wakeOrSleep(wanted) {
-    clearTimeout(this.#timer);
+    this.#stopTurning();
     for (const loop of this.#loops.values()) loop.read(this.#server.lowestThresholdMs());
     this.#outbox.forget();
     if (!wanted) {
@@ -70,12 +72,12 @@ class Watcher {
       hangUp();
     }
     this.#loops.get(0)?.interrupts.follow(wanted);
-    if (wanted) this.#timer = setTimeout(() => this.#turn(), 1);
+    if (wanted) this.#timer = setTimeout(this.#turn, 1);
   }
 
   /** The main thread waits for this, as it exits or stops the agent. */
   async close() {
-    clearTimeout(this.#timer);
+    this.#stopTurning();
     this.#server.onReaders = () => {};
     this.#channel.close();
     await this.#finishInterrupts();
@@ -110,30 +112,46 @@ class Watcher {
     this.#loops.set(threadId, new WatchedLoop(threadId, mailbox, this.#outbox));
   }
 
-  #turn() {
+  #turn = () => {
     let due = now() + FLUSH_MS;
+    let canSleep = false;
     try {
       reportFailures(now(), this.#onFailure);
-      // A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait.
-      if (!this.#pool.isProbing && !this.#scenarios.length && !this.#flushes) this.#sleep();
+      const hasSlept = this.#maySleep && this.#sleep();
       tidySessions();
       due = this.#watch();
       due = Math.min(due, this.#sampleProfiles(now()));
+      canSleep = hasSlept && this.#maySleep;
     } finally {
-      this.#timer = setTimeout(() => this.#turn(), Math.max(Math.ceil(due - now()), 1));
+      // An immediate lets the sockets be served, and spares the thread a second waking.
+      if (canSleep) this.#immediate = setImmediate(this.#turn);
+      else this.#timer = setTimeout(this.#turn, Math.max(Math.ceil(due - now()), 1));
     }
+  };
+
+  #stopTurning() {
+    clearTimeout(this.#timer);
+    clearImmediate(this.#immediate);
+  }
+
+  /** A pool probe's answer and a request for a scenario come through this thread's event loop, and must not wait. */
+  get #maySleep() {
+    return !this.#pool.isProbing && !this.#scenarios.length && !this.#flushes;
   }
 
   /**
    * Waits outside the event loop until a flush is due, for as long as every loop beats on time.
    * Waking from Atomics.wait runs far less code than a timer does, and so costs less.
+   * Returns true if nothing came up before then.
    */
   #sleep() {
     const { cells } = this.#mainMailbox;
     const thresholdMs = this.#server.lowestThresholdMs();
     const loops = [...this.#loops.values()];
     const flushDue = this.#flushedAt + (loops.every((loop) => loop.isResting) ? RESTING_FLUSH_MS : FLUSH_MS);
-    for (let at = now(); at < flushDue; at = now()) {
+    const began = now();
+    let at = began;
+    for (; at < flushDue; at = now()) {
       let due = flushDue + 2 * HEARTBEAT_MS;
       for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(at, thresholdMs));
       if (due <= at) break;
@@ -141,6 +159,7 @@ class Watcher {
       if (isRelaying() || Atomics.wait(cells, Cell.WAKE, 0, due - at) !== "timed-out") break;
     }
     cells[Cell.WAKE] = 0;
+    return began < flushDue && at >= flushDue;
   }
 
   /**
@@ -163,8 +182,8 @@ class Watcher {
     const at = now();
     const thresholdMs = this.#server.lowestThresholdMs();
     let flushDue = this.#flushedAt + FLUSH_MS;
-    const detail = this.#server.detail();
-    if (this.#scenarios.length) detail.doze = false; // a beat starts them
+    // A beat starts a scenario, so a loop that has some never dozes.
+    const detail = this.#scenarios.length ? { ...this.#server.detail(), doze: false } : this.#server.detail();
     let holdUntil = 0;
     let due = Infinity;
     for (const [threadId, loop] of this.#loops) {

@@ -83,8 +83,8 @@ class WatchedLoop {
    * @param {number} thresholdMs
    */
   quietUntil(at, thresholdMs) {
-    if (this.#cells[Cell.NOTED] && this.profile.periodMs) this.read(thresholdMs);
-    if (this.timeline.series?.due !== null || this.#cells[Cell.NOTED]) return 0;
+    if (this.#cells[Cell.NOTED]) this.read(thresholdMs);
+    if (this.timeline.series?.due !== null || this.timeline.news) return 0;
     if (this.timeline.doze) return this.#isStillDozing(at) ? at + firstSampleMs(thresholdMs) : 0;
     return (this.#parkedAt ? at : this.#mailbox.latestBeat()) + firstSampleMs(thresholdMs);
   }

@@ -17,10 +17,11 @@ class Counting {
   #toSkip = 0;
   #arrived = 0;
   #spanBegan;
+  #refilledAt;
 
   /** @param {number} at */
   constructor(at) {
-    this.#spanBegan = at;
+    this.#spanBegan = this.#refilledAt = at;
   }
 
   /**
@@ -41,12 +42,10 @@ class Counting {
     return weight;
   }
 
-  /**
-   * @param {number} since
-   * @param {number} at
-   */
-  onBeat(since, at) {
-    this.#allowance.refill(at - since);
+  /** @param {number} at */
+  onBeat(at) {
+    this.#allowance.refill(at - this.#refilledAt);
+    this.#refilledAt = at;
     if (at - this.#spanBegan < SPAN_MS) return;
     const perSecond = (this.#arrived * 1000) / (at - this.#spanBegan);
     this.#meanGap = Math.max(perSecond / SAMPLED_PER_SECOND, 2);

@@ -51,6 +51,11 @@ class Following {
     this.isSafe = !this.usesHook || mayUseHooks(level);
   }
 
+  /** A hook that the budget pays for must come off promptly. */
+  get needsNextBeat() {
+    return this.usesHook && this.isRationed && (this.#isOn || (this.isSafe && this.#budget.allows("routes")));
+  }
+
   /** Says whether to follow a request that has just arrived. */
   admit() {
     this.#arrived++;

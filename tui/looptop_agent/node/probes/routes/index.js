@@ -52,6 +52,10 @@ class RoutesProbe {
     this.#requests.following.configure(level);
   }
 
+  get needsNextBeat() {
+    return this.#delays.isCatchingUp || this.#requests.following.needsNextBeat;
+  }
+
   get hasUnsent() {
     return !this.#tally.isEmpty || this.#delays.isCatchingUp;
   }
@@ -68,7 +72,7 @@ class RoutesProbe {
       Array.from(requests.adoptMissing());
     }
     if (requests.anySeen) this.#delays.onBeat(since, at, stalled ? requests.open : null);
-    requests.onBeat(since, at);
+    requests.onBeat(at);
     if (!requests.anySeen || this.#slices.running) return;
     const isQuiet = at - this.#lastEnd >= QUIET_MS && !this.#tally.isEmpty;
     if (at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;

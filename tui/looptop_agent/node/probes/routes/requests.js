@@ -140,13 +140,10 @@ class Requests {
     });
   }
 
-  /**
-   * @param {number} since
-   * @param {number} at
-   */
-  onBeat(since, at) {
+  /** @param {number} at */
+  onBeat(at) {
     if (this.#latest?.place === -1) this.#latest = undefined; // one that is not counted never lets go of the app's objects
-    this.counting.onBeat(since, at);
+    this.counting.onBeat(at);
     this.following.onBeat(at, this.open);
     this.ownWords.onBeat();
   }
