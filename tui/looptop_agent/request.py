@@ -4,12 +4,13 @@ An adapter in frameworks/ subclasses Request, takes a weight for each of its ser
 that is 0.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import repeat
 from typing import Any, Protocol
 
 from looptop_agent import failures
+from looptop_agent.unpatched import _thread
 
 OK, FAILED, ABANDONED = "ok", "failed", "abandoned"
 
@@ -30,11 +31,12 @@ class Following:
     def __init__(self) -> None:
         # An adapter takes the next for each request: how many requests it stands for, or 0 to leave it alone.
         self.weights: Iterator[int] = repeat(0)
-        self.tracker: Callable[[], Tracker] | None = None  # of the calling thread
+        self.trackers: Mapping[int, Tracker] | None = None  # by thread. It makes any that it lacks.
         self.stray_router: str | None = None  # a router that was given a request which no server had begun
 
 
 following = Following()
+_get_ident = _thread.get_ident
 
 
 class Request:
@@ -96,8 +98,8 @@ class Request:
             current.set(self)
             if self.opens_connection():
                 self.is_connection = True
-            elif tracker := following.tracker:
-                tracker().begin(self)
+            elif (trackers := following.trackers) is not None:
+                trackers[_get_ident()].begin(self)
         except Exception as error:
             failures.note("routes", error)
 

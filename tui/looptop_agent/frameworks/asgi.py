@@ -22,7 +22,7 @@ class AsgiRequest(HttpRequest):
             self.is_connection = True
 
     def method(self, source: Any) -> str:
-        return str(source["method"])
+        return source["method"]  # type: ignore[no-any-return]
 
     def path(self, source: Any) -> str:
         return str(source["path"])
@@ -36,14 +36,15 @@ class AsgiRequest(HttpRequest):
 
     def settle(self, result: Any, error: BaseException | None) -> None:
         """`result` is the request itself if its last message was sent. Otherwise the app ended without that."""
-        was_cancelled = error is not None and not isinstance(
-            error, Exception
-        )  # as some servers do if the client leaves
+        if result is self:
+            self.judge(self.status, self.client_left)
+            return
+        # Some servers cancel the app when its client leaves.
+        was_cancelled = error is not None and not isinstance(error, Exception)
         self.judge(self.status, self.client_left if self.begun else was_cancelled or not self.is_connected())
-        if result is not self:
-            self.is_answered = False
-            if self.begun and error is not None and not was_cancelled and self.is_connected():
-                self.outcome = FAILED
+        self.is_answered = False
+        if self.begun and error is not None and not was_cancelled and self.is_connected():
+            self.outcome = FAILED
 
     def release(self) -> None:
         self.source = self.router = self.link = None

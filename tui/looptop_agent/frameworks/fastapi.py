@@ -11,7 +11,7 @@ from looptop_agent.patches import Patches
 def _note_route(request: HttpRequest, route: Any, scope: Any, *_: object) -> None:
     # Newer versions keep the prefix of include_router apart from the route.
     included = scope.get("fastapi", {}).get("effective_route_context")
-    request.route_by(str, included.path if included is not None and included.original_route is route else route.path)
+    request.route_to(included.path if included is not None and included.original_route is route else route.path)
 
 
 def patch(patches: Patches, module: ModuleType) -> None:

@@ -25,6 +25,7 @@ class HttpRequest(Request):
     any_was_routed = False  # in this process. If so, a request with no template may still be on its way to a router.
 
     router: tuple[Callable[[Any], str | None], Any] | None = None  # a function that gives the template, and its input
+    routed: str | None = None  # the template, from a router that gives it outright
     prefix = ""  # the templates of the mounts that it has passed
     mounted: str | None = None  # the template, unless a router in the mounted app has a better one
 
@@ -55,8 +56,12 @@ class HttpRequest(Request):
 
     def route_by(self, read: Callable[[Any], str | None], subject: Any) -> None:
         """The first router counts: a handler may call another app, or its own, within the process."""
-        if self.router is None:
+        if self.router is None and self.routed is None:
             self.router = read, subject
+
+    def route_to(self, template: str) -> None:
+        if self.router is None and self.routed is None:
+            self.routed = template
 
     def route(self) -> str | None:
         source = guard.borrow(self.source)
@@ -68,7 +73,7 @@ class HttpRequest(Request):
         return None if self.source is None else route  # the loop may have ended it meanwhile
 
     def final_name(self) -> Name:
-        return self._name(self.source, self._find_template(self.source, self.router))
+        return self._name(self.source, self.routed or self._find_template(self.source, self.router))
 
     def judge(self, status: int | None, client_left: bool) -> None:
         """`status` is None if the app gave no answer. `client_left` is about the time before the answer began."""
@@ -83,18 +88,18 @@ class HttpRequest(Request):
 
     def _find_template(self, source: Any, router: tuple[Callable[[Any], str | None], Any] | None) -> str | None:
         try:
-            template = router[0](router[1]) if router else self.mounted or self.template(source)
+            template = router[0](router[1]) if router else self.routed or self.mounted or self.template(source)
         except Exception as error:
             failures.note("routes", error, library="the app's router")
             return None
-        if template is not None and not HttpRequest.any_was_routed:
-            HttpRequest.any_was_routed = True
         return template
 
     def _name(self, source: Any, template: str | None) -> Name:
         method = _METHODS.get(self.method(source), _OTHER_METHOD)
         if template is None:
             return partial(_by_own_words, method, self.path(source))
+        if not HttpRequest.any_was_routed:
+            HttpRequest.any_was_routed = True
         return method + (template if template == NO_ROUTE else (self.prefix + template)[:_LONGEST_TEMPLATE])
 
 

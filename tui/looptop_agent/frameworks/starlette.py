@@ -10,11 +10,11 @@ from looptop_agent.patches import Patches
 
 def _note_route(request: HttpRequest, route: Any, *_: object) -> None:
     if not hasattr(route, "dependant"):  # FastAPI's routes have a file of their own
-        request.route_by(str, route.path)
+        request.route_to(route.path)
 
 
 def _note_mount(request: HttpRequest, mount: Any, *_: object) -> None:
-    if request.router is None:
+    if request.router is None and request.routed is None:
         request.prefix += mount.path
         request.mounted = NO_ROUTE if mount.routes else "/{path}"
 

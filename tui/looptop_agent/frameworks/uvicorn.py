@@ -1,6 +1,7 @@
 """uvicorn has a module for each HTTP parser and each WebSocket library. All have a `run_asgi`."""
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -40,27 +41,22 @@ def _classes(module: ModuleType) -> tuple[type, ...]:
 
 def _follow_requests(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        weight = next(following.weights)
-        if not weight or len(args) != 2 or not callable(args[1]):
-            return run_asgi(*args, **kwargs)
-        return run_asgi(args[0], _followed_app(*args, weight), **kwargs)
+        if (weight := next(following.weights)) and len(args) == 2 and not kwargs:
+            cycle, app = args
+            return run_asgi(cycle, partial(_follow_app, app, cycle, weight))
+        return run_asgi(*args, **kwargs)
 
     return wrapper
 
 
-def _followed_app(cycle: Any, app: Callable[..., Any], weight: int) -> Callable[..., Any]:
-    def followed_app(scope: Any, receive: Any, send: Any) -> Any:
-        if not is_request(scope):
-            return app(scope, receive, send)
-        request = _Request(scope, weight, cycle)
-        return request.follow(app, scope, receive, request.watch(send))
-
-    return followed_app
+def _follow_app(app: Callable[..., Any], cycle: Any, weight: int, scope: Any, receive: Any, send: Any) -> Any:
+    request = _Request(scope, weight, cycle)
+    return request.follow(app, scope, receive, request.watch(send))
 
 
 def _follow_websockets(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(protocol: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not following.tracker or not is_request(scope := getattr(protocol, "scope", None)):
+        if following.trackers is None or not is_request(scope := getattr(protocol, "scope", None)):
             return run_asgi(protocol, *args, **kwargs)
         return named_after(run_asgi, _Request(scope, 1, protocol).follow(run_asgi, protocol, *args, **kwargs))
 

@@ -27,7 +27,7 @@ from looptop_agent.unpatched import _thread, time
 
 INTERVAL_S = HEARTBEAT_MS / 1000
 
-LAGGING_GAP_MS = HEARTBEAT_MS + 4
+LAGGING_GAP_MS = 2 * HEARTBEAT_MS
 
 _new_tuple = tuple.__new__  # skips a named tuple's constructor, which is written in Python
 

@@ -8,7 +8,7 @@ from looptop_agent.request import Request, following
 
 def running_request(heartbeat: Heartbeat, reference: TaskRef | None, looked_at: float) -> Request | None:
     """From any thread. A plain callback has none: it keeps the context of whichever request opened its connection."""
-    if reference is None or following.tracker is None or (task := guard.borrow(reference())) is None:
+    if reference is None or following.trackers is None or (task := guard.borrow(reference())) is None:
         return None
     request = heartbeat.tasks.request(task)
     # The loop may have gone on since the look, and one task may serve a connection's requests in turn.

@@ -1,6 +1,8 @@
 """Which routes each loop serves, how they end, how long they take, and which of them a stall delayed."""
 
 import sys
+from collections import defaultdict
+from functools import partial
 
 from looptop_agent.budget import Budget
 from looptop_agent.frameworks import Frameworks
@@ -12,7 +14,6 @@ from looptop_agent.probes.routes.tracker import RouteNames, Tracker
 from looptop_agent.request import following
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import now
-from looptop_agent.unpatched import _thread
 
 _POLL_MS = 100
 _REPORT_MS = 1000
@@ -31,17 +32,16 @@ class Routes:
     def __init__(self, outbox: Outbox, budget: Budget) -> None:
         self._outbox = outbox
         self._frameworks = Frameworks()
-        self._names = RouteNames()
-        self._trackers: dict[int, Tracker] = {}  # by thread
         self._modules = 0
         self._imported_at = now()
         self._stopped = False
         self.sampling = Sampling(budget)
-        following.tracker, following.stray_router = self._tracker, None
+        self._trackers: dict[int, Tracker] = defaultdict(partial(Tracker, RouteNames(), self.sampling))  # by thread
+        following.trackers, following.stray_router = self._trackers, None
         self.patch_new_imports(now())
 
     def watch(self, heartbeat: Heartbeat) -> LoopProbe:
-        tracker = self._tracker()
+        tracker = self._trackers[heartbeat.ident]
         tracker.heartbeat = heartbeat
         return _RoutesProbe(self, tracker, heartbeat, self._outbox)
 
@@ -54,7 +54,7 @@ class Routes:
     def stop(self) -> None:
         self._stopped = True
         self.sampling.stop()
-        following.tracker = None
+        following.trackers = None
         self._frameworks.undo()
 
     def patch_new_imports(self, at: float) -> bool:
@@ -67,13 +67,6 @@ class Routes:
             if self._stopped:  # by another thread, meanwhile
                 self._frameworks.undo()
         return self._imported_at + _IMPORTING_MS > at
-
-    def _tracker(self) -> Tracker:
-        """On a loop's thread."""
-        tracker = self._trackers.get(_thread.get_ident())
-        if tracker is None:
-            tracker = self._trackers[_thread.get_ident()] = Tracker(self._names, self.sampling)
-        return tracker
 
 
 class _RoutesProbe(LoopProbe):
@@ -90,13 +83,13 @@ class _RoutesProbe(LoopProbe):
         if self._stalls:
             self._report_delayed(ended_before=at - _CATCH_UP_MS)
             due = min([due, *(stall.at + _CATCH_UP_MS for stall in self._stalls.copy())])
-        has_gone_quiet = tracker.has_news and at - tracker.ended_at >= _QUIET_MS
+        has_gone_quiet = tracker.has_news() and at - tracker.last_ended_at() >= _QUIET_MS
         if at - tracker.reported_at >= (_SOONEST_REPORT_MS if has_gone_quiet else _REPORT_MS):
             self._report(at)
         return due
 
     def is_busy(self) -> bool:
-        return self._tracker.has_news or bool(self._stalls and self._tracker.has_open())
+        return self._tracker.has_news() or bool(self._stalls and self._tracker.has_open())
 
     def on_stall(self, stall: Stall) -> None:
         self._routes.patch_new_imports(stall.at)  # the stall may have been the import of a server

@@ -14,7 +14,7 @@ from looptop_agent.unpatched import _thread
 _MAX_ROUTES = 200
 _OTHER = "(other)"  # also a request in flight that has not reached its router
 _KERNEL_TICK_MS = 10  # at the most; a wait no longer than one tick may be no wait at all
-_AFTER_LAG_MS = 100  # for this long after a late beat, a request may have queued in the kernel
+_AFTER_LAG_MS = 3 * HEARTBEAT_MS  # by then a loop whose beats are on time has read all that queued in the kernel
 _RECENT_REQUESTS = 4096
 _BATCH = 256
 _MAX_UNNAMED = 20_000
@@ -48,8 +48,7 @@ class _Counts:
 class Tracker:
     def __init__(self, names: RouteNames, sampling: Sampling) -> None:
         self.heartbeat: Heartbeat | None = None  # a request may come before the loop's probe is made
-        self.ended_at = self.stall_ended = 0.0
-        self.has_news = False  # a request has ended since the last report
+        self.stall_ended = 0.0
         self.reported_at = now()
         self._names, self._sampling = names, sampling
         # Weakly, so that a task which the app has lost is still collected.
@@ -71,12 +70,11 @@ class Tracker:
             self._add_wait(request)
 
     def end(self, request: Request) -> None:
-        request.ended = self.ended_at = at = monotonic() * 1000
+        request.ended = at = monotonic() * 1000
         self._open.discard(weakref.ref(request))
         request.name = request.final_name()
         self._recent.append(request)
         self._uncounted.append(request)
-        self.has_news = True
         if not len(self._uncounted) % _BATCH and self._counting.acquire(blocking=False):
             try:
                 self._count_ended()
@@ -84,6 +82,13 @@ class Tracker:
                 self._counting.release()
         elif request.weight > 1:  # to begin one costs about as much as to end it
             self._sampling.note_cost(2 * (now() - at))
+
+    def has_news(self) -> bool:
+        """Whether a request has ended that no report has told of."""
+        return bool(self._uncounted or self._counts)
+
+    def last_ended_at(self) -> float:
+        return self._recent[-1].ended if self._recent else 0
 
     def has_open(self) -> bool:
         return bool(self._open)
@@ -96,9 +101,7 @@ class Tracker:
         if not self._counting.acquire(timeout=_LOCK_WAIT_S):
             return None
         try:
-            self.has_news = False
             self._count_ended()
-            self.has_news |= bool(self._uncounted)
             counts, followed, self._counts, self._followed = self._counts, self._followed, {}, 0
             since, self.reported_at = self.reported_at, max(at, self.reported_at)
         finally:
