@@ -258,5 +258,7 @@ def test_attaches_that_start_together_all_watch(ptrace, obedient, attach):
 @pytest.mark.parametrize("newer", MORE_PYTHONS or [sys.executable], ids=lambda path: path.split("/")[-3])
 def test_the_newest_and_the_free_threaded_pythons_are_injected(ptrace, obedient, attach, tmp_path, newer):
     app = obedient(newer)
-    said = stall_once_watched(app, attach(app.pid, "--inject"))
-    assert f"program.py:{marked_line(tmp_path / 'program.py')} in obey" in said
+    attachment = attach(app.pid, "--inject")
+    wait_until(lambda: is_watched(app))
+    order(app, "wait")  # a long stall, since without the GIL its line comes from py-spy
+    assert f"program.py:{marked_line(tmp_path / 'program.py', 'wait')} in obey" in attachment.until_it_says("so far")

@@ -5,6 +5,7 @@ turn for each beat would double the agent's cost, so the beats are taken inside 
 """
 
 import asyncio
+import gc
 import selectors
 import sys
 from collections.abc import Callable, Iterator
@@ -28,12 +29,12 @@ def current_loop() -> Any:
 
 
 def running_loops() -> list[asyncio.AbstractEventLoop]:
-    """Found without scanning the heap."""
+    """Found by the frames that run them. Only where those cannot be read is the heap scanned."""
     candidates: list[object] = [asyncio._get_running_loop()]
     for frame in frames_using(_RUNS_A_LOOP):
         candidates.extend(_held_by(frame))
     if not can_read_other_threads():
-        candidates.extend(task.get_loop() for task in list(vars(asyncio.tasks)["_scheduled_tasks"]))
+        candidates.extend(gc.get_referrers(*_with_subclasses(asyncio.AbstractEventLoop)))
     # By type, since isinstance would wake the app's lazy proxies.
     loops = {id(loop): loop for loop in candidates if issubclass(type(loop), asyncio.AbstractEventLoop)}
     return [loop for loop in loops.values() if isinstance(loop, asyncio.AbstractEventLoop) and loop.is_running()]
@@ -118,6 +119,11 @@ class SelectorHeartbeat(WaitingHeartbeat):
             del self._selector.select
             if self._shadowed is not None:
                 self._selector.select = self._shadowed
+
+
+def _with_subclasses(kind: type) -> list[type]:
+    subclasses: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for subclass in subclasses for each in _with_subclasses(subclass))]
 
 
 def _held_by(frame: FrameType) -> Iterator[object]:

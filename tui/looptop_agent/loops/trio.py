@@ -4,6 +4,7 @@ The beats are taken in its wait for I/O. A task or a timer of the agent's would 
 from ever finding that all tasks are blocked.
 """
 
+import gc
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from looptop_agent.loops.doze import DozingHost
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.loops.tasks import Limiter, TaskRef, Tasks, in_steps, weakly
 from looptop_agent.loops.waiting import WaitingHeartbeat
-from looptop_agent.probes.stacks import frames_using, outwards
+from looptop_agent.probes.stacks import can_read_other_threads, frames_using, outwards
 from looptop_agent.transport.protocol import monotonic
 
 _CORE = "trio._core._run"
@@ -39,6 +40,9 @@ def running_loops() -> Iterator[Any]:
     for frame in frames_using(frozenset(["unrolled_run"])):
         if _is_run(frame):
             yield frame.f_locals["runner"]
+    if not can_read_other_threads():
+        kind = sys.modules[_CORE].Runner
+        yield from (each for each in gc.get_referrers(kind) if type(each) is kind and each.tasks)
 
 
 def call_soon(runner: Any, function: Callable[[], object]) -> None:

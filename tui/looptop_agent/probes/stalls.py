@@ -12,7 +12,7 @@ from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import Heartbeat, Stall
 from looptop_agent.loops.tasks import TaskRef
 from looptop_agent.probes.running import running_request
-from looptop_agent.probes.stacks import Frame, Line, describe_stack, in_asyncio, innermost_frame
+from looptop_agent.probes.stacks import Frame, Line, can_read_other_threads, describe_stack, in_asyncio, innermost_frame
 from looptop_agent.probes.threads import ActiveThreads, BusiestThread, describe_thread, thread_cpu_s
 from looptop_agent.transport.protocol import DEFAULT_THRESHOLD_MS, HEARTBEAT_MS, Clocks, Message, now
 from looptop_agent.unpatched import time
@@ -99,6 +99,8 @@ class Watchdog:
         """Take the samples that are due. Gives the time of the next, and whether a stall began or ended."""
         by_loop, news = {}, False
         next_due = at + self.late_gap_ms  # for a loop that may start now
+        if not can_read_other_threads():  # the agent's silence then makes looptop read the stack from outside
+            return next_due, news
         for heartbeat in heartbeats:
             clocks, series = heartbeat.clocks, self._series.get(heartbeat.id)
             if series is not None and series.clocks is not clocks:
