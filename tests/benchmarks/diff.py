@@ -82,7 +82,9 @@ def record(case, settings, path):
 
 def show_rate(name, diffs, wanted):
     right = sum(diff.verdict in wanted for diff in diffs)
-    print(f"  {name:<40}{' or '.join(wanted)} in {right} of {len(diffs)} pairs ({right / len(diffs):.0%})", flush=True)
+    cpu = median(diff.after.cpu / diff.before.cpu for diff in diffs)
+    rate = f"{' or '.join(wanted)} in {right} of {len(diffs)} pairs ({right / len(diffs):.0%})"
+    print(f"  {name:<36}{rate:<44}the process used {cpu:.2f}× the CPU", flush=True)
 
 
 def measure(case, folder, runs):
@@ -92,6 +94,8 @@ def measure(case, folder, runs):
         path = folder / f"{case}, {name}, {number}.json"
         reports[name].append(record(case, UNCHANGED | REGRESSIONS.get(name, {}), path))
     print(f"{case}: {runs} unchanged runs, and {runs // 2} of each regression")
+    waits = [(run.overall.cpu_wait_s or 0) / run.overall.loop_s for each in reports.values() for run in each]
+    print(f"  it waited for a CPU for {min(waits):.0%} to {max(waits):.0%} of a run, typically {median(waits):.0%}")
     same = [compare_runs(*pair) for pair in combinations(reports["unchanged"], 2)]
     show_rate("one program", same, ["same"])
     for name in REGRESSIONS:

@@ -70,6 +70,7 @@ STALL_CASES = {
         "same",
         ["same"],
     ),
+    "mostly a wait for a core": (run(), run(stalls(3, 740, cpu_wait=600)), "same", []),
     "a starved machine": (run(), run(stalls(20, 200, None, "starved")), "same", []),
     "too rare to miss": (run(stalls(2, 900), seconds=3600), run(seconds=10), "same", []),
     "its route was not asked for": (
@@ -117,8 +118,17 @@ OTHER_CASES = {
     "a route that computes, on a slower machine": (serving(200, 200, elu=0.6), serving(200, 260, elu=0.8), "same"),
     "a quick route's noise": (serving(50, 1), serving(50, 3), "same"),
     "a quick route, far slower": (serving(50, 2), serving(50, 25), "worse"),
-    "a route that waited for the loop": (serving(50), serving(50, 90, lag_ms=Percentiles(100, 300)), "same"),
-    "a queue behind a starved loop": (serving(50, 200), serving(50, 2000, cpu_wait_ms=45_000), "same"),
+    "a route that waited for the loop": (serving(50), serving(50, 35, lag_ms=Percentiles(40, 45)), "same"),
+    "a queue behind a starved loop": (
+        serving(50, 200),
+        run(
+            stalls(9, 900, None, "starved"),
+            routes=[route(50, 2000)],
+            cpu_wait_ms=45_000,
+            lag_ms=Percentiles(230, 830, 900),
+        ),
+        "same",
+    ),
     "slower, though it was starved before": (serving(50, 200, cpu_wait_ms=45_000), serving(50, 400), "worse"),
     "a fifth of its requests are slow": (some_slow(0), some_slow(0.2), "worse"),
     "a median between two kinds of request": (some_slow(0.47), some_slow(0.53), "same"),
@@ -223,6 +233,12 @@ def test_a_stall_that_only_waited_for_a_core_is_the_same():
 
     calm, stretched, slower = told(200, 1), told(400, 0.52), told(400, 1)
     assert (compare_runs(calm, stretched).verdict, compare_runs(calm, slower).verdict) == ("same", "worse")
+
+
+def test_twice_the_work_shows_although_the_earlier_run_had_half_a_core():
+    lengths = iter([110, 300, 150, 260, 190, 230, 120, 280, 170])
+    before, after = stalls(9, lambda: next(lengths), cause="cpu", cpu=100), stalls(9, 200, cause="cpu", cpu=200)
+    assert compare_runs(run(before), run(after)).verdict == "worse"
 
 
 def test_hot_lines():

@@ -150,6 +150,23 @@ def test_every_output_leads_with_the_verdict(tell, state, rule, route, words):
     assert (on_banner and on_banner[1].rule) == rule
 
 
+def test_cpu_time_and_waits_for_a_cpu_leave_out_start_up():
+    story = Story(adopted=False)
+
+    def read(cpu):
+        story.model.apply(events.ProcessReading(1, story.now, cpu, 1, 1, 0))
+
+    story.silence(1000, run_delay=0.5)
+    read(1.0)
+    assert story.stall(1200, (frame("<frozen importlib._bootstrap>"), frame()), cpu_share=1).startup
+    for cpu in (0.9, 0.2, 0.4):  # the first reading began during the stall
+        story.steady(1)
+        read(cpu)
+    story.model.apply(events.ThreadReading(1, 42, story.now - 20, story.now, run_delay=15))
+    (loop,) = as_json(story.model)["loops"]
+    assert (loop["cpu"], loop["cpu_wait_ms"]) == (pytest.approx(0.3), 15)
+
+
 def test_with_detail_off_the_verdict_is_not_ok():
     story = Story(detail="off")
     story.steady(1)

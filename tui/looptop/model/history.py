@@ -12,6 +12,7 @@ MAX_POINTS = 600
 
 _FIRST_STEP_MS = 125
 _LONGEST_READING_MS = 1000
+_START_UP_CPU_MS = 3000  # a stall at start-up begins the CPU figures anew, unless this much has been measured
 
 
 class Point(Struct, frozen=True):
@@ -26,7 +27,7 @@ class Point(Struct, frozen=True):
 class History(Struct, frozen=True):
     step: float
     points: tuple[Point, ...]  # in order of time, without the steps in which nothing was seen
-    cpu: float | None  # the process's mean, in cores
+    cpu: float | None  # the process's mean since start-up, in cores
     cpu_wait: float | None  # for which the loop was ready to run but given no CPU. None if it was never seen to be.
 
 
@@ -52,7 +53,7 @@ class _Step:
 
 class HistoryBuilder:
     def __init__(self, counts_from: float) -> None:
-        self._counts_from = self._read_at = counts_from
+        self._counts_from = self._read_at = self._started_at = counts_from
         self._step_ms: float = _FIRST_STEP_MS
         self._steps: dict[int, _Step] = {}
         self._cpu_ms = self._cpu_measured_ms = self._cpu_wait_ms = 0.0
@@ -60,6 +61,9 @@ class HistoryBuilder:
     def add(self, beat: Beat) -> None:
         """Each step that a late beat spans gets the lag that had built up by the step's end."""
         at, gap, busy = beat.at, beat.gap, beat.busy
+        if beat.startup and self._cpu_measured_ms < _START_UP_CPU_MS:
+            self._cpu_ms = self._cpu_measured_ms = self._cpu_wait_ms = 0
+            self._started_at = at
         while gap > MAX_POINTS * self._step_ms:
             self._widen()
         width, since = self._step_ms, at - gap
@@ -80,7 +84,11 @@ class HistoryBuilder:
             self._add_levels(reading.at, rss_bytes=reading.rss_bytes, connections=reading.connections)
             # CPU use is that of the time since the reading before.
             self._add_levels(max(self._read_at, reading.at - _LONGEST_READING_MS), cpu=reading.cpu)
-            if reading.cpu is not None and (span := reading.at - self._read_at) > 0:
+            if (
+                reading.cpu is not None
+                and self._read_at >= self._started_at
+                and (span := reading.at - self._read_at) > 0
+            ):
                 self._cpu_ms += reading.cpu * span
                 self._cpu_measured_ms += span
             self._read_at = reading.at

@@ -31,7 +31,7 @@ def compare_cpu(pair: Pair) -> Change:
 
 def _cpu_missed(run: Report) -> float:
     """A loop with time to spare makes up for a wait for a CPU. One that is always busy simply uses less."""
-    return (run.overall.cpu_wait_s or 0) * min((run.overall.busy_s or 0) / (run.overall.loop_s or 1), 1)
+    return (run.overall.cpu_wait_s or 0) if _is_full(run) else 0
 
 
 def compare_busy(pair: Pair) -> Change:
@@ -73,8 +73,11 @@ def _goes_by_request(pair: Pair) -> bool:
 def _works_for_requests(run: Report) -> bool:
     """Its routes have most of its busy time, or it had no time to spare."""
     in_routes = sum(route.busy_ms or 0 for route in run.routes)
-    is_full = (run.overall.busy_s or 0) >= _SATURATED_ELU * run.overall.loop_s
-    return is_full or bool(run.profile and in_routes > run.profile.busy_ms / 2)
+    return _is_full(run) or bool(run.profile and in_routes > run.profile.busy_ms / 2)
+
+
+def _is_full(run: Report) -> bool:
+    return (run.overall.busy_s or 0) >= _SATURATED_ELU * run.overall.loop_s
 
 
 class _Times:

@@ -10,6 +10,7 @@ from looptop.model.diff.view import Change, RouteChange, RouteFigures
 from looptop.model.report.view import Report, RouteEntry
 
 _PERCENTILES = {"p50": 0.5, "p90": 0.9}
+_HIGHER = {"p50": "p90", "p90": "p99"}
 _SCHEDULING_ERROR_MS = 0.5  # timers and the scheduler move even the quickest answer by this much
 _FAILED_ERROR = 0.005  # a load generator that stops abandons the requests that it had open
 
@@ -74,17 +75,20 @@ def _latency(route: RouteEntry, run: Report, percentile: str, errors: float) -> 
     computing = min(_computing_ms(route, run), ms)
     fixed, relative = math.hypot((furthest - ms) / errors, _SCHEDULING_ERROR_MS), machine_error(computing / (ms or 1))
     # Any request may also have waited for other work on the loop, which is judged by itself.
-    lag = max((getattr(loop.lag_ms, percentile) or 0 for loop in main_loops(run)), default=0)
-    return Estimate(ms, relative, fixed, excess=lag + _waiting_for_cpu(ms, computing, run))
-
-
-def _waiting_for_cpu(ms: float, computing: float, run: Report) -> float:
-    """Its own work is drawn out like all the loop's. A loop that is kept waiting also builds up a queue."""
+    lag, long_lag = (_lag(run, each) for each in (percentile, _HIGHER[percentile]))
     waited_s, loop_s = run.overall.cpu_wait_s or 0, run.overall.loop_s
-    if not (waited_s and loop_s):
-        return 0
+    if not waited_s:
+        return Estimate(ms, relative, fixed, excess=lag)
+    # A wait for a CPU draws out the request's own work. As it fills the loop's time, a queue of late turns builds up.
     drawn_out = computing * waited_s / (waited_s + (run.overall.cpu_s or 0))
-    return max(drawn_out, ms * waited_s / max(loop_s - waited_s, waited_s))
+    queued = long_lag * waited_s / (loop_s - waited_s) if waited_s < loop_s else ms
+    return Estimate(ms, relative, fixed, excess=lag + max(drawn_out, queued))
+
+
+def _lag(run: Report, percentile: str) -> float:
+    """Of the worst loop. No request waited through start-up, so it is at most the longest of the other stalls."""
+    longest = max((total.worst_ms for total in run.sites if not total.worst.is_expected), default=run.threshold_ms)
+    return min(max((getattr(loop.lag_ms, percentile) or 0 for loop in main_loops(run)), default=0), longest)
 
 
 def _computing_ms(route: RouteEntry, run: Report) -> float:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from looptop.model.cause import Cause
 from looptop.model.diff.estimate import BUSY_ERROR, COMPUTING_ERROR, Estimate, machine_error
 from looptop.model.diff.identity import Key, Names
@@ -15,6 +17,7 @@ from looptop.model.report.view import Report, SiteEntry, StallEntry
 # Of a line's stalls, as a share of their mean. It counts as one more stall, so that a lone one has a spread too.
 _USUAL_SPREAD = 0.15
 _LEAST_EXPECTED = 0.5  # stalls that a run should have had, for their absence to mean anything
+_COMPUTING = (Cause.CPU, Cause.MICROTASKS)
 _NO_LINE = ""
 
 
@@ -58,12 +61,20 @@ class _Stalls:
         squares = sum((stall.duration / mean - 1) ** 2 for stall in self.listed)
         return math.sqrt((squares + _USUAL_SPREAD**2) / max(len(self.listed), 1))
 
+    def in_cpu_time(self) -> "_Stalls | None":
+        """The same stalls, each as long as its CPU time. None unless they compute, and that was measured."""
+        lasted, used = sum(stall.duration for stall in self.listed), sum(stall.cpu or 0 for stall in self.listed)
+        if self.costliest.cause not in _COMPUTING or not used or any(stall.cpu is None for stall in self.listed):
+            return None
+        totals = [replace(total, blocked_ms=total.blocked_ms * used / (lasted or used)) for total in self.totals]
+        return _Stalls(totals, [replace(stall, duration=stall.cpu or 0, cpu_wait=0) for stall in self.listed])
+
     def figures(self, seconds: float) -> StallFigures:
         return StallFigures(self.count, round(self.mean, 2), round(self.blocked / seconds, 2))
 
 
 def _without_cpu(stall: StallEntry) -> float:
-    if stall.cpu is not None and stall.cause in (Cause.CPU, Cause.MICROTASKS):
+    if stall.cpu is not None and stall.cause in _COMPUTING:
         return max(stall.duration - stall.cpu, 0)
     return stall.cpu_wait or 0
 
@@ -74,7 +85,7 @@ def compare_stalls(pair: Pair) -> tuple[list[SiteChange], int]:
     changes, unclear = [], 0
     for key in before | after:
         old, new = before.get(key), after.get(key)
-        change = _change(old, new, pair)
+        change = _change(*_steadier(old, new), pair) if old and new else _change(old, new, pair)
         if key[0] == _NO_LINE and change is not _whole_change(pair):  # they may have had a line in the other run
             change = Change.SAME
         if not (old and new):
@@ -104,6 +115,12 @@ def _by_function(run: Report, names: Names, pair: Pair) -> dict[Key, _Stalls]:
         if not stall.is_expected and key(stall) in groups:
             groups[key(stall)].listed.append(stall)
     return dict(groups)
+
+
+def _steadier(before: _Stalls, after: _Stalls) -> tuple[_Stalls, _Stalls]:
+    """On a busy machine, a fixed amount of work keeps its CPU time, and work up to a deadline keeps its length."""
+    old, new = before.in_cpu_time(), after.in_cpu_time()
+    return (old, new) if old and new and old.spread + new.spread < before.spread + after.spread else (before, after)
 
 
 def _change(before: _Stalls | None, after: _Stalls | None, pair: Pair) -> Change:
@@ -148,6 +165,8 @@ def _could_have_had_them(stalls: _Stalls, lacking: int, pair: Pair) -> bool:
     route = stalls.costliest.route
     if lacking and route and run.overall.requests is not None and all(each.route != route for each in run.routes):
         return False  # a route that nobody asked for has not been fixed
+    if stalls.costliest.cause not in _COMPUTING and stalls.excess > stalls.mean / 2:
+        return False  # what is left of them, without the wait for a CPU, is too rough a figure
     if stalls.costliest.site is None:
         return True
     # On a busy machine, or in native code, the same stalls may be given no line, or only seem to be starved.
