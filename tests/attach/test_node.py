@@ -1,5 +1,6 @@
 """Putting the agent into a Node.js that nobody prepared."""
 
+import json
 import socket
 
 import psutil
@@ -125,3 +126,12 @@ def test_a_program_that_is_only_named_node_is_not_signalled(spawn, tmp_path):
     process = spawn([impostor, "60"])
     assert_one_sentence(looptop("attach", process.pid, "--inject"), 1, "does not catch SIGUSR1")
     assert process.poll() is None
+
+
+def test_the_agents_setting_up_is_no_stall_of_the_apps(obedient, tmp_path):
+    app, report = obedient(), tmp_path / "report.json"
+    done = looptop("attach", app.pid, "--inject", "--threshold", 2, "--duration", 1, "--report", report)
+    assert done.returncode == 0, done.stderr
+    (loop,) = json.loads(report.read_text())["loops"]
+    files = {frame["file"] for stall in loop["stalls"] for frame in stall["stack"]}
+    assert not [file for file in files if file.startswith(("node:internal/modules/", "node:inspector"))]

@@ -130,3 +130,14 @@ asyncio.run(main())
     assert r"\x1b[2J[bold]" in done.stderr
     assert r"task \x1b]0;owned\x07" in done.stderr
     assert "\x1b" not in done.stderr
+
+
+def test_a_callback_that_is_written_in_c_is_one_callback(tmp_path):
+    source = """
+        async def main():
+            await asyncio.sleep(0.3)
+            asyncio.get_running_loop().call_soon(time.sleep, 0.4)
+            await asyncio.sleep(0.6)
+        run(main())
+    """
+    assert watch(tmp_path, sys.executable, write_program(tmp_path, source)).longest["cause"] == "blocking-call"

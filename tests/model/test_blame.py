@@ -2,7 +2,8 @@
 
 import json
 
-from looptop.model.events import Reset
+from looptop.model.code.excerpt import Excerpt
+from looptop.model.events import Reset, SourceRead
 from looptop.model.stalls.log import KEEP_SITES
 from looptop.outputs.health_check import check_health
 from looptop.outputs.report_file import render
@@ -53,6 +54,34 @@ def test_start_up_ends_with_the_first_request_served_although_the_loop_was_never
     story.steady(0.4, elu=1)
     assert not story.loop.stalls.kept[-1].startup
     assert not story.stall(300, (SERVER,), cpu_share=1).startup
+
+
+def test_the_runtime_loading_a_built_in_is_start_up_at_any_time():
+    codec, by_name = frame(f"{STDLIB}/encodings/__init__.py"), frame(f"{STDLIB}/importlib/__init__.py")
+    module = frame(f"{STDLIB}/stringprep.py", 1, "<module>")
+    stacks = [(module, IMPORTING, codec, HANDLER), (module, IMPORTING, HANDLER), (IMPORTING, by_name, HANDLER)]
+    assert [Story().stall(100, stack, cpu_share=1).startup for stack in stacks] == [True, False, False]
+    for loading_ms, is_start_up in ((200, True), (100, False)):
+        story = Story(language="node")
+        for lag in range(25, 300, 10):
+            story.sample(lag, cpu_share=1, loading=lag < loading_ms)
+        assert story.end_stall(300, cpu_share=1).startup == is_start_up
+        assert bool(story.loop.findings) != is_start_up
+
+
+def test_a_function_that_is_only_being_entered_leaves_the_time_to_its_caller_as_a_guess():
+    callee, blamed = frame(line=2, function="cell"), []
+    callers = HANDLER, frame(line=3, function="cell"), frame("/node_modules/a/a.js"), HANDLER
+    for caller, line in zip(
+        callers, [*["function cell(text) {"] * 3, "const cell = () => { for (;;); };"], strict=True
+    ):
+        story, stack = Story(language="node"), (callee, caller)
+        story.model.apply(SourceRead(1, Excerpt(callee.file, 2, 2, (line,))))
+        for lag in range(25, 300, 10):
+            story.sample(lag, stack, cpu_share=1, entering=True)
+        stall = story.end_stall(300, cpu_share=1)
+        blamed.append((stall.site.line, stall.certainty))
+    assert blamed == [(HANDLER.line, "after"), (3, "live"), (2, "live"), (2, "live")]
 
 
 def test_a_librarys_import_is_start_up_although_the_loop_has_waited_for_a_file():

@@ -3,7 +3,6 @@
 import pytest
 
 from looptop.model.events import Reset
-from looptop.wire import messages as wire
 from tests.support.story import HANDLER, Story, ended, frame, standing
 
 PAY = "GET /pay"
@@ -91,13 +90,6 @@ def test_one_sampled_failure_does_not_stand_for_five():
     for expected in (0, 0, 0, 0, 1):
         story.requests(ended(PAY, failed=[2] * 20), estimated=True, followed=0.05)
         assert len(failing(story)) == expected
-
-
-def test_clients_that_leave_a_held_poll_have_not_given_up():
-    story = Story()
-    story.census(wire.WaitGroup("request", wire.POLL, 9, 5000, "stream", routes=(wire.RouteRequests(PAY, 9),)))
-    story.second(ended(PAY, abandoned=[6000] * 9))
-    assert not story.loop.findings
 
 
 def test_the_warm_up_is_left_out():

@@ -70,6 +70,69 @@ def test_native_code_that_is_not_wrapped_gives_no_line(node, tmp_path):
     assert (stall["cause"], stall["site"]) == ("cpu", None)
 
 
+def test_a_slow_formatter_is_blamed_and_not_the_function_that_runs_next(node, tmp_path):
+    source = """
+        const cell = (text) => `<td>${text}</td>`;
+        later(() => {
+          for (const end = Date.now() + 500; Date.now() < end; ) {
+            const price = new Intl.NumberFormat("de-DE", { style: "currency", currency: "EUR" }); // blame
+            cell(price);
+          }
+        });
+    """
+    script = write_script(tmp_path, source)
+    stall = watch(tmp_path, node, script).longest
+    assert_blames(stall, script)
+    assert "make one Intl formatter" in stall["advice"]
+
+
+def test_the_function_after_a_short_native_call_is_not_blamed(node, tmp_path):
+    source = """
+        const zeros = new Array(2e5).fill(0);
+        function cell(text) {
+          try { return arguments.length + text; } finally { eval(""); }
+        }
+        later(() => {
+          for (const end = Date.now() + 500; Date.now() < end; ) cell(zeros.indexOf(1)); // blame
+        });
+    """
+    script = write_script(tmp_path, source)
+    assert watch(tmp_path, node, script).longest["site"]["line"] == marked_line(script)
+
+
+def test_a_loop_of_retries_is_blamed_on_its_await(node, tmp_path):
+    source = """
+        let attempts = 0;
+        async function attempt() {
+          try {
+            throw new Error("down");
+          } finally {
+            attempts++;
+          }
+        }
+        later(async () => {
+          for (const end = Date.now() + 800; Date.now() < end; ) try { await attempt(); } catch {} // blame
+        });
+    """
+    script = write_script(tmp_path, source)
+    stall = watch(tmp_path, node, script).longest
+    assert_blames(stall, script)
+    assert stall["cause"] == "microtasks"
+
+
+def test_the_first_fetch_is_start_up_at_any_time(node, tmp_path):
+    source = """
+        const server = require("node:http").createServer((_, response) => response.end()).listen(0, "127.0.0.1");
+        server.unref();
+        later(async () => { await (await fetch(`http://127.0.0.1:${server.address().port}`)).text(); });
+    """
+    script = write_script(tmp_path, source)
+    loop = watch(tmp_path, node, script, flags=["--threshold", 10]).loop
+    in_fetch = [stall for stall in loop["stalls"] if any("undici" in frame["file"] for frame in stall["stack"])]
+    assert [stall for stall in loop["stalls"] if "part of itself" in stall["advice"]]
+    assert all(stall["startup"] for stall in in_fetch)
+
+
 STORAGE = 'new (require("async_hooks").AsyncLocalStorage)().enterWith(1);'
 REFILLS = {
     "tick": "await new Promise((done) => { const go = () => (more() ? process.nextTick(go) : done()); go(); });",

@@ -6,7 +6,7 @@ import pytest
 
 from tests.node.test_blame import assert_blames
 from tests.support.node import NODES, with_node, write_script
-from tests.support.processes import watch
+from tests.support.processes import looptop, watch
 
 pytestmark = pytest.mark.slow
 
@@ -102,3 +102,22 @@ def test_a_deep_chain_of_imports_is_blamed_on_the_apps_require(node, tmp_path):
         write_script(package, f'require("p{depth + 1}");' if depth < 39 else "pause(400);", "index.js")
     script = write_script(tmp_path, 'later(() => {\nrequire("p0"); // blame\n});')
     assert_blames(watch(tmp_path, node, script).longest, script)
+
+
+def test_the_wrapped_formatters_behave_as_before(every_node, tmp_path):
+    source = """
+        class Prices extends Intl.NumberFormat {}
+        const made = [new Intl.NumberFormat("de"), Intl.NumberFormat("de"), new Prices("de")];
+        let error;
+        try { new Intl.NumberFormat("?"); } catch ({ name }) { error = name; }
+        console.log(JSON.stringify([
+          made.map((each) => [each.format(1.5), each instanceof Intl.NumberFormat, each.constructor.name]),
+          made[0].constructor === Intl.NumberFormat,
+          [Object.keys(Intl), Object.keys(Intl.NumberFormat.prototype), Intl.NumberFormat.supportedLocalesOf("de")],
+          [(1234.5).toLocaleString("de"), [1e3].toLocaleString("de"), new Date(1e12).toLocaleDateString("de"), error],
+        ]));
+    """
+    script = write_script(tmp_path, source)
+    bare = subprocess.run([every_node, script], capture_output=True, text=True, check=True).stdout
+    assert "1,5" in bare
+    assert looptop("run", "--headless", "--", every_node, script).stdout == bare

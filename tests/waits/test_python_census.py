@@ -192,6 +192,7 @@ def test_it_keeps_nothing_alive_and_runs_none_of_the_apps_code(censuses, python)
             go.set()
             lost = [weakref.ref(asyncio.create_task(hold(lock, None, go))) for _ in range(60)]
             start(*(hold(lock, thing, later) for thing in things * 30))
+            kept[-1].add_done_callback(lambda _, thing=Watchful(): thing.release())
             things = [weakref.ref(thing) for thing in things]
             await asyncio.to_thread(sys.stdin.readline)
             later.set()

@@ -43,6 +43,7 @@ class Request:
     """`source` is the server's own object. A request lets go of it, and all else of the app's, when it ends."""
 
     is_connection = False  # such as a WebSocket: it lasts as long as its client stays, and is never counted
+    is_poll = False  # a census saw Socket.IO hold it, so a client that leaves it has not given up
     outcome = OK
     is_answered = False  # only then has it a latency
 
@@ -52,6 +53,7 @@ class Request:
     read_at = ended = 0.0
     began = 0.0  # earlier than `read_at` if it is known to have waited outside the process
     arrived = 0.0  # the same, or earlier if it must have come during a stall
+    connected_at = 0.0  # when its client was last seen to wait
     was_delayed = False
 
     def __init__(self, source: Any, weight: int = 1) -> None:

@@ -1,4 +1,8 @@
+import asyncio
+import time
+
 import handlers
+from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.http import HttpResponse
@@ -23,6 +27,11 @@ async def hang(request, id):
     await handlers.hang()
 
 
+async def queries(request):
+    await asyncio.gather(*(sync_to_async(time.sleep)(0.4) for _ in range(5)))
+    return HttpResponse()
+
+
 async def control(request, what):
     return HttpResponse(await handlers.control(what))
 
@@ -31,6 +40,7 @@ urlpatterns = [
     path("shop/", include([path("orders/<str:id>", order)])),
     path("ping", ping),
     path("fail", fail),
+    path("queries", queries),
     path("hang/<id>", hang),
     path("control/<what>", control),
 ]

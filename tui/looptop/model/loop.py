@@ -230,7 +230,7 @@ class LoopModel:
         for counts in (each for each in message.routes if each.requests):
             if self.stalls.served_at is None:
                 self.stalls.served_at = message.at - (message.first_ended or 0)
-            endings = read_endings(counts, message, is_poll=counts.route in self.waits.polls)
+            endings = read_endings(counts, message)
             for log in (self._endings, self._app_endings):
                 log.add(endings, in_warm_up=message.at <= self.beats.meter.counts_from)
             self.waits.add_endings(endings)

@@ -12,7 +12,6 @@ PROTOCOL = 1
 HEARTBEAT_MS = 10
 FEATURES = ("profile", "routes", "waits")
 AGENT = "agent"  # stands for a feature in Unavailable: any other part of the agent, such as stack samples or counters
-POLL = "Socket.IO poll"  # what a request waits on while its server holds it until there is something to send
 BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
 Ms = Annotated[float, Meta(ge=0, le=1e13)]
@@ -101,6 +100,8 @@ class Sample(_Message, frozen=True, tag="sample"):
     call: Words | None = None
     drain: Count | None = None
     unanswered: bool = False
+    entering: bool = False  # the innermost function had only just been called, so the time before was its caller's
+    loading: bool = False  # the runtime was loading a built-in of its own
     route: Words | None = None  # of the open request that the running code belongs to
 
 
@@ -210,7 +211,7 @@ class RouteCounts(Struct, frozen=True, omit_defaults=True):
     failed: Count | None = None  # of `requests`. None: the agent does not report outcomes.
     abandoned: Count | None = None  # of `requests`: the client left before an answer began
     failed_after: Times = ()  # those that were answered are in `latencies` too
-    abandoned_after: Times = ()
+    abandoned_after: Times = ()  # without the polls that Socket.IO held, whose clients may leave at any time
     untimed_ok_after: Times = ()  # ok, but with no latency: the client left during the answer, or the start was missed
 
 

@@ -70,6 +70,9 @@ class AsyncioTasks(Tasks):
                 futures += _futures_set_by(callback)
         return None
 
+    def done_callbacks(self, task: Any) -> list[Any]:
+        return [callback for callback, _ in task._callbacks or ()]
+
     def thread_limiter(self) -> Limiter | None:
         """anyio's. Its public way there needs a task on the loop, which the app would see."""
         variable = getattr(sys.modules.get("anyio._backends._asyncio"), "_default_thread_limiter", None)

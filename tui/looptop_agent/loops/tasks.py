@@ -68,6 +68,9 @@ class Tasks:
         """The task that awaits it, or that is to, if there is one."""
         return None
 
+    def done_callbacks(self, task: Any) -> list[Any]:
+        return []
+
     def cancelled_in_s(self, task: Any) -> float:
         """By a deadline that the loop keeps apart from the task's frames."""
         return float("inf")

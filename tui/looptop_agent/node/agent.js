@@ -154,11 +154,12 @@ function watchLoop(undo, mailbox, link, handle) {
     if (at < choresDue && !isUrgent) return;
     choresDue = at + CHORES_MS;
     reportFailures(at, post);
+    sampler.builtIns.onBeat(at);
     heapIds.onBeat(at);
     blockers.onBeat();
     counters.onBeat(at);
     syncIo?.onBeat(at);
-    probes.onBeat(since, at, heartbeat.heldMs);
+    if (probes.onBeat(since, at, heartbeat.heldMs)) heartbeat.excuse();
   });
   undo.push(() => heartbeat.stop());
   sampler.wokeAt = () => heartbeat.wokeAt();

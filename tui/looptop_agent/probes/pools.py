@@ -54,6 +54,8 @@ class Pools:
         for thread in thread_objects():
             if getattr(thread, "_target", None) is module._worker and (executor := _executor_of(thread)) is not None:
                 executors[id(executor)] = executor
+        of_requests, shared = _asgiref_executors()
+        executors = {key: executor for key, executor in executors.items() if key not in of_requests}
         lines = innermost_lines() if executors else {}
         for executor in executors.values():
             if executor._shutdown:  # its queue holds a marker that is not work
@@ -62,7 +64,8 @@ class Pools:
             if executor is default or self._is_own(executor, queued, _queued_jobs(executor._work_queue)):
                 tops = ((thread.ident, lines.get(thread.ident)) for thread in tuple(executor._threads))
                 threads = [ident for ident, top in tops if top and top[0].co_name != "_worker"]
-                name = "executor" if executor is default else self._name(executor, executor._thread_name_prefix)
+                wanted = "asgiref" if executor is shared else executor._thread_name_prefix
+                name = "executor" if executor is default else self._name(executor, wanted)
                 busy = len(threads) if can_read_other_threads() else None
                 yield Pool(name, "thread", executor._max_workers, queued, busy, threads)
 
@@ -101,6 +104,14 @@ def _default_executor(loop: Any, kind: type) -> Any:
     # uvloop keeps its executor in a C field, which only the garbage collector's view shows.
     held = [loop._default_executor] if hasattr(loop, "_default_executor") else gc.get_referents(loop)
     return next((item for item in held if issubclass(type(item), kind)), None)
+
+
+def _asgiref_executors() -> tuple[set[int], Any]:
+    """The ids of those that serve one request each, as under Django, and so are no pool; and the shared one."""
+    bridge = getattr(sys.modules.get("asgiref.sync"), "SyncToAsync", None)
+    if bridge is None:
+        return set(), None
+    return set(map(id, list(bridge.context_to_thread_executor.data.values()))), bridge.single_thread_executor
 
 
 def _executor_of(worker: Thread) -> Any:

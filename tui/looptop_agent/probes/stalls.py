@@ -57,6 +57,8 @@ def _mark_callback(heartbeat: Heartbeat, stack: list[Line]) -> object:
     Holding the frame would delay the app's finalizers. It is marked instead, with a trace function that does nothing.
     """
     depth = next((index for index in reversed(range(len(stack))) if not in_asyncio(stack[index][0])), None)
+    if depth is None:  # a callback that is written in C has only asyncio's frame for it
+        depth = next((index for index, (code, _, _) in enumerate(stack) if code.co_name == "_run"), None)
     if depth is None:
         return None
 

@@ -6,20 +6,23 @@ from typing import NamedTuple
 from looptop_agent.transport.protocol import Message
 
 _LEVELS = ("off", "auto", "full")
+_STUCK_MS, _LONGEST_STUCK_MS = 10_000.0, 1e13
 
 
 class Detail(NamedTuple):
     level: str = "off"  # of a reader that never asks
     wanted: frozenset[str] = frozenset()  # the features that are on a screen now
     doze: bool = False
+    stuck_ms: float = _STUCK_MS
 
 
 def read_detail(command: Message) -> Detail:
-    level, wanted = command.get("level"), command.get("wanted")
+    level, wanted, stuck = command.get("level"), command.get("wanted"), command.get("stuck")
     return Detail(
         level if level in _LEVELS else "off",
         frozenset(map(str, wanted) if isinstance(wanted, list) else ()),
         command.get("doze") is True,
+        stuck if isinstance(stuck, int | float) and 0 < stuck < _LONGEST_STUCK_MS else _STUCK_MS,
     )
 
 
@@ -30,4 +33,5 @@ def combine(asked: Iterable[Detail]) -> Detail:
         max((each.level for each in asked), key=_LEVELS.index, default="off"),
         frozenset().union(*(each.wanted for each in asked)),
         all(each.doze for each in asked),
+        min((each.stuck_ms for each in asked), default=_STUCK_MS),
     )

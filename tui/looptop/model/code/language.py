@@ -35,6 +35,7 @@ class Language(NamedTuple):
     importer: str = NEVER  # begins the name of a file of the import machinery
     turning: str = NEVER  # a pattern for the files of the loop's own machinery
     finalizer: Callable[[Stack], Stack] = lambda stack: ()  # the part of a stack that the garbage collector called
+    loads_built_in: Callable[[Stack], bool] = lambda stack: False  # where its agent does not say so
     comment: str = "\n"  # begins a comment at the end of a line
     sleep: str = NEVER  # a pattern for a line that puts its thread to sleep
     has_gil: bool = False

@@ -103,6 +103,10 @@ _BLOCKERS = (
         only=Cause.CPU,
     ),
     Blocker(
+        "Making a formatter loads its locale's data: make one Intl formatter, keep it, and call its format().",
+        in_call=r"Intl\.|\w+\.toLocale",
+    ),
+    Blocker(
         "Atomics.wait stops the whole loop: await Atomics.waitAsync(…), or setTimeout from node:timers/promises.",
         in_line=r"\bAtomics\.wait\(",
     ),

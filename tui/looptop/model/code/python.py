@@ -1,6 +1,7 @@
 """Python, on any kind of loop. A name in braces is one of the `Fixes` that the loop's kind fills in."""
 
 import re
+from itertools import takewhile
 
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Frame, Origin, Stack
@@ -10,6 +11,10 @@ from looptop.model.code.loops import KINDS
 # One loop can run another as its guest, so a stack may hold the frames of any kind.
 _KINDS = [kind for kind in KINDS.values() if kind.language == "python"]
 _SCHEDULER = re.compile("|".join(kind.scheduler for kind in _KINDS))
+_IMPORTER = "<frozen importlib"
+_IMPORTS_BY_NAME = re.compile(
+    r"/(importlib/|pickle|pkgutil|runpy|logging/config)|<frozen runpy"
+)  # whatever they are told
 _SLEEP = r"\btime\.sleep\(|(?<![\w.])(?<!await )sleep\("
 
 
@@ -35,6 +40,15 @@ def _finalizer(stack: Stack) -> Stack:
             return stack[:depth]
     # Nothing marks where a plain weakref callback begins, so only the user's own innermost line is certain.
     return stack[:1] if stack and stack[0].origin is Origin.APP else ()
+
+
+def _loads_built_in(stack: Stack) -> bool:
+    """The standard library imports some of its own modules only as they are first needed, such as a codec."""
+    inner = list(takewhile(lambda frame: frame.origin is Origin.RUNTIME, stack))
+    outermost = max(
+        (depth for depth, frame in enumerate(stack) if frame.file.startswith(_IMPORTER)), default=len(inner)
+    )
+    return outermost + 1 < len(inner) and not _IMPORTS_BY_NAME.search(inner[outermost + 1].file)
 
 
 _ADVICE = {
@@ -127,7 +141,8 @@ _BLOCKERS = (
 PYTHON = Language(
     installed=("/site-packages/", "/dist-packages/"),
     built_in=("<frozen ",),
-    importer="<frozen importlib",
+    importer=_IMPORTER,
+    loads_built_in=_loads_built_in,
     turning="|".join(kind.machinery for kind in _KINDS),
     finalizer=_finalizer,
     comment="  #",
@@ -143,6 +158,7 @@ PYTHON = Language(
         spin="wait on an Event or a Queue instead of polling, or sleep for more than 0",
         pools={
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",
+            "asgiref": "sync_to_async runs these one by one, so make slow ones async, or pass thread_sensitive=False",
             **{name: remedy for kind in _KINDS for name, remedy in kind.pools.items()},
         },
     ),

@@ -29,5 +29,5 @@ def _holder_and_remedy(wait: Wait) -> str:
     if wait.is_lock and wait.holders is not None:
         return ", which no task holds: a path misses its release, so release it in a with block or a finally"
     if wait.is_lock:
-        return ": find who keeps it, and give both the wait and the use a timeout"
+        return ": find what keeps it or fails to give it back, and give both the wait and the use a timeout"
     return ": check that what it waits for can still happen, and that this wait has a timeout"

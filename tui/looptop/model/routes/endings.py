@@ -30,14 +30,11 @@ class Endings(NamedTuple):
     estimated: bool
 
 
-def read_endings(counts: wire.RouteCounts, message: wire.Routes, is_poll: bool) -> Endings:
-    """Where an agent tells no outcomes, whatever was answered is taken for ok.
-
-    A poll is meant to be held until its client leaves, so that client has not given up on it.
-    """
+def read_endings(counts: wire.RouteCounts, message: wire.Routes) -> Endings:
+    """Where an agent tells no outcomes, whatever was answered is taken for ok."""
     latencies = _as_counter(counts.latencies) - _as_counter(counts.failed_after)
     failed = min(counts.failed or 0, counts.requests)
-    gave_up = [(ms, times) for ms, times in counts.abandoned_after if ms >= _GAVE_UP_MS and not is_poll]
+    gave_up = [(ms, times) for ms, times in counts.abandoned_after if ms >= _GAVE_UP_MS]
     given_up = min(sum(times for _, times in gave_up), counts.requests - failed)
     lost = [*counts.failed_after, *gave_up]
     longest_latency = max(latencies, default=0)

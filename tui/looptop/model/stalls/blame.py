@@ -48,7 +48,7 @@ def blame(evidence: Evidence, holder: bool = False) -> Blame:
         return Blame()
     site, held = split[0]
     seen = by_site[site]
-    live = [(each, thread) for each, thread in seen if each.sample.live]
+    live = [(each, thread) for each, thread in seen if each.sample.live and not each.sample.past_its_line]
     certain = _time(live) >= held * _LIVE_SHARE
     usual = _most_seen(live if certain else seen)
     tasks = (each.sample.task for each, _ in sorted(seen, key=lambda pair: -pair[0].ms))

@@ -9,7 +9,7 @@ from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
 from looptop.model.code.loops.kind import Fixes
 from looptop.model.resources.cpu import SHORT_SHARE
-from looptop.model.stalls.advice import IN_WORKER, START_UP, advise, advise_on_shortage
+from looptop.model.stalls.advice import BUILT_IN, IN_WORKER, START_UP, advise, advise_on_shortage
 from looptop.model.stalls.blame import Blame, blame
 from looptop.model.stalls.causes import judge_cause, would_be_no_stall
 from looptop.model.stalls.evidence import Evidence
@@ -29,8 +29,11 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
     cause, evidence = judge_cause(seen, own)
     blamed = _blamed(cause, own, seen)
     excerpt = code.excerpt(blamed.site)
-    startup = cause is not Cause.SUSPENDED and _is_start_up(age, blamed, code)
-    no_fault = START_UP if startup else IN_WORKER if stall.in_worker else None
+    loads_built_in = seen.loading > sum(each.ms for each in seen.slices if each.sample.own or each.sample.loading) / 2
+    startup = cause is not Cause.SUSPENDED and (loads_built_in or _is_start_up(age, blamed, code))
+    no_fault = (
+        BUILT_IN if startup and loads_built_in else START_UP if startup else IN_WORKER if stall.in_worker else None
+    )
     was_short = cause is Cause.STARVED or (
         cause is not Cause.SUSPENDED and seen.runnable >= seen.duration * SHORT_SHARE
     )

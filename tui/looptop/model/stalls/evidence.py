@@ -62,6 +62,7 @@ class Evidence(Struct, frozen=True):
     parked: float  # the longest that it was seen at one spot, while the agent could get the GIL
     gil_elsewhere: float  # as seen from outside
     unanswered: float  # in native code, which answers no sample
+    loading: float  # the runtime was loading a built-in of its own
     callbacks: Callbacks
     drain: Drain
 
@@ -112,6 +113,7 @@ def gather(
         parked=_parked(slices),
         gil_elsewhere=sum(each.ms for each in outside if each.sample.holder),
         unanswered=sum(each.ms for each in _slice(start, inside) if _is_unanswered(each.sample)),
+        loading=sum(each.ms for each in slices if each.sample.loading),
         callbacks=_callbacks(slices, duration),
         drain=_longest_drain(slices),
     )

@@ -1,5 +1,6 @@
 """What has been seen of a loop since its last heartbeat: by its agent, by py-spy, and by the kernel."""
 
+import re
 from bisect import insort
 from collections import deque
 
@@ -7,13 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from looptop.model.code.code import Code
-from looptop.model.code.frames import Frame, Stack
+from looptop.model.code.frames import Frame, Origin, Stack, own_frame
 from looptop.model.events import OutsideStacks, ThreadReading
 from looptop.wire import messages as wire
 
 # A thread that computes in Python gives up the GIL within 5 ms. A longer wait means that it was held in C.
 _ON_TIME_MS = 20
 _MAX_KEPT = 512
+_LOOP = re.compile(r"\b(for|while|do)\b")
 _ALL_IN_GC_SHARE = 0.98  # of the time between two samples; short collections leave more than this between them
 
 
@@ -36,6 +38,8 @@ class Sample(Struct, frozen=True):
     task: str | None = None
     route: str | None = None
     in_finalizer: bool = False
+    loading: bool = False  # the runtime was loading a built-in of its own
+    past_its_line: bool = False  # what ran just before may have been an earlier line of the site's function
 
 
 class SampleLog:
@@ -59,7 +63,10 @@ class SampleLog:
         finalizer = self._code.language.finalizer(own.stack) if own and live and self._was_collecting(message) else ()
         if finalizer:
             own = self._thread_stack(finalizer)
-        about = message.task, message.route, bool(finalizer)
+        if own and message.entering:
+            self._code.want_source(own_frame(own.stack[1:]))
+        loading = message.loading or (own is not None and self._code.language.loads_built_in(own.stack))
+        about = message.task, message.route, bool(finalizer), loading
         self._add(Sample(message.at, message.at, live, own, holder, message, *about))
 
     def add_from_outside(self, stacks: OutsideStacks, loop: wire.Loop) -> None:
@@ -69,7 +76,22 @@ class SampleLog:
                 own = self._thread_stack(self._code.callback(_above_base(thread.stack, loop)))
             elif thread.owns_gil:
                 holder = self._thread_stack(self._code.frames(thread.stack), thread.name)
-        self._add(Sample(stacks.since, stacks.at, True, own, holder, None))
+        loading = own is not None and self._code.language.loads_built_in(own.stack)
+        self._add(Sample(stacks.since, stacks.at, True, own, holder, None, loading=loading))
+
+    def before_entering(self, sample: Sample) -> Sample:
+        """A function that was only being entered has had none of the time, so its caller stands for it.
+
+        The agent tells that by a column, which a loop on a function's first line can have too.
+        """
+        if not (sample.message and sample.message.entering and sample.own and own_frame(sample.own.stack[1:])):
+            return sample
+        callee, caller, *_ = stack = sample.own.stack
+        excerpt = self._code.excerpt(callee)
+        if callee.origin is Origin.APP and (excerpt is None or _LOOP.search(excerpt.text)):
+            return sample
+        past_its_line = caller.origin is Origin.APP and caller.function != callee.function
+        return replace(sample, own=ThreadStack(stack[1:], self._code.site(stack[1:])), past_its_line=past_its_line)
 
     def add_reading(self, reading: ThreadReading) -> None:
         insort(self.readings, reading, key=lambda each: each.at)

@@ -60,7 +60,8 @@ class StallsState:
         collecting_since = None if late.ended else self._process.collecting_since
         readings, collections, beat = self.seen.readings, self.seen.collections, late.beat
         threshold = self._process.settings.threshold_ms
-        seen = gather(late.due, beat.at, threshold, late.samples, readings, late.idle, collecting_since, collections)
+        samples = list(map(self.seen.before_entering, late.samples))
+        seen = gather(late.due, beat.at, threshold, samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
         was_serving = self.served_at is not None and self.served_at < beat.at - beat.lag / 2

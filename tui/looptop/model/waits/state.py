@@ -22,7 +22,6 @@ class WaitsState:
     def __init__(self, code: Code, stuck_ms: float, requests: StuckRequests) -> None:
         self.view: WaitsView | None = None
         self.standing: list[Standing] = []  # the unanswered requests of the last census
-        self.polls: set[str] = set()  # the routes in which Socket.IO holds polls
         self.withdrawn: list[Wait] = []  # the latest whose `stuck` was withdrawn
         self._code, self._stuck_ms, self._requests = code, stuck_ms, requests
         self._growth: dict[WaitKey, Growth] = {}
@@ -54,8 +53,6 @@ class WaitsState:
         for group in census.groups:
             wait = self._judge(self._read(group), group, census.at)
             by_key.setdefault(wait.key, []).append((wait, group))
-            if group.on == wire.POLL and len(self.polls) < _MAX_PAST:
-                self.polls.update(wait.routes)
         withdrawn, given_a_line = self._requests.end_census()
         self._withdraw(withdrawn)
         self._in_cycles = {key for key, parts in by_key.items() if any(each.cycle is not None for _, each in parts)}

@@ -8,6 +8,7 @@ const MAX_PATH = 2048;
 const NOT_FOUND = 404;
 const FIRST_SERVER_ERROR = 500;
 const NO_ROUTE = "(no route)";
+const POLL_QUERY = ["transport=polling", "EIO=", "sid="]; // Socket.IO's. Its handshake has no sid, and is not held.
 const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"]);
 
 class HttpRequest extends Request {
@@ -101,6 +102,7 @@ class HttpRequest extends Request {
   stage() {
     if (!this.#response.socket) return "queued";
     if (this.#response._header) return "answering";
+    if (this.#method === "GET" && POLL_QUERY.every((part) => this.#url.includes(part))) return "polling";
     return !this.#incoming.complete && this.#incoming.readableLength === 0 ? "receiving" : "working";
   }
 

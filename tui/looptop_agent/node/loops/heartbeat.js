@@ -42,6 +42,7 @@ class Heartbeat {
   #adopted = nodeTiming.idleTime >= SETTLED_IDLE_MS;
   #role = "main";
   #stopped = false;
+  #isExcused = false;
   /** @type {number | null} null until the loop's first turn */
   #at = null;
   #idle = 0;
@@ -77,6 +78,12 @@ class Heartbeat {
     const about = { thread: threadName(), role: this.#role, adopted: adopted || this.#adopted };
     this.#mailbox.post({ type: "began", at, cpu: this.#cpu, loop: this.#clock.id, about });
     this.#onBeat(at, at);
+    this.#restIfExcused();
+  }
+
+  /** From inside a beat in which the agent sets itself up. That is not the app's lag, so it is told as a rest. */
+  excuse() {
+    this.#isExcused = true;
   }
 
   /** @param {"main" | "worker"} role */
@@ -131,11 +138,17 @@ class Heartbeat {
   #tick() {
     const prepare = this.#prepare;
     this.#prepare = null;
+    if (prepare && this.#at !== null) {
+      this.#beat(now(), true);
+      prepare();
+      return this.#endRest(now());
+    }
     prepare?.();
     if (this.#waker) {
       this.#wake();
     } else if (this.#at !== null) {
       this.#onBeat(this.#at, this.#beat(now(), true));
+      this.#restIfExcused();
       if (this.#quietBeats >= QUIET_BEATS && this.#mailbox.cells[Cell.MAY_DOZE] && !this.#stopped && !this.isNeeded())
         this.#doze();
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
@@ -153,6 +166,12 @@ class Heartbeat {
     this.#endDoze();
     this.#tickEvery(HEARTBEAT_MS);
     this.#onBeat(this.#at ?? 0, this.#beat(now(), true));
+    this.#restIfExcused();
+  }
+
+  #restIfExcused() {
+    if (this.#isExcused && !this.#stopped) this.#endRest(now());
+    this.#isExcused = false;
   }
 
   #endDoze() {

@@ -5,11 +5,11 @@
 const { createHook, executionAsyncId } = require("node:async_hooks");
 const { failed, quietly } = require("../failures");
 const { mayUseHooks } = require("./async_hooks_safety");
+const { HOOK_FILES, PROMISE_FILES } = require("./queues");
 const { captureStack } = require("./stacks");
 
 // V8 optimizes promises a little less once any hook has been set, so the hook waits for this evidence.
 const FRAMELESS_SAMPLES = 3;
-const HOOK_FILES = ["node:internal/promise_hooks", "node:internal/async_hooks"];
 const settled = Promise.resolve();
 
 /**
@@ -19,6 +19,16 @@ const settled = Promise.resolve();
 function depthInJob(frames) {
   const runner = frames.findIndex(([file]) => file === "node:internal/process/task_queues");
   return runner < 0 ? frames.length : runner;
+}
+
+/**
+ * Node is called as an async function makes or rejects its own promise. V8 then gives any place in that function, such as
+ * its closing brace, so only its callers' lines are right.
+ * @param {import("../transport/protocol").RawFrame[]} frames
+ */
+function withoutSettler(frames) {
+  const settler = frames.findIndex(([file]) => !PROMISE_FILES.includes(file));
+  return settler === 0 ? frames : settler < 0 ? [] : frames.slice(settler + 1);
 }
 
 class Awaits {
@@ -31,11 +41,12 @@ class Awaits {
 
   /**
    * The stack that stands for a sample in a queue of promise jobs that has not run empty.
-   * @param {import("../transport/protocol").RawFrame[]} frames the sample's own
+   * @param {import("../transport/protocol").RawFrame[]} sampled the sample's own
    * @param {boolean} inBody if not, a lone frame only shows the first line of a function that is being resumed
    * @param {string} level the detail that the readers ask for
    */
-  standIn(frames, inBody, level) {
+  standIn(sampled, inBody, level) {
+    const frames = withoutSettler(sampled);
     const depth = depthInJob(frames);
     if (!depth) this.#frameless++;
     else if (inBody || depth > 1) return frames;

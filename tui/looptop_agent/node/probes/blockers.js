@@ -2,7 +2,7 @@
 "use strict";
 
 const { quietly } = require("../failures");
-const { LATE_MODULES, addonCalls, builtInCalls, slow } = require("./native_calls");
+const { LATE_MODULES, addonCalls, builtInCalls, builtInClasses, slow } = require("./native_calls");
 
 /** @typedef {import("./native_calls").Blocker} Blocker */
 
@@ -21,6 +21,9 @@ class Blockers {
     this.#wrappers = wrappers;
     this.#sampler = sampler;
     this.#wrap(builtInCalls());
+    for (const [owner, key, blocker] of builtInClasses()) {
+      wrappers.proxyClass(owner, key, (make, self, args) => sampler.during(blocker, make, self, args));
+    }
     for (const file of Object.keys(require.cache)) {
       if (file.endsWith(".node")) this.#wrapAddon(file, require.cache[file]);
     }

@@ -42,8 +42,10 @@ class DetailProbes {
    * @param {number} since
    * @param {number} at
    * @param {number} heldMs how much of that time was the app's own doing
+   * @returns {boolean} whether the probes were loaded just now
    */
   onBeat(since, at, heldMs) {
+    const hadProbes = this.#probes.length > 0;
     this.#follow();
     const stallGapMs = this.#mailbox.cells[Cell.STALL_GAP_MS];
     const stalled = at - since >= stallGapMs;
@@ -60,6 +62,7 @@ class DetailProbes {
       }
     }
     if (this.#mailbox.cells[Cell.FLUSH]) this.flush(false);
+    return !hadProbes && this.#probes.length > 0;
   }
 
   get hasUnsent() {

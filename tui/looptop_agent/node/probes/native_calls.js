@@ -22,6 +22,7 @@ const QUICK_CRYPTO = /^(randomFill|hkdf|generateKey)Sync$/;
 const PUBLIC_KEY_CALLS = ["sign", "verify", "publicEncrypt", "publicDecrypt", "privateEncrypt", "privateDecrypt"];
 const KEY_CALLS = ["createPrivateKey", "diffieHellman"];
 const KEY_EXCHANGE = ["generateKeys", "computeSecret"];
+const LOCALE_CLASSES = ["NumberFormat", "DateTimeFormat", "RelativeTimeFormat", "Collator", "PluralRules", "Segmenter"];
 const QUERIES = ["all", "get", "run"];
 const SYNC_NAME = /[a-z\d](Sync|_sync)$/;
 
@@ -59,7 +60,17 @@ function* builtInCalls() {
   for (const key of syncCalls(fs)) {
     yield* calls("fs.", fs, [key], FILE_CALLS_THAT_MAY_HANG.test(key) ? mayHang : quick, true);
   }
+  yield* calls("Date.", Date.prototype, ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"], quick);
+  yield* calls("Number.", Number.prototype, ["toLocaleString"], quick);
   yield* cryptoCalls();
+}
+
+/**
+ * Each loads a locale's data, which takes far longer than to use it.
+ * @returns {Calls}
+ */
+function* builtInClasses() {
+  yield* calls("Intl.", globalThis.Intl, LOCALE_CLASSES, quick);
 }
 
 /** @returns {Calls} */
@@ -105,4 +116,4 @@ function* addonCalls(file, addon) {
   yield* calls("sqlite.", addon.Database?.prototype, ["exec", "prepare", "serialize"], mayHang);
 }
 
-module.exports = { LATE_MODULES, addonCalls, builtInCalls, slow };
+module.exports = { LATE_MODULES, addonCalls, builtInCalls, builtInClasses, slow };

@@ -6,6 +6,9 @@ const { nextAsyncId } = require("./internals");
 
 const { nextTick } = process;
 const settled = Promise.resolve();
+const HOOK_FILES = ["node:internal/promise_hooks", "node:internal/async_hooks"];
+// What V8 calls as a promise is made, run or rejected.
+const PROMISE_FILES = [...HOOK_FILES, "node:internal/process/promises"];
 const MAX_ROUNDS = 64; // so that the probe can never itself keep the queues full
 
 class Queues {
@@ -23,6 +26,7 @@ class Queues {
   holds(stack) {
     const outermost = stack.at(-1);
     if (!outermost) return true; // between two jobs
+    if (PROMISE_FILES.includes(outermost[0]) && outermost[2].startsWith("promise")) return true;
     return !outermost[0].startsWith("node:") || stack.some(([file]) => file === "node:internal/process/task_queues");
   }
 
@@ -60,4 +64,4 @@ class Queues {
   }
 }
 
-module.exports = { Queues };
+module.exports = { HOOK_FILES, PROMISE_FILES, Queues };

@@ -10,6 +10,7 @@ const { failed } = require("../failures");
 const { Cell, Wanted } = require("../transport/mailbox");
 const { now } = require("../transport/protocol");
 const { Awaits } = require("./awaits");
+const { BuiltIns } = require("./built_ins");
 const { currentRoute } = require("./current_route");
 const { Queues } = require("./queues");
 const { captureStack } = require("./stacks");
@@ -26,6 +27,7 @@ class Sampler {
   call = null;
   /** @type {() => number | undefined} when the loop woke, if its heartbeat still dozes */
   wokeAt = () => undefined;
+  builtIns = new BuiltIns();
   #mailbox;
   #cells;
   #clock;
@@ -144,12 +146,15 @@ class Sampler {
     const at = now();
     try {
       const times = this.#clock.exactTimes();
-      const { frames, whole, inBody } = captureStack();
+      const { frames, whole, inBody, entering } = captureStack();
       const running = currentRoute.find(Boolean(wanted & Wanted.STALL));
       const look = { type: "look", wanted, at, times, stack: frames, call: this.call, ...running };
       if (wanted & Wanted.STALL) {
         const cpu = times?.cpu ?? ownUsage();
         const queued = whole && this.#queues.holds(frames) ? this.#lookAtQueues(frames, inBody) : null;
+        const loading = this.builtIns.isLoading(frames, at) && !this.call?.startsWith("JSON.");
+        const isOwnStack = !queued || queued.stack === frames;
+        Object.assign(look, { loading, entering: entering && isOwnStack });
         Object.assign(look, { cpu, inBody, callback: this.#countCallback(), woke: this.wokeAt() }, queued);
       }
       this.#mailbox.post({ ...look, took: now() - at });

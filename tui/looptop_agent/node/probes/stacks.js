@@ -22,6 +22,9 @@ const ONE_OFF_MS = 5000; // the first costly stack in this long may have met a c
 // With --expose-gc, an interrupt can land while V8 makes another context. Reading a global of an ordinary vm context
 // then crashes the process. A plain one is safe, and came with Node 20.18 and 22.8.
 const PLAIN_GLOBAL = vm.constants?.DONT_CONTEXTIFY;
+// What stands between the start of a function and its name, or else its parameters.
+const HEADS = ["", "async ", "static ", "function ", "async function "];
+const NAMELESS_HEADS = ["", "function", "function "];
 const READER = `
   Error.stackTraceLimit = ${MAX_FRAMES};
   Error.prepareStackTrace = (_, sites) => sites;
@@ -61,29 +64,47 @@ function callSites() {
 /**
  * Innermost first, without the agent's frames. Built-in and generated code has no file, and is left out too.
  * `inBody`: an interrupt stopped the innermost function past its first line, and not as it called the agent.
- * @returns {{frames: RawFrame[], whole: boolean, inBody: boolean}}
+ * `entering`: it stopped that function before its first statement, so the time before was not spent there.
+ * @returns {{frames: RawFrame[], whole: boolean, inBody: boolean, entering: boolean}}
  */
 function captureStack() {
   const sites = callSites();
   // Node parses every URL into one shared buffer. Following a source map parses some, and would spoil the app's.
   if (mayHaveMaps() && sites.some((site) => site.getFileName() === "node:internal/url")) {
-    return { frames: [], whole: false, inBody: false };
+    return { frames: [], whole: false, inBody: false, entering: false };
   }
   /** @type {RawFrame[]} */
   const frames = [];
   let inBody = false;
+  let entering = false;
   let calleeHasFile = true;
   const isDeep = sites.length > KEPT.inner + KEPT.outer;
   for (const site of isDeep ? [...sites.slice(0, KEPT.inner), ...sites.slice(-KEPT.outer)] : sites) {
     const file = site.getFileName();
     // An async frame is a caller that awaits this code, and is not running.
     if (file && !file.startsWith(AGENT_ROOT) && !site.isAsync()) {
-      if (!frames.length) inBody = !calleeHasFile && site.getLineNumber() !== site.getEnclosingLineNumber();
+      if (!frames.length && !calleeHasFile) {
+        inBody = site.getLineNumber() !== site.getEnclosingLineNumber();
+        entering = !inBody && isAtParameters(site);
+      }
       frames.push(describe(site, file));
     }
     calleeHasFile = Boolean(file);
   }
-  return { frames, whole: sites.length > 0 && sites.length < MAX_FRAMES, inBody };
+  return { frames, whole: sites.length > 0 && sites.length < MAX_FRAMES, inBody, entering };
+}
+
+/**
+ * V8 gives the place of a function that it is entering as that of its parameters.
+ * @param {NodeJS.CallSite} site on the first line of its function
+ */
+function isAtParameters(site) {
+  const name = site.getFunctionName() ?? "";
+  const offset = Number(site.getColumnNumber()) - Number(site.getEnclosingColumnNumber());
+  const nameLength = name.length - name.lastIndexOf(".") - 1;
+  return (
+    HEADS.some(({ length }) => offset === length + nameLength) || NAMELESS_HEADS.some(({ length }) => offset === length)
+  );
 }
 
 /** @param {string} file these wrap the calls that a loop may be stuck in, and hold no counts */

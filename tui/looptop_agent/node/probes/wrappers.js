@@ -39,6 +39,27 @@ class Wrappers {
     this.replace(owner, key, (original) => new Proxy(original, { apply: unlessRemoved }));
   }
 
+  /**
+   * Its instances name the wrapper as their `constructor`, so that the two are still equal.
+   * @param {object | undefined} owner
+   * @param {string} key
+   * @param {Apply} apply is given the class itself for a call, and `Reflect.construct` for a `new`
+   */
+  proxyClass(owner, key, apply) {
+    /** @type {Apply} */
+    const unlessRemoved = (original, self, args) => (this.removed ? Reflect.apply : apply)(original, self, args);
+    this.replace(owner, key, (original) => {
+      /** @type {Function} */
+      const wrapper = new Proxy(original, {
+        apply: unlessRemoved,
+        construct: (_, args, made) =>
+          Object(unlessRemoved(Reflect.construct, null, [original, args, made === wrapper ? original : made])),
+      });
+      this.replace(original.prototype, "constructor", () => wrapper);
+      return wrapper;
+    });
+  }
+
   remove() {
     this.removed = true;
     for (const [owner, key, original, wrapper] of this.#installed.splice(0)) {

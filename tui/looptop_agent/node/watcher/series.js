@@ -67,7 +67,7 @@ class Series {
    * @param {Message} look
    * @param {number} heldMs
    */
-  answered({ at, cpu, stack, call, callback, drain, route, inBody }, heldMs) {
+  answered({ at, cpu, stack, call, callback, drain, route, inBody, entering, loading }, heldMs) {
     const late = round(Math.max(at - (this.askedFor ?? at), 0));
     this.askedFor = null;
     // Native code, or a collection, may have been in any function that ran before. Only a spot where this callback
@@ -76,7 +76,8 @@ class Series {
     const frames = call || heldMs < NATIVE_MS || this.#spots.has(spot) ? stack : [];
     if (this.#spots.size >= MAX_SPOTS) this.#spots.clear();
     if (inBody) this.#spots.add(spot);
-    return this.sample(at, cpu, { late, call, callback, drain, route, stack: this.#stackIfNew(at, frames) });
+    const marks = { entering: entering || undefined, loading: loading || undefined };
+    return this.sample(at, cpu, { late, call, callback, drain, route, ...marks, stack: this.#stackIfNew(at, frames) });
   }
 
   /**

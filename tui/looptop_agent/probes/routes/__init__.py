@@ -83,8 +83,10 @@ class _RoutesProbe(LoopProbe):
         if self._stalls:
             self._report_delayed(ended_before=at - _CATCH_UP_MS)
             due = min([due, *(stall.at + _CATCH_UP_MS for stall in self._stalls.copy())])
+        tracker.end_abandoned(at)
         has_gone_quiet = tracker.has_news() and at - tracker.last_ended_at() >= _QUIET_MS
-        if at - tracker.reported_at >= (_SOONEST_REPORT_MS if has_gone_quiet else _REPORT_MS):
+        ends_start_up = not tracker.has_told_first_end and tracker.has_news()  # a reader judges stalls by it
+        if ends_start_up or at - tracker.reported_at >= (_SOONEST_REPORT_MS if has_gone_quiet else _REPORT_MS):
             self._report(at)
         return due
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import LAGGING_GAP_MS, Heartbeat, Stall
+from looptop_agent.probes.routes.leaving import Leaving
 from looptop_agent.probes.routes.sampling import Sampling
-from looptop_agent.request import ABANDONED, FAILED, Request
+from looptop_agent.request import ABANDONED, FAILED, OK, Request
 from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, monotonic, now
 from looptop_agent.unpatched import _thread
 
@@ -20,6 +21,7 @@ _BATCH = 256
 _MAX_UNNAMED = 20_000
 _MAX_NAMED_IN_FLIGHT = 500  # of more, an even sample is named
 _LOCK_WAIT_S = 0.05
+_LENGTH_FIELDS = {FAILED: "failed_after", ABANDONED: "abandoned_after", OK: "untimed_ok_after"}
 
 
 class RouteNames:
@@ -37,18 +39,21 @@ class _Counts:
     def __init__(self) -> None:
         self.outcomes: Counter[str] = Counter()
         self.latencies: Counter[float] = Counter()
+        self.lengths: dict[str, Counter[float]] = {}  # by outcome, of all but the ok ones that have a latency
         self.in_flight = 0
 
     def describe(self, route: str) -> Message:
         outcomes = {outcome: self.outcomes[outcome] for outcome in (FAILED, ABANDONED)}
         counts = {"requests": self.outcomes.total(), "in_flight": self.in_flight}
-        return {"route": route, "latencies": list(self.latencies.items())} | counts | outcomes
+        lengths = {_LENGTH_FIELDS[outcome]: list(times.items()) for outcome, times in self.lengths.items()}
+        return {"route": route, "latencies": list(self.latencies.items())} | counts | outcomes | lengths
 
 
 class Tracker:
     def __init__(self, names: RouteNames, sampling: Sampling) -> None:
         self.heartbeat: Heartbeat | None = None  # a request may come before the loop's probe is made
         self.stall_ended = 0.0
+        self.has_told_first_end = False
         self.reported_at = now()
         self._names, self._sampling = names, sampling
         # Weakly, so that a task which the app has lost is still collected.
@@ -59,6 +64,8 @@ class Tracker:
         self._counts: dict[str, _Counts] = {}
         self._followed = 0
         self._had_open = False
+        self._leaving = Leaving(self._open)
+        self._first_ended_at = 0.0
 
     def begin(self, request: Request) -> None:
         request.read_at = request.began = request.arrived = at = monotonic() * 1000
@@ -90,6 +97,11 @@ class Tracker:
     def last_ended_at(self) -> float:
         return self._recent[-1].ended if self._recent else 0
 
+    def end_abandoned(self, at: float) -> None:
+        """On the loop's thread."""
+        for ended in self._leaving.look(at) if self._open else ():
+            self._uncounted.append(ended)
+
     def has_open(self) -> bool:
         return bool(self._open)
 
@@ -117,6 +129,9 @@ class Tracker:
             return None
         routes = [each.describe(route) for route, each in counts.items()]
         message = {"type": "routes", "loop": loop, "since": round(since, 2), "at": round(at, 2), "routes": routes}
+        if requests and not self.has_told_first_end:
+            self.has_told_first_end = True
+            message["first_ended"] = round(max(at - self._first_ended_at, 0), 2)
         if estimated:
             message |= {"estimated": True, "followed": round(followed / requests, 4) if followed else 1}
         return message
@@ -150,13 +165,20 @@ class Tracker:
 
     def _count_ended(self) -> None:
         uncounted, by_route = self._uncounted, self._counts
+        if uncounted and not self._first_ended_at:
+            self._first_ended_at = uncounted[0].ended
         while uncounted and (route := self._route_of(uncounted[0])):
             request = uncounted.popleft()
             counts = by_route.get(route) or by_route.setdefault(route, _Counts())
             counts.outcomes[request.outcome] += request.weight
-            if request.is_answered:
-                counts.latencies[float(f"{request.ended - request.began:.2g}")] += request.weight
             self._followed += 1
+            length = float(f"{request.ended - request.began:.2g}")
+            if request.is_answered:
+                counts.latencies[length] += request.weight
+                if request.outcome is OK:
+                    continue
+            if request.is_answered or not request.is_poll:
+                counts.lengths.setdefault(request.outcome, Counter())[length] += request.weight
 
     def _route_of(self, ended: Request) -> str | None:
         """None while its name is not known yet."""

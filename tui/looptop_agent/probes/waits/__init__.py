@@ -9,9 +9,10 @@ from looptop_agent.probes.probe import NEVER, SLICE_MS, LoopProbe, run_slice
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
 from looptop_agent.probes.waits.origins import Origins
+from looptop_agent.probes.waits.passing import Passing
 from looptop_agent.probes.waits.register import Register
 from looptop_agent.transport.outbox import Outbox
-from looptop_agent.transport.protocol import now
+from looptop_agent.transport.protocol import HEARTBEAT_MS, now
 from looptop_agent.unpatched import time
 
 _PERIOD_MS = 1000
@@ -47,14 +48,19 @@ class _CensusProbe(LoopProbe):
         self._register: Register | None = None
         self._pass: Iterator[None] | None = None
         self._passes = 0
+        self._passing = Passing()
+        self._glance: Iterator[None] | None = None
+        self._census_due = self._glance_ms = 0.0
         self._began = self._cost_ms = self._caught_up_at = 0.0
         self._stopped = False
 
     def poll(self, at: float) -> float:
         if self._stopped or at < self._caught_up_at:
             return NEVER if self._stopped else self._caught_up_at
+        if self._pass is None and at < self._census_due:
+            return min(self._take_glance(at), self._census_due)
         if self._pass is None:
-            self._began, self._cost_ms = at, 0
+            self._began, self._cost_ms, self._glance = at, 0, None
         is_first, began_s = self._passes < _FIRST_PASSES, time.thread_time()
         steps, self._pass = self._pass or self._take(now()), None
         finished = run_slice(steps, _FIRST_SLICE_MS if is_first else SLICE_MS)
@@ -63,7 +69,9 @@ class _CensusProbe(LoopProbe):
             self._pass = steps
             return at
         self._passes += 1
-        return self._began + (_PERIOD_MS if is_first else self._budget.interval_ms(self, self._cost_ms, _PERIOD_MS))
+        period_ms = _PERIOD_MS if is_first else self._budget.interval_ms(self, self._cost_ms, _PERIOD_MS)
+        self._census_due = self._began + period_ms
+        return at if self._passing.wants_glances else self._census_due
 
     def is_busy(self) -> bool:
         return self._pass is not None
@@ -76,10 +84,24 @@ class _CensusProbe(LoopProbe):
         self._stopped = True
         self._origins.want(frozenset())
 
+    def _take_glance(self, at: float) -> float:
+        """Returns the time for the next."""
+        if self._register is None or not self._passing.wants_glances:
+            return NEVER
+        if self._glance is None:
+            self._glance, self._glance_ms = self._passing.glance(self._register), 0
+        began_s, steps, self._glance = time.thread_time(), self._glance, None
+        finished = run_slice(steps)
+        self._glance_ms += (time.thread_time() - began_s) * 1000
+        if not finished:
+            self._glance = steps
+            return at
+        return at + self._budget.interval_ms(self._passing, self._glance_ms, HEARTBEAT_MS) - 1
+
     def _take(self, at: float) -> Iterator[None]:
         self._register = self._register or Register(self._heartbeat.tasks, at)
         census = Census(self._register, at)
-        facts = yield from census.take(self._origins)
+        facts = yield from census.take(self._origins, self._passing, self._budget.detail.stuck_ms)
         self._outbox.put_bulk({"type": "waits", "loop": self._heartbeat.id, "at": round(at, 2)} | facts)
         forget_classes()
         self._origins.want(frozenset(census.growing))

@@ -11,9 +11,12 @@ from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.waits.chain import objects_in
 from looptop_agent.probes.waits.connections import connection_in, is_open
 from looptop_agent.probes.waits.group import Group
+from looptop_agent.probes.waits.in_threads import Threads
+from looptop_agent.probes.waits.kinds import POLL
 from looptop_agent.probes.waits.lock_survey import survey_locks
 from looptop_agent.probes.waits.locks import Lock
 from looptop_agent.probes.waits.origins import Origins
+from looptop_agent.probes.waits.passing import Passing
 from looptop_agent.probes.waits.register import Register
 from looptop_agent.probes.waits.unanswered import Unanswered
 from looptop_agent.probes.waits.wait import Adopted, Place, Wait, ancestors, chain_of
@@ -23,6 +26,7 @@ from looptop_agent.transport.protocol import Message
 _MAX_GROUPS = 200
 _KNOWN_TASKS_A_STEP = 32
 _ADOPTIONS_A_GROUP = 4  # in each census
+_MAX_IN_THREADS = 64  # in each census, the oldest
 _LARGE_GROUP = 50  # it may become a leak, so its connections and its origin are looked for
 
 
@@ -38,7 +42,7 @@ class Census:
         self.size = 0
         self.growing: set[int] = set()  # the ids of the code of tasks whose origin is wanted
 
-    def take(self, origins: Origins) -> Generator[None, None, Message]:
+    def take(self, origins: Origins, passing: Passing, stuck_ms: float) -> Generator[None, None, Message]:
         register, at = self._register, self._at
         for index, reference in enumerate(chain.from_iterable(register.tasks.pending())):
             try:
@@ -52,7 +56,11 @@ class Census:
         for reference, stack in reversed(origins.known()):
             if (wait := register.get(reference)) is not None and wait.came < at == wait.seen:
                 self._groups[wait.place].made = stack
-        groups = sorted(self._groups.values(), key=self._importance, reverse=True)
+        in_threads = yield from self._follow_into_threads()
+        self._watch_passing(passing, stuck_ms)
+        groups = sorted(
+            (*(each for each in self._groups.values() if each.count), *in_threads), key=self._importance, reverse=True
+        )
         described = []
         for group in groups[:_MAX_GROUPS]:
             described.append(group.describe(self._tasks, self._oldest_lock(group), at, register.first_at))
@@ -124,9 +132,43 @@ class Census:
             route, answer_begun, _ = wait.adopted
             if route:
                 group.routes[route] += 1
-            if not answer_begun and not wait.place.kind.on_tasks and wait.place.kind.category != "stream":
-                group.note_unanswered(wait, route)
+            if not answer_begun and not wait.place.kind.on_tasks and not self._is_streams(wait, task):
+                self._unanswered.note(wait, group, route)
         return look
+
+    def _is_streams(self, wait: Wait, task: Any) -> bool:
+        """Before Python 3.12, a poll's `wait_for` has a task of its own."""
+        parent = self._tasks.parent(task) if wait.adopted and wait.adopted.has_parent else None
+        above = None if parent is None else self._register.get(weakref.ref(parent))
+        return wait.place.kind.category == "stream" or (above is not None and above.place.kind is POLL)
+
+    def _follow_into_threads(self) -> Generator[None, None, list[Group]]:
+        """Moves each request that awaits a thread to a group at that thread's line, and returns those groups."""
+        if not self._unanswered.in_threads:
+            self._register.threads = {}
+            return []
+        threads = Threads(self._register, self._at)
+        yield from threads.read()
+        groups: dict[object, Group] = {}
+        for wait, old, route in sorted(self._unanswered.in_threads, key=lambda each: each[0].since)[:_MAX_IN_THREADS]:
+            spot = threads.find(wait)
+            if spot is None:
+                old.note_unanswered(wait.since, route)
+            elif spot.line:
+                new = groups.get(spot.line) or groups.setdefault(spot.line, Group(wait))
+                new.thread_stack = new.thread_stack or spot.stack
+                old.pass_one_to(new, route)
+                new.note_unanswered(spot.since, route)
+            yield
+        return list(groups.values())
+
+    def _watch_passing(self, passing: Passing, stuck_ms: float) -> None:
+        standing = {}
+        for place, group in self._groups.items():
+            if group.unanswered and place.kind.category == "other":
+                standing[place] = min(group.unanswered.values())
+                group.is_watched = passing.is_watched(place, self._at)
+        passing.follow(standing, self._at, stuck_ms)
 
     def _count_connection(self, wait: Wait, task: Any, group: Group) -> bool:
         """Each connection counts once, since leaked tasks may all refer to one client of a database."""
@@ -150,7 +192,7 @@ class Census:
         )
 
     def _importance(self, group: Group) -> tuple[bool, int, float]:
-        return bool(group.locks) or group.unanswered_since is not None, group.count, -group.oldest.came
+        return bool(group.locks) or bool(group.unanswered), group.count, -group.oldest.came
 
     def _note_growth(self, group: Group) -> None:
         oldest = group.oldest

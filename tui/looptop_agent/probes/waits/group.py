@@ -17,23 +17,32 @@ _MAX_HOLDERS = 16
 class Group:
     def __init__(self, first: Wait) -> None:
         self.oldest = first
-        self.count = self.connected = self.adoptions = 0
+        self.count = self.connected = self.adoptions = self.newcomers = 0
         self.searched = False  # for a connection
         self.connections: set[int] = set()
         self.routes: Counter[str] = Counter()
-        self.unanswered_since: float | None = None
-        self.unanswered_route: str | None = None
+        self.unanswered: dict[str | None, float] = {}  # by route: since when one has stood here
+        self.thread_stack: list[Frame] | None = None  # if its line is in the threads that its tasks await
+        self.is_watched = False
         self.locks: set[int] = set()
         self.made: list[Frame] = []
 
-    def note_unanswered(self, wait: Wait, route: str | None) -> None:
-        if self.unanswered_since is None or wait.since < self.unanswered_since:
-            self.unanswered_since, self.unanswered_route = wait.since, route
+    def note_unanswered(self, since: float, route: str | None) -> None:
+        self.unanswered[route] = min(since, self.unanswered.get(route, since))
+
+    def pass_one_to(self, other: "Group", route: str | None) -> None:
+        """Of a task that serves a request."""
+        for group, change in ((self, -1), (other, 1)):
+            group.count += change
+            group.connected = max(group.connected + change, 0)
+            if route:
+                group.routes[route] += change
+        self.routes = +self.routes
 
     def describe(self, tasks: Tasks, lock: Lock | None, at: float, first_at: float) -> Message:
         """`lock` is the one among its locks that has been unchanged for longest."""
         oldest, kind = self.oldest, self.oldest.place.kind
-        routes = sorted(self.routes.items(), key=lambda each: (each[0] != self.unanswered_route, -each[1]))
+        routes = sorted(self.routes.items(), key=lambda each: (self.unanswered.get(each[0], at), -each[1]))
         facts: Message = {
             "kind": "task",
             "on": kind.on[:MAX_TEXT],
@@ -48,15 +57,25 @@ class Group:
         }
         with tolerating:  # it has ended
             facts |= _describe_task(tasks, oldest)
-        if self.unanswered_since is not None:
-            facts["unanswered"] = round(at - self.unanswered_since, 2)
+        if self.thread_stack:
+            facts |= {"stack": self.thread_stack, "in_thread": True}
+        if self.unanswered:
+            facts |= self._describe_unanswered(at)
         if lock:
             facts |= {
                 "unchanged": round(at - lock.unchanged_since, 2),
                 "cycle": lock.cycle if oldest.place in lock.cycle_places else None,
             }
             if lock.holders is not None:
-                facts["holders"] = _describe_holders(tasks, lock)
+                facts |= {"holders": _describe_holders(tasks, lock), "paired": lock.is_paired}
+        return facts
+
+    def _describe_unanswered(self, at: float) -> Message:
+        longest_first = sorted(self.unanswered.items(), key=lambda each: each[1])[:_MAX_ROUTES]
+        by_route = [(route, round(at - since, 2)) for route, since in longest_first]
+        facts: Message = {"unanswered": by_route[0][1], "unanswered_by": by_route, "watched": self.is_watched}
+        if (passed_at := self.oldest.place.passed_at) is not None and not self.thread_stack:
+            facts["passed"] = round(max(at - passed_at, 0), 2)
         return facts
 
 

@@ -1,10 +1,12 @@
 """Which locks and pools a suspended task holds. Each is known by its `id`, which is good while the task holds it."""
 
 import dis
+import gc
+import sys
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
-from types import CodeType, FrameType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from looptop_agent.app_errors import tolerating
@@ -14,6 +16,12 @@ from looptop_agent.probes.waits.kinds import LOCKS
 
 ANY_LOCK = 0
 _MAX_FRAMES = 400
+_STEPS_TO_RAISE = 6  # from loading `release`, through its call
+# Ways to leave work, and its release, to something else.
+_HANDS_OVER = frozenset(
+    "add_done_callback call_soon call_soon_threadsafe call_later call_at create_task ensure_future start_soon "  # noqa: SIM905
+    "run_in_executor submit Thread put put_nowait".split()
+)
 
 
 class Holding(NamedTuple):
@@ -42,10 +50,12 @@ _POOL_OF: dict[str, Callable[[Any], Any]] = {
 _BORROWERS = frozenset(_POOL_OF)
 
 
-def holding(links: list[Link], awaited: int | None) -> Holding:
+def holding(links: list[Link], awaited: int | None, done_callbacks: list[Any]) -> Holding:
     """`awaited` is the lock that the task waits for."""
     surely: set[int] = set()
     perhaps: set[int] = set()
+    for freed in map(_freed_by, done_callbacks):
+        (surely if len(freed) == 1 and ANY_LOCK not in freed else perhaps).update(freed)
     frames = [(*link, after[0].co_name) for link, after in pairwise(links)]
     frames += [(*link, "") for link in links[-1:]]
     for count, (code, owner, calling) in enumerate(frames):  # it grows by the generators of context managers
@@ -67,7 +77,7 @@ def holding(links: list[Link], awaited: int | None) -> Holding:
                 values += attributes(manager) if "asyncpg.PoolAcquireContext" in names else ()
         surely.update(map(id, _pools(values, code, calling)))
         if _releases(code) and (frame := frame_of(owner)):
-            locks = {id(lock) for lock in _locks_in_reach(frame, values)} - surely - {awaited}
+            locks = {id(lock) for lock in _locks_in_reach(code, frame.f_globals, values)} - surely - {awaited}
             taken = _taken_before(code, frame.f_lineno)
             if taken and locks and len(locks) <= taken:
                 surely |= locks
@@ -107,8 +117,43 @@ def _innermost_lock(lock: Any) -> Any:
     return _innermost_lock(inner[0]) if inner and inner[0] is not lock else lock
 
 
-def _locks_in_reach(frame: FrameType, values: list[Any]) -> list[Any]:
-    values = values + [frame.f_globals.get(name) for name in frame.f_code.co_names]
+def _freed_by(callback: Any) -> set[int]:
+    """The locks that a task's done-callback may release."""
+    values: list[Any] = []
+    if type(callback) is partial:
+        callback, values = callback.func, [*callback.args, *callback.keywords.values()]
+    if type(callback) is MethodType:
+        callback, values = callback.__func__, [callback.__self__, *values]
+    if type(callback) is not FunctionType or not _releases(callback.__code__):
+        return set()
+    values += [*gc.get_referents(*callback.__closure__ or ()), *(callback.__defaults__ or ())]
+    return set(map(id, _locks_in_reach(callback.__code__, callback.__globals__, values))) or {ANY_LOCK}
+
+
+@lru_cache(maxsize=256)
+def releases_itself(code: CodeType) -> bool:
+    """Whether a function that calls `acquire` also calls `release` when its work is done, and hands that to nothing.
+
+    Only then is a lock that no task holds known to be lost. A release that comes just before a `raise` may be for the
+    case that a handing over failed.
+    """
+    inner = (constant for constant in code.co_consts if type(constant) is CodeType)
+    if "acquire" not in code.co_names or not _HANDS_OVER.isdisjoint(code.co_names) or any(map(_releases, inner)):
+        return False
+    steps = list(dis.get_instructions(code))
+    uses = [index for index, step in enumerate(steps) if step.opcode in dis.hasname and step.argval == "release"]
+    raises = (any(step.opname == "RAISE_VARARGS" for step in steps[index : index + _STEPS_TO_RAISE]) for index in uses)
+    return all(_is_method_call(steps[index]) for index in uses) and not all(raises)
+
+
+def _is_method_call(step: dis.Instruction) -> bool:
+    """From Python 3.12, the lowest bit of the argument says so."""
+    return step.opname == "LOAD_METHOD" if sys.version_info < (3, 12) else bool((step.arg or 0) & 1)
+
+
+def _locks_in_reach(code: CodeType, names: dict[str, Any], values: list[Any]) -> list[Any]:
+    """`names` are the function's globals."""
+    values = values + [names.get(name) for name in code.co_names]
     return list(map(_innermost_lock, _locks(values + [each for value in values for each in attributes(value)])))
 
 

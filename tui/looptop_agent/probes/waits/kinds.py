@@ -1,6 +1,7 @@
 """Names what a task waits on, from the library frames at the end of its await chain."""
 
 from functools import lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from looptop_agent.probes.waits.chain import Link, class_names, variables
@@ -10,6 +11,7 @@ class Kind(NamedTuple):
     on: str
     category: str = "other"
     on_tasks: bool = False  # it waits for other tasks, whose own waits say more
+    in_thread: bool = False  # it waits for a job that a thread may be running
     # For a lock: the classes among which its object is, in the variables of the last frames.
     classes: frozenset[str] = frozenset()
 
@@ -24,6 +26,8 @@ _SLEEP = Kind("sleep", "sleep")
 _CLIENT = Kind("client", "stream")
 DISCONNECT = Kind("disconnect", "stream")  # a framework's task beside the handler's, for as long as the request lasts
 _WEBSOCKET = Kind("WebSocket", "stream")
+POLL = Kind("Socket.IO poll", "stream")
+_THREAD = Kind("thread", in_thread=True)
 _TASK_GROUP = Kind("TaskGroup", on_tasks=True)
 
 
@@ -46,7 +50,7 @@ _OUTER = [
     ("/trio/_core/_run.py", "_nested_child_finished", Kind("Nursery", on_tasks=True)),
     ("/trio/_core/_io_", "wait_readable", Kind("socket")),
     ("/trio/_core/_io_", "wait_writable", Kind("socket")),
-    ("/asyncio/threads.py", "to_thread", Kind("thread")),
+    ("/asyncio/threads.py", "to_thread", _THREAD),
     ("/anyio/streams/memory.py", "receive", Kind("MemoryStream.receive")),
     ("/starlette/websockets.py", "receive", _WEBSOCKET),
     ("/aiohttp/web_ws.py", "receive", _WEBSOCKET),
@@ -73,7 +77,8 @@ _INNERMOST = [
     ("/asyncio/taskgroups.py", "__aexit__", _TASK_GROUP),
     ("/asyncio/taskgroups.py", "_aexit", _TASK_GROUP),
     ("/anyio/_backends/_asyncio.py", "__aexit__", _TASK_GROUP),
-    ("/anyio/_backends/_asyncio.py", "run_sync_in_worker_thread", Kind("thread")),
+    ("/anyio/_backends/_asyncio.py", "run_sync_in_worker_thread", _THREAD),
+    ("/asgiref/sync.py", "__call__", _THREAD),
     ("/asyncio/streams.py", "_wait_for_data", Kind("socket")),
     ("/asyncio/streams.py", "_drain_helper", Kind("socket")),
     ("/aiohttp/web_protocol.py", "start", Kind("idle connection", "stream")),
@@ -82,6 +87,10 @@ _INNERMOST = [
 _PAIRS = {
     ("_acquire_impl", "get"): ("/asyncpg/", _pool("asyncpg", "asyncpg.Pool")),
     ("_wait_for_one", "get"): ("/asyncio/", Kind("as_completed", on_tasks=True)),
+    ("handle_get_request", "poll"): ("/engineio/", POLL),
+    ("run_sync_in_worker_thread", "wait"): ("/anyio/", _THREAD),
+    ("to_thread_run_sync", "wait_task_rescheduled"): ("/trio/", _THREAD),
+    ("run_sync", "wait_task_rescheduled"): ("/trio/", _THREAD),
     ("call_next", "receive"): ("/starlette/middleware/", Kind("call_next", on_tasks=True)),
 }
 _FIRST_OF_PAIRS = frozenset(first for first, _ in _PAIRS)
@@ -129,6 +138,12 @@ def lock_in(links: list[Link], kind: Kind) -> Any:
     return None
 
 
+def _is_executors(future: Any) -> bool:
+    """asyncio ties a future to an executor's by this callback."""
+    callbacks = future._callbacks if "_asyncio.Future" in class_names(future) else None
+    return any(type(each) is FunctionType and each.__name__ == "_call_check_cancel" for each, _ in callbacks or ())
+
+
 def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
     if not class_names(waiter).isdisjoint(("_asyncio.Task", "asyncio.Task")):
         return Kind("Task", on_tasks=True)
@@ -136,7 +151,7 @@ def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
         return Kind("gather", on_tasks=True)
     last = len(links) - 1
     if own == last:
-        return Kind("Future")
+        return Kind("executor", in_thread=True) if _is_executors(waiter) else Kind("Future")
     # asyncio's own objects are known by name. Of a library, people know the function that they called.
     code, owner = links[last]
     if own >= 0 and not code.co_filename.endswith(("/asyncio/locks.py", "/asyncio/queues.py")):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from looptop_agent.app_errors import tolerating
-from looptop_agent.probes.waits.holding import ANY_LOCK, Holding, holding
+from looptop_agent.probes.waits.holding import ANY_LOCK, Holding, holding, releases_itself
 from looptop_agent.probes.waits.kinds import LOCKS, lock_in
 from looptop_agent.probes.waits.locks import Lock, mark_cycles
 from looptop_agent.probes.waits.register import Register
@@ -44,7 +44,8 @@ def survey_locks(
 def _inspect(register: Register, lock: Lock) -> None:
     with tolerating:  # the waiter has ended
         task = lock.first.task()
-        links, _ = full_chain(register.tasks, task)
+        links, own = full_chain(register.tasks, task)
+        lock.is_paired = own >= 0 and releases_itself(links[own][0])
         lock.note_loans(lock_in(links, lock.first.place.kind))
         if (left_s := ends_in_s(register.tasks, task, links)) is not None:
             lock.gives_up_at = now() + left_s * 1000
@@ -86,7 +87,7 @@ def _holding(register: Register, reference: "weakref.ref[Any]", awaited: int | N
     with tolerating:
         coroutine = register.tasks.coroutine(task := reference())
         if not getattr(coroutine, "cr_running", False):  # the collector cannot see into a running frame
-            return holding(chain_of(register.tasks, task), awaited)
+            return holding(chain_of(register.tasks, task), awaited, register.tasks.done_callbacks(task))
     return Holding(perhaps=frozenset([ANY_LOCK]))
 
 

@@ -26,6 +26,7 @@ class Lock:
         self.gives_up_at: float | None = None  # when `first` will, if the waiters have a timeout
         self.loans: list[weakref.ref[Any]] = []
         self.holders: list[weakref.ref[Any]] | None = None  # tasks. None: unknown.
+        self.is_paired = False  # the function in which `first` waits releases it itself
         self.holders_stayed = True  # each is at the wait where the census before saw it
         self.cycle: int | None = None
         self.cycle_places: set[Place] = set()  # its other waiters are only queued behind the cycle

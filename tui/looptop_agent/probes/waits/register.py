@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from looptop_agent.loops.tasks import Tasks
 from looptop_agent.probes.waits.chain import Link, frame_of, stack_of
@@ -15,11 +15,19 @@ _FOLLOW = Request.follow.__code__
 _SHARDS = 251  # one dictionary of 100,000 would hold the GIL for milliseconds as it grows
 
 
+class ThreadSighting(NamedTuple):
+    line: tuple[str, int | None] | None  # the innermost of the app's own
+    since: float  # the census that first saw it there
+    cpu_s: float | None
+    idle_since: float  # the same, or later if it has used any CPU since
+
+
 class Register:
     def __init__(self, tasks: Tasks, first_at: float) -> None:
         self.tasks = tasks
         self.first_at = first_at
         self.locks: dict[int, Lock] = {}
+        self.threads: dict[int, ThreadSighting] = {}  # by ident, while requests await any
         self.shards: list[dict[weakref.ref[Any], Wait]] = [{} for _ in range(_SHARDS)]
         self._places: weakref.WeakValueDictionary[object, Place] = weakref.WeakValueDictionary()
 
@@ -30,8 +38,10 @@ class Register:
         links, own = full_chain(self.tasks, task)
         wait = Wait(waiter)
         kind, wait.lock = kind_of(links, own, waiter)
-        key = kind, *map(_line, links[own : own + 1] if own >= 0 else links)
-        wait.place = self._places.get(key) or self._places.setdefault(key, Place(kind, stack_of(links)))
+        if kind.on_tasks and len(alone := chain_of(self.tasks, task)) < len(links):
+            kind, wait.lock = kind_of(alone, -1, waiter)  # that was its parent's wait, such as a middleware's for it
+        key = kind, (line := line_key(links, own))
+        wait.place = self._places.get(key) or self._places.setdefault(key, Place(kind, line, stack_of(links)))
         wait.task, wait.request = reference, self.request_of(task)
         wait.is_handler = bool(wait.request) and any(code is _FOLLOW for code, _ in chain_of(self.tasks, task))
         wait.since = wait.came = at
@@ -52,6 +62,11 @@ class Register:
                 for task in [task for task, wait in shard.items() if wait.seen != at]:
                     del shard[task]
                 yield
+
+
+def line_key(links: list[Link], own: int) -> object:
+    """The line of the link at `own`. With none of the app's, all the lines."""
+    return tuple(map(_line, links[own : own + 1] if own >= 0 else links))
 
 
 def _line(link: Link) -> tuple[str, int | None]:

@@ -6,10 +6,13 @@ from typing import Any
 
 from looptop_agent.app_errors import tolerating
 from looptop_agent.probes.waits.group import Group
-from looptop_agent.probes.waits.kinds import DISCONNECT
+from looptop_agent.probes.waits.kinds import DISCONNECT, POLL
+from looptop_agent.probes.waits.passing import note_at
 from looptop_agent.probes.waits.register import Register
 from looptop_agent.probes.waits.wait import Wait
 from looptop_agent.request import Request
+
+_NOTED_NEWCOMERS = 16  # of a group in each census, to see whether they get past its line
 
 _Key = weakref.ref[Request] | None
 
@@ -19,6 +22,7 @@ class Unanswered:
 
     def __init__(self, register: Register, at: float) -> None:
         self._register, self._at = register, at
+        self.in_threads: list[tuple[Wait, Group, str | None]] = []  # they await a thread, whose line is to be found
         self._moved_at: dict[_Key, float] = {}  # when any task of the request last got further
         self._represented: set[_Key] = set()
         self._children: list[tuple[Wait, Group, str | None]] = []
@@ -35,6 +39,11 @@ class Unanswered:
             return
         moved_at = self._at if kind.category in ("sleep", "stream") else wait.since
         self._moved_at[key] = max(self._moved_at.get(key, 0), moved_at)
+        if kind.category == "other" and wait.since == self._at and group.newcomers < _NOTED_NEWCOMERS:
+            group.newcomers += 1
+            note_at(wait.place, request)
+        if kind is POLL:
+            request.is_poll = True
         if kind.category == "stream":
             self._represented.add(key)
         elif kind.on_tasks:
@@ -43,6 +52,13 @@ class Unanswered:
             self._note(wait, group, route)
         else:
             self._children.append((wait, group, route))
+
+    def note(self, wait: Wait, group: Group, route: str | None) -> None:
+        """Of a wait that is known to stand for its request."""
+        if wait.place.kind.in_thread and wait.since < self._at:
+            self.in_threads.append((wait, group, route))
+        else:
+            group.note_unanswered(wait.since, route)
 
     def settle(self) -> Iterator[None]:
         """Once all tasks have been added."""
@@ -54,12 +70,12 @@ class Unanswered:
         for wait, group, route in self._delegating:
             # Only if no other task stands for it, and once it has lasted: one that began meanwhile was not seen.
             if wait.request not in self._represented and wait.since < self._at:
-                group.note_unanswered(wait, route)
+                group.note_unanswered(wait.since, route)
             yield
 
     def _note(self, wait: Wait, group: Group, route: str | None) -> None:
         self._represented.add(wait.request)
-        group.note_unanswered(wait, route)
+        self.note(wait, group, route)
 
     def _is_awaited(self, wait: Wait) -> bool:
         with tolerating:  # it has ended, or has no parent

@@ -22,9 +22,10 @@ class Place:
     count: int = 0  # at the last census
     unconnected: int = 0  # how many consecutive tasks had no connection, or the same one as the task before
     last_connection: int = 0  # its id
+    passed_at: float | None = None  # when a request that was seen here last ended ok
 
-    def __init__(self, kind: Kind, stack: list[Frame]) -> None:
-        self.kind = kind
+    def __init__(self, kind: Kind, line: object, stack: list[Frame]) -> None:
+        self.kind, self.line = kind, line
         self.stack = stack  # of the first task that was seen there
 
 

@@ -28,6 +28,8 @@ class RoutesProbe {
   #since = now();
   #begunAt = 0;
   #lastEnd = 0;
+  #firstEnd = 0;
+  #hasToldFirstEnd = false;
 
   /**
    * @param {import("../../transport/mailbox").Mailbox} mailbox
@@ -75,7 +77,8 @@ class RoutesProbe {
     requests.onBeat(at);
     if (!requests.anySeen || this.#slices.running) return;
     const isQuiet = at - this.#lastEnd >= QUIET_MS && !this.#tally.isEmpty;
-    if (at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;
+    const endsStartUp = this.#firstEnd > this.#begunAt; // a reader judges stalls by it
+    if (!endsStartUp && at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;
     this.#begunAt = at;
     this.#slices.start(this.#report());
   }
@@ -116,6 +119,7 @@ class RoutesProbe {
   /** @type {import("./requests").Listener["onEnd"]} */
   onEnd(request, outcome, answered) {
     this.#lastEnd = Number(request.endedAt);
+    this.#firstEnd ||= this.#lastEnd;
     this.#tally.add(request, outcome, answered);
     if (answered) this.#delays.onAnswered(request);
     if (request.adopted) return;
@@ -144,7 +148,11 @@ class RoutesProbe {
     const [since, at] = [this.#since, now()];
     this.#since = at;
     const counts = this.#tally.take(inFlight);
-    if (counts.routes.length) this.#mailbox.post({ type: "routes", since: round(since), at: round(at), ...counts });
+    if (!counts.routes.length) return;
+    const isFirst = !this.#hasToldFirstEnd && counts.routes.some(({ requests }) => requests);
+    const first = isFirst ? { first_ended: round(at - this.#firstEnd) } : null;
+    this.#hasToldFirstEnd ||= isFirst;
+    this.#mailbox.post({ type: "routes", since: round(since), at: round(at), ...counts, ...first });
   }
 }
 

@@ -4,8 +4,8 @@
 /** @typedef {"ok" | "failed" | "abandoned"} Outcome */
 /**
  * `answering`: its answer has begun. `receiving`: it waits for its own input. `queued`: it waits for an earlier request
- * of the same client. `working`: anything else.
- * @typedef {"answering" | "receiving" | "queued" | "working"} Stage
+ * of the same client. `polling`: its server holds it until there is something to send. `working`: anything else.
+ * @typedef {"answering" | "receiving" | "queued" | "polling" | "working"} Stage
  */
 
 const UNNAMED = "(other)";
@@ -18,6 +18,12 @@ class Request {
   endedAt = null;
   /** When it was last seen to get further. */
   movedAt = 0;
+  /** When a census last saw it wait for a timer of its own. */
+  sleptAt = 0;
+  /** A census saw it `polling`, so a client that leaves it has not given up. */
+  isPoll = false;
+  /** @type {Outcome | undefined} once it has ended */
+  outcome;
   /** How many requests it is counted as. */
   weight = 0;
   /** It was found in flight. */
@@ -73,6 +79,11 @@ class Request {
   /** Whether more of its input has come since the last call. */
   hasReceivedMore() {
     return false;
+  }
+
+  /** @returns {Outcome} as far as the answer that has begun shows it */
+  outcomeOfAnswer() {
+    return "ok";
   }
 
   /** @returns {Outcome | undefined} the outcome of one that is over, although its adapter was not told */

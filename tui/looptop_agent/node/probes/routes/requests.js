@@ -24,6 +24,8 @@ const { OwnWords } = require("./own_words");
  */
 
 const LONGEST_CHARGE_MS = 0.2; // a longer time was a collection, or a wait for a core
+const LOOKS_AT_ONCE = 256;
+const YOUNG_MS = 100; // most requests end sooner
 
 class Requests {
   /** @type {Requests | null} those of the routes probe, for the waits probe to read */
@@ -47,6 +49,7 @@ class Requests {
   #latest;
   #latestAsyncId = 0;
   #adoptedAtSkipped = -1;
+  #lookedAt = 0;
 
   /**
    * @param {import("../budget").Budget} budget
@@ -102,6 +105,7 @@ class Requests {
       this.open[last.place] = last;
     }
     request.place = -1;
+    request.outcome = outcome;
     const at = now();
     request.end(at);
     this.#listener.onEnd(request, outcome, answered);
@@ -143,6 +147,7 @@ class Requests {
   /** @param {number} at */
   onBeat(at) {
     if (this.#latest?.place === -1) this.#latest = undefined; // one that is not counted never lets go of the app's objects
+    if (this.open.length) this.#endSomeGone(at);
     this.counting.onBeat(at);
     this.following.onBeat(at, this.open);
     this.ownWords.onBeat();
@@ -154,6 +159,19 @@ class Requests {
     this.following.stop(this.open);
     this.ownWords.stop();
     for (const request of this.open.splice(0)) request.end(now());
+  }
+
+  /**
+   * Nothing tells of a client that leaves, and how long it had waited matters. So some are looked at in turn.
+   * @param {number} at
+   */
+  #endSomeGone(at) {
+    for (let left = Math.min(this.open.length, LOOKS_AT_ONCE); left > 0 && this.open.length; left--) {
+      this.#lookedAt = (this.#lookedAt + 1) % this.open.length;
+      const request = this.open[this.#lookedAt];
+      const outcome = at - request.began >= YOUNG_MS && request.outcomeIfGone();
+      if (outcome) this.end(request, outcome, false);
+    }
   }
 
   /** @param {Request} request */

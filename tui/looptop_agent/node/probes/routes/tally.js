@@ -7,6 +7,7 @@ const { round } = require("../../transport/protocol");
 /** @typedef {import("./request").Outcome} Outcome */
 
 const MAX_UNNAMED = 10_000;
+const LENGTH_FIELDS = { failed: "failed_after", abandoned: "abandoned_after", ok: "untimed_ok_after" };
 
 /** @param {number} ms */
 function twoDigits(ms) {
@@ -22,6 +23,18 @@ class RouteCounts {
   abandoned = 0;
   /** @type {Map<number, number>} */
   latencies = new Map();
+  /** @type {Record<string, Map<number, number>>} by field: those of all but the ok requests that have a latency */
+  lengths = {};
+
+  /**
+   * @param {Request} request
+   * @param {Outcome} outcome
+   */
+  addLength({ began, endedAt, weight }, outcome) {
+    const lengths = this.lengths[LENGTH_FIELDS[outcome]] ?? new Map();
+    const ms = twoDigits(Number(endedAt) - began);
+    this.lengths[LENGTH_FIELDS[outcome]] = lengths.set(ms, (lengths.get(ms) ?? 0) + weight);
+  }
 }
 
 class Tally {
@@ -52,6 +65,7 @@ class Tally {
     const counts = this.#countsOf(request.route());
     counts.requests += weight;
     if (outcome !== "ok") counts[outcome] += weight;
+    if (answered && !request.adopted ? outcome !== "ok" : !request.isPoll) counts.addLength(request, outcome);
     if (request.adopted) return;
     this.#isEstimate ||= weight > 1;
     this.#timed += weight;
@@ -68,11 +82,12 @@ class Tally {
   take(inFlight) {
     for (const ended of this.#unnamed.splice(0)) this.add(...ended);
     for (const route of inFlight.keys()) this.#countsOf(route);
-    const routes = Array.from(this.#counts, ([route, { latencies, ...counts }]) => ({
+    const routes = Array.from(this.#counts, ([route, { latencies, lengths, ...counts }]) => ({
       route,
       ...counts,
       in_flight: inFlight.get(route) ?? 0,
       latencies: [...latencies],
+      ...Object.fromEntries(Object.entries(lengths).map(([field, times]) => [field, [...times]])),
     }));
     const share = this.#followed / this.#timed;
     const followed = share < 1 ? Number(share.toPrecision(2)) : undefined;

@@ -1,65 +1,27 @@
-// Finds the await at which a route stops. A pending promise shows no stack, so one later request to it is traced.
+// Finds the await at which a route stops, and whether other requests get past it.
+// A pending promise shows no stack, so later requests to the route are traced, one at a time.
 "use strict";
 
 const { createHook, executionAsyncId } = require("node:async_hooks");
 const { failed } = require("../../failures");
-const { clip, now } = require("../../transport/protocol");
+const { now, round } = require("../../transport/protocol");
 const { Allowance } = require("../allowance");
 const { Requests } = require("../routes/requests");
-const { appSites, isOwn, packageOf, toFrames } = require("./frames");
+const { appSites, siteOf } = require("./frames");
+const { callbackSource } = require("./origins");
+const { givesUp } = require("./timers");
+const { Trace } = require("./trace");
 
 /** @typedef {import("../routes/request").Request} Request */
-/** @typedef {{stack: import("./frames").RawFrame[], on: string}} Stop */
-/**
- * @typedef {object} Step what is known of one promise, without holding it
- * @property {import("./frames").RawFrame[]} frames
- * @property {string} maker the function that made it; none if a constructor did
- * @property {Step | undefined} awaited
- */
+/** @typedef {import("./trace").Stop} Stop */
 
 const STACKS_PER_SECOND = 40;
 const BURST = 1000;
 const ENOUGH_TO_BEGIN = 200;
 const MAX_TRACES = 8;
-
-class Trace {
-  /** @type {Set<Step>} awaits and thens that have not run, oldest first */
-  pending = new Set();
-  /** @type {Map<number, Step>} by the promise's async id */
-  steps = new Map();
-
-  /** @param {Request} request */
-  constructor(request) {
-    this.request = request;
-  }
-
-  /** @returns {Stop | undefined} */
-  innermost() {
-    const steps = [...this.pending];
-    /** @param {Step} step whether it only waits for another of them */
-    const isOuter = ({ awaited }, /** @type {number} */ index) =>
-      awaited &&
-      (this.pending.has(awaited) ||
-        steps.some(({ maker }, other) => other !== index && maker && maker === awaited.maker));
-    const inner = steps.filter((step, index) => !isOuter(step, index)).map(describe);
-    return (inner.length ? inner : steps.map(describe)).findLast(({ stack }) => stack.some(isOwn));
-  }
-}
-
-/**
- * @param {Step} step
- * @returns {Stop}
- */
-function describe({ frames, awaited }) {
-  const made = awaited?.frames ?? [];
-  const inLibrary = made.slice(0, Math.max(made.findIndex(isOwn), 0));
-  // A promise that is returned is awaited by a framework, or by nothing with a line.
-  const stack = frames[0] && isOwn(frames[0]) ? [...inLibrary, ...frames] : made.some(isOwn) ? made : frames;
-  const called = stack[stack.findIndex(isOwn) - 1];
-  const library =
-    called && (packageOf(called[0]) ?? (called[0].includes("undici") || called[2] === "fetch" ? "fetch" : ""));
-  return { stack, on: clip(library || "Promise") };
-}
+const MAX_SETTLED = 32;
+const MAX_SITES = 500;
+const SLEEP_KNOWN_MS = 60_000; // a route that was seen to sleep is not traced again for this long
 
 class Awaits {
   allowed = false;
@@ -69,16 +31,46 @@ class Awaits {
   #traces = new Map();
   /** @type {Map<string, Stop>} by route */
   #stops = new Map();
+  /** @type {Map<string, number>} by route: when a traced request was seen to await nothing but a timer */
+  #sleptAt = new Map();
+  /** @type {Map<string, number>} by route: when a traced request last ended ok */
+  #tracedOkAt = new Map();
+  /** @type {Map<string, number>} by site: when a traced request that had awaited there last ended ok */
+  #passedAt = new Map();
+  /** @type {{request: Request, site: string}[]} those that showed a stop, and may yet get past it */
+  #settled = [];
   #allowance = new Allowance(STACKS_PER_SECOND, BURST);
   // Not v8.promiseHooks: beside another hook, they make a stack overflow fatal.
   #hook = createHook({
-    init: (id, type, triggerId) => this.#onInit(id, type, triggerId),
+    init: (id, type, triggerId, resource) => this.#onInit(id, type, triggerId, resource),
     promiseResolve: (id) => this.#onResolve(id),
   });
 
   /** @param {string} route */
   stopOf(route) {
     return this.#stops.get(route);
+  }
+
+  /**
+   * @param {string} route
+   * @param {number} at
+   */
+  isKnownToSleep(route, at) {
+    return at - (this.#sleptAt.get(route) ?? -Infinity) < SLEEP_KNOWN_MS;
+  }
+
+  /**
+   * Its stop, and what is known of those that get past it, as fields of a group.
+   * @param {string} route
+   * @param {number} since when its oldest request began to stand
+   * @param {number} at
+   */
+  describe(route, since, at) {
+    const stop = this.#stops.get(route);
+    if (!stop) return {};
+    const passedAt = this.#passedAt.get(siteOf(stop.stack));
+    const watched = (this.#tracedOkAt.get(route) ?? 0) > since;
+    return { stack: stop.stack, on: stop.on, passed: passedAt && round(Math.max(at - passedAt, 0)), watched };
   }
 
   /** @param {number} elapsedMs */
@@ -92,19 +84,18 @@ class Awaits {
    */
   update(suspects, settledMs) {
     this.#suspects = suspects;
-    for (const route of this.#stops.keys()) if (!suspects.has(route)) this.#stops.delete(route);
     for (const [route, trace] of this.#traces) {
       const { request } = trace;
-      if (request.endedAt !== null || request.stage() === "answering" || request.route() !== route) {
-        this.#traces.delete(route);
-      } else if (now() - request.movedAt >= settledMs) {
-        const stop = trace.innermost();
-        if (stop) this.#stops.set(route, stop);
-        else this.#traces.delete(route); // it waits for a callback, and the next may not
-      } else {
-        this.#stops.delete(route);
-      }
+      if (request.endedAt !== null) this.#finish(route, trace);
+      else if (request.route() !== route) this.#traces.delete(route);
+      else if (request.stage() === "answering") this.#onAnswer(route, trace);
+      else if (now() - request.movedAt >= settledMs) this.#settle(route, trace);
     }
+    this.#settled = this.#settled.slice(-MAX_SETTLED).filter(({ request, site }) => {
+      if (request.outcome === "ok") this.#passedAt.set(site, Number(request.endedAt));
+      return request.endedAt === null;
+    });
+    for (const route of this.#stops.keys()) if (!suspects.has(route)) this.#stops.delete(route);
   }
 
   /** @param {boolean} wanted while it is on, every promise in the thread costs a little more */
@@ -115,21 +106,78 @@ class Awaits {
     } else {
       this.#hook.disable();
       this.#traces.clear();
+      this.#settled = [];
     }
+  }
+
+  /**
+   * The next request is traced then, since it may get past.
+   * @param {string} route
+   * @param {Trace} trace
+   */
+  #settle(route, trace) {
+    this.#traces.delete(route);
+    const stop = trace.innermost();
+    if (stop) {
+      this.#stops.set(route, stop);
+      this.#settled.push({ request: trace.request, site: siteOf(stop.stack) });
+    } else if (trace.isSleeping()) {
+      this.#sleptAt.set(route, now());
+    }
+  }
+
+  /**
+   * A stream may go on for long, and its status is known already.
+   * @param {string} route
+   * @param {Trace} trace
+   */
+  #onAnswer(route, trace) {
+    this.#traces.delete(route);
+    if (trace.request.outcomeOfAnswer() === "ok") this.#notePassed(route, trace, now());
+  }
+
+  /**
+   * @param {string} route
+   * @param {Trace} trace its request has ended
+   */
+  #finish(route, trace) {
+    this.#traces.delete(route);
+    const { outcome, endedAt } = trace.request;
+    if (outcome === "ok") return this.#notePassed(route, trace, Number(endedAt));
+    // It failed, or was given up on, too soon to settle. The await that had most of its time is where it stopped.
+    const stop = trace.longestStop(Number(endedAt));
+    if (stop) this.#stops.set(route, stop);
+  }
+
+  /**
+   * @param {string} route
+   * @param {Trace} trace
+   * @param {number} at
+   */
+  #notePassed(route, trace, at) {
+    this.#tracedOkAt.set(route, at);
+    if (this.#passedAt.size > MAX_SITES) this.#passedAt.clear();
+    for (const site of trace.passedSites()) this.#passedAt.set(site, at);
   }
 
   /**
    * @param {number} id
    * @param {string} type
    * @param {number} triggerId for an await or a then, the promise that it waits for
+   * @param {object} resource
    */
-  #onInit(id, type, triggerId) {
+  #onInit(id, type, triggerId, resource) {
     try {
       const request = Requests.active?.current();
       if (!request?.followed) return;
       request.movedAt = now();
-      const trace = type === "PROMISE" && this.#traceOf(request);
-      if (trace) this.#record(trace, id, triggerId === executionAsyncId() ? undefined : triggerId);
+      const trace = (type === "PROMISE" || type === "Timeout") && this.#traceOf(request);
+      if (!trace || (type === "Timeout" && givesUp(resource, callbackSource(resource)))) return;
+      // With a step missing, another would be taken for the innermost.
+      const sites = trace.size < BURST && this.#allowance.take() ? appSites() : [];
+      if (!sites.length) this.#traces.delete(request.route());
+      else if (type === "Timeout") trace.addTimer(sites);
+      else trace.addPromise(id, triggerId === executionAsyncId() ? undefined : triggerId, sites);
     } catch (error) {
       failed.waits = error; // if it were thrown, Node would end the process
     }
@@ -138,10 +186,7 @@ class Awaits {
   /** @param {number} id */
   #onResolve(id) {
     if (!this.#traces.size) return;
-    for (const trace of this.#traces.values()) {
-      const step = trace.steps.get(id);
-      if (step) trace.pending.delete(step);
-    }
+    for (const trace of this.#traces.values()) trace.resolve(id);
   }
 
   /** @param {Request} request */
@@ -149,30 +194,11 @@ class Awaits {
     const route = request.route();
     const trace = this.#traces.get(route);
     if (trace && trace.request.endedAt === null) return trace.request === request ? trace : undefined;
+    if (trace) this.#finish(route, trace);
     if (!this.#suspects.has(route) || this.#allowance.left < ENOUGH_TO_BEGIN) return undefined;
-    if (!trace && this.#traces.size >= MAX_TRACES) return undefined;
+    if (this.#traces.size >= MAX_TRACES) return undefined;
     this.#traces.set(route, new Trace(request));
     return this.#traces.get(route);
-  }
-
-  /**
-   * @param {Trace} trace
-   * @param {number} id
-   * @param {number} [awaitedId]
-   */
-  #record(trace, id, awaitedId) {
-    // With a step missing, another would be taken for the innermost.
-    if (trace.steps.size >= BURST || !this.#allowance.take()) return void this.#traces.delete(trace.request.route());
-    const sites = appSites();
-    if (!sites.length) return void this.#traces.delete(trace.request.route());
-    const running = sites.find((site) => site.getFileName());
-    const maker =
-      running && !sites[0].isConstructor()
-        ? `${running.getFileName()}:${running.getEnclosingLineNumber()}:${running.getEnclosingColumnNumber()}`
-        : "";
-    const step = { frames: toFrames(sites), maker, awaited: trace.steps.get(awaitedId ?? -1) };
-    trace.steps.set(id, step);
-    if (awaitedId) trace.pending.add(step);
   }
 }
 

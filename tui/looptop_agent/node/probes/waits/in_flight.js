@@ -17,6 +17,7 @@ const BRIEF_TRACE_EVERY_MS = 60_000;
 const WAITS = {
   answering: { on: "Response stream", category: "stream" },
   receiving: { on: "Request body", category: "stream" },
+  polling: { on: "Socket.IO poll", category: "stream" },
   sleeping: { on: "Timeout", category: "sleep" },
   unanswered: { on: "Handler", category: "other" },
 };
@@ -50,8 +51,10 @@ class InFlight {
       const route = request.route();
       const state = stage === "working" ? this.#sleepsOrNot(request, route, sleeping.get(request), at) : stage;
       // A body that is read slowly, as into a file, is progress.
-      if (state !== "unanswered" || request.hasReceivedMore()) request.movedAt = at;
-      const since = state === "unanswered" ? request.movedAt : request.began;
+      if (stage !== "working" || request.hasReceivedMore()) request.movedAt = at;
+      if (state === "sleeping") request.sleptAt = at;
+      request.isPoll ||= stage === "polling";
+      const since = state === "unanswered" ? this.#standsSince(request, route) : request.began;
       const states = routes.get(route) ?? new Map();
       routes.set(route, states);
       const group = states.get(state) ?? { count: 0, since: Infinity };
@@ -59,7 +62,13 @@ class InFlight {
       group.count++;
       if (since < group.since) Object.assign(group, { since, adopted: request.adopted, due: sleeping.get(request) });
     });
-    const waited = new Map([...routes].map(([route, states]) => [route, at - (states.get("unanswered")?.since ?? at)]));
+    /** @type {Map<string, number>} */
+    const waited = new Map();
+    for (const [route, states] of routes) {
+      // Only a trace tells a sleep from a timeout that races with another await.
+      const sleepers = this.awaits.isKnownToSleep(route, at) ? undefined : states.get("sleeping");
+      waited.set(route, at - Math.min(states.get("unanswered")?.since ?? at, sleepers?.since ?? at));
+    }
     this.#trace(requests.following, waited, at);
 
     return [...routes].flatMap(([route, states]) =>
@@ -68,7 +77,7 @@ class InFlight {
         return {
           kind: "request",
           ...WAITS[state],
-          ...(state === "unanswered" && { unanswered: longest, ...this.awaits.stopOf(route) }),
+          ...(state === "unanswered" && { unanswered: longest, ...this.awaits.describe(route, since, at) }),
           ...(state === "sleeping" && { due }),
           count,
           longest,
@@ -88,11 +97,20 @@ class InFlight {
    * @param {number} at
    */
   #sleepsOrNot(request, route, due, at) {
+    if (this.awaits.stopOf(route)?.hasTimeout) return "unanswered";
     if (due !== undefined) {
       if (at - request.began + due >= this.stuckMs) this.#sleepers.add(route);
       return "sleeping";
     }
     return !request.followed && this.#sleepers.has(route) ? "sleeping" : "unanswered";
+  }
+
+  /**
+   * @param {Request} request
+   * @param {string} route
+   */
+  #standsSince(request, route) {
+    return this.awaits.stopOf(route)?.hasTimeout ? request.movedAt : Math.max(request.movedAt, request.sleptAt);
   }
 
   /**

@@ -127,4 +127,4 @@ class Timers {
   }
 }
 
-module.exports = { Timers };
+module.exports = { Timers, givesUp };

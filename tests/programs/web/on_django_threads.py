@@ -1,0 +1,33 @@
+"""Django under ASGI with a synchronous middleware, so that each request has a thread of its own."""
+
+import asyncio
+import threading
+
+import handlers
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from django.http import HttpResponse
+from django.urls import path
+
+settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], SECRET_KEY="test", MIDDLEWARE=[f"{__name__}.plain"])
+
+
+def plain(get_response):
+    return lambda request: get_response(request)
+
+
+def export(request):
+    threading.Event().wait()  # export
+
+
+async def batch(request):
+    while True:
+        await asyncio.wait([asyncio.ensure_future(asyncio.sleep(0.2))])
+
+
+async def control(request, what):
+    return HttpResponse(await handlers.control(what))
+
+
+urlpatterns = [path("export", export), path("batch", batch), path("control/<what>", control)]
+app = get_asgi_application()

@@ -1,0 +1,132 @@
+"""The facts that tell an outage from a long answer, from the Node.js agent."""
+
+import time
+
+import pytest
+
+from tests.support.node import node
+from tests.support.node_service import service
+from tests.support.processes import wait_until
+
+__all__ = ["node", "service"]
+pytestmark = pytest.mark.slow
+
+UPSTREAM = """
+    const port = new MessageChannel();
+    const answers = new Map();
+    port.port1.on("message", (ms) => setTimeout(() => answers.get(ms).shift()(), ms));
+    const upstream = (ms) => new Promise((resolve) => {
+      answers.set(ms, [...(answers.get(ms) ?? []), resolve]);
+      port.port2.postMessage(ms);
+    });
+    const app = require("express")();
+    app.get("/complete/:ms", async ({ params: { ms }, query }, response) => {
+      if (+ms) await upstream(+ms); // blame
+      response.status(+(query.status ?? 200)).end();
+    });
+"""
+COMPLETE = "GET /complete/:ms"
+
+
+def rows(server, route):
+    return [row for message in server.said("routes") for row in message.routes if row.route == route]
+
+
+def lengths(server, route, field):
+    return [ms for row in rows(server, route) for ms, _ in getattr(row, field)]
+
+
+def group_after(server, route, ask):
+    """Keeps asking until the next census."""
+    count = len(server.said("waits"))
+    wait_until(lambda: ask() and len(server.said("waits")) > count)
+    groups = (group for group in server.said("waits")[-1].groups if group.kind == "request")
+    return max((each for each in groups if each.routes[0].route == route), key=lambda each: each.unanswered or 0)
+
+
+def test_requests_that_do_not_end_ok_have_their_lengths(service):
+    server = service(UPSTREAM + 'app.get("/events", (_, response) => response.write("hello")); serve(app);')
+    server.get("/complete/300?status=504")
+    server.get("/complete/0")
+    began, client, stream = time.monotonic(), server.send("/complete/100000"), server.send("/events")
+    server.until_waiting(lambda group: (group.unanswered or 0) > 200)
+    client.close()
+    waited_ms = (time.monotonic() - began) * 1000
+    stream.close()
+    wait_until(
+        lambda: lengths(server, COMPLETE, "abandoned_after") and lengths(server, "GET /events", "untimed_ok_after")
+    )
+    (failed,), (abandoned,) = (lengths(server, COMPLETE, f"{how}_after") for how in ("failed", "abandoned"))
+    assert failed >= 290
+    assert 200 <= abandoned < waited_ms + 500  # the next report would find it 950 ms after the census
+    assert lengths(server, COMPLETE, "untimed_ok_after") == []
+    assert sum(message.first_ended is not None for message in server.said("routes")) == 1
+
+
+def test_only_a_request_that_waits_at_the_line_and_ends_ok_has_passed_it(service):
+    server = service(UPSTREAM + "serve(app);")
+
+    def until(condition, ask):
+        return wait_until(lambda: condition(group := group_after(server, COMPLETE, ask)) and group)
+
+    server.send("/complete/100000")
+    server.next_census()
+    server.send("/complete/100000")
+    assert not until(lambda group: server.points_at(group.stack), lambda: True).watched
+    elsewhere = until(lambda group: group.watched, lambda: [server.get(f"/complete/{n}") for n in (0, "20?status=502")])
+    assert elsewhere.passed is None
+    assert server.points_at(until(lambda group: group.passed is not None, lambda: server.get("/complete/20")).stack)
+
+
+def test_requests_that_fail_before_they_settle_still_show_their_line(service):
+    server = service(UPSTREAM + "serve(app);", stuck=8000)
+
+    def traced():
+        server.send("/complete/1500?status=504")
+        time.sleep(0.2)  # the rate of requests
+        return any(server.points_at(group.stack) for census in server.said("waits")[-1:] for group in census.groups)
+
+    wait_until(traced)
+
+
+def test_a_timer_that_races_with_an_await_is_no_sleep(service):
+    server = service("""
+        const timers = require("node:timers/promises");
+        const never = new Promise(() => {});
+        const nap = async (ms) => { await sleep(ms); };
+        const app = require("express")();
+        app.get("/race", async () => {
+          await Promise.race([never, timers.setTimeout(60_000)]); // blame
+        });
+        app.get("/sleep", async () => { await nap(60_000); });
+        const { signal } = new AbortController();
+        app.get("/timers", async () => { await timers.setTimeout(60_000, 0, { signal }); });
+        app.get("/returned", async () => { await (async () => sleep(60_000))(); });
+        serve(app);
+    """)
+    paths = ("/race", "/sleep", "/timers", "/returned")
+    for _ in range(5):
+        for path in paths:
+            server.send(path)
+        count = len(server.said("waits"))
+        wait_until(lambda count=count: len(server.said("waits")) > count)
+    group, *_ = unanswered = [group for group in server.next_census() if group.unanswered]
+    assert [(each.routes[0].route, each.count) for each in unanswered] == [("GET /race", 5)]
+    assert group.unanswered > 5000
+    assert server.points_at(group.stack)
+
+
+def test_a_poll_that_socket_io_holds_is_not_unanswered_and_may_be_left(service):
+    server = service("""
+        const server = require("node:http").createServer();
+        new (require("socket.io").Server)(server);
+        serve(server);
+    """)
+    path = "/socket.io/?EIO=4&transport=polling"
+    sid = server.get(path)[2].decode().split('"')[3]
+    client = server.send(f"{path}&sid={sid}")
+    poll = server.until_waiting(lambda group: group.kind == "request" and group.longest > 1000)
+    assert (poll.on, poll.category, poll.unanswered) == ("Socket.IO poll", "stream", None)
+    client.close()
+    wait_until(lambda: any(row.abandoned for row in rows(server, poll.routes[0].route)))
+    assert lengths(server, poll.routes[0].route, "abandoned_after") == []

@@ -1,0 +1,110 @@
+"""Where the thread stands that a request awaits. Such a request gets further for as long as its thread does."""
+
+from collections.abc import Iterator
+from functools import partial
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from looptop_agent.app_errors import tolerating
+from looptop_agent.paths import STANDARD_LIBRARY, is_own
+from looptop_agent.probes.stacks import Frame, Line, describe_stack, read_stack
+from looptop_agent.probes.threads import app_threads, thread_cpu_s
+from looptop_agent.probes.waits.chain import Link, class_names, stack_of, variables
+from looptop_agent.probes.waits.register import Register, ThreadSighting
+from looptop_agent.probes.waits.wait import Wait, full_chain
+
+_POOLS = ("/concurrent/futures/thread.py", "/anyio/_backends/_asyncio.py", "/trio/_core/_thread_cache.py")
+# A thread that waits in one of these has called back into the loop, where the request has another task.
+_BACK_ON_THE_LOOP = ("/asgiref/current_thread_executor.py", "/anyio/from_thread.py", "/trio/_threads.py")
+_MAX_THREADS = 128
+
+
+class Spot(NamedTuple):
+    line: object  # the innermost of the app's own. None if the thread only waits for the loop.
+    stack: list[Frame]  # the thread's, and then the await chain
+    since: float
+
+
+class Threads:
+    """For one census."""
+
+    def __init__(self, register: Register, at: float) -> None:
+        self._register, self._at = register, at
+        self._stacks: dict[int, list[Line]] = {}
+        self._taken: set[int] = set()
+
+    def read(self) -> Iterator[None]:
+        before, self._register.threads = self._register.threads, {}
+        for thread in app_threads()[-_MAX_THREADS:]:
+            stack = self._stacks[thread.ident] = read_stack(thread.ident)
+            own = next(((code.co_filename, line) for code, line, _ in stack if is_own(code.co_filename)), None)
+            seen = ThreadSighting(own, self._at, thread_cpu_s(thread.native_id), self._at)
+            if (old := before.get(thread.ident)) and old.line == own:
+                seen = seen._replace(
+                    since=old.since, idle_since=old.idle_since if old.cpu_s == seen.cpu_s else self._at
+                )
+            self._register.threads[thread.ident] = seen
+            yield
+
+    def find(self, wait: Wait) -> Spot | None:
+        """None if its thread is not known, or runs no line of the app's. Ask for the oldest waits first."""
+        with tolerating:  # it has ended
+            task = wait.task()
+            if wait() is self._register.tasks.waiter(task):
+                return self._find(wait, *full_chain(self._register.tasks, task))
+        return None
+
+    def _find(self, wait: Wait, links: list[Link], own: int) -> Spot | None:
+        exact = None if own == len(links) - 1 else _thread_among(variables(links[-1][1]))
+        candidates = [exact] if exact in self._stacks else self._running_its_function(links, own)
+        seen = self._register.threads
+        free = (each for each in candidates if each == exact or each not in self._taken)
+        if (ident := min(free, key=lambda each: seen[each].idle_since, default=None)) is None:
+            return None
+        self._taken.add(ident)
+        stack, line = self._stacks[ident], seen[ident].line
+        files = (code.co_filename for code, _, _ in stack if not code.co_filename.startswith(STANDARD_LIBRARY))
+        if next(files, "").endswith(_BACK_ON_THE_LOOP):
+            return Spot(None, [], self._at)
+        # One of several may be at its line again for each of many short jobs, so it must also have used no CPU.
+        since = max(seen[ident].since if len(candidates) == 1 else seen[ident].idle_since, wait.since)
+        return line and Spot(line, describe_stack(stack) + stack_of(links[: own + 1]), since)
+
+    def _running_its_function(self, links: list[Link], own: int) -> list[int]:
+        """A pool does not tell which thread has which job. These run a function that the task has, or names."""
+        codes = {id(code) for _, owner in links[max(own, 0) :] for code in _codes_among(variables(owner))}
+        names = links[own][0].co_names if own >= 0 else ()
+        codes.update(map(id, links[own][0].co_consts if own >= 0 else ()))
+        jobs = ((ident, _job(stack)) for ident, stack in self._stacks.items())
+        return [ident for ident, job in jobs if job and (id(job) in codes or job.co_name in names)]
+
+
+def _thread_among(values: list[Any]) -> int | None:
+    """asgiref has an executor with one thread in a variable."""
+    for value in values:
+        names = class_names(value)
+        if "asgiref.CurrentThreadExecutor" in names:
+            return int(value._work_thread._ident)
+        if "concurrent.ThreadPoolExecutor" in names and value._max_workers == 1 and value._threads:
+            return int(next(iter(value._threads))._ident)
+    return None
+
+
+def _codes_among(values: list[Any]) -> Iterator[CodeType]:
+    for value in values:
+        if type(value) is partial:
+            yield from _codes_among([value.func, *value.args, *value.keywords.values()])
+        elif type(value) is MethodType:
+            yield from _codes_among([value.__func__])
+        elif type(value) is FunctionType:
+            yield value.__code__
+
+
+def _job(stack: list[Line]) -> CodeType | None:
+    """The outermost function of the app's in a pool's thread."""
+    is_pool = False
+    for code, _, _ in reversed(stack):
+        if is_own(code.co_filename):
+            return code if is_pool else None
+        is_pool = is_pool or code.co_filename.endswith(_POOLS)
+    return None
