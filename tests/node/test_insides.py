@@ -158,6 +158,22 @@ def test_following_a_source_map_leaves_the_last_match_alone(every_node, tmp_path
     assert with_agent(every_node, write_script(tmp_path, source, "app.mjs"), "--enable-source-maps").stdout == "kept\n"
 
 
+def test_promises_are_no_longer_tracked_once_a_promise_loop_has_its_line(every_node, tmp_path):
+    """A job has an id of its own only while Node tracks promises, which makes them several times slower."""
+    source = """
+        const { executionAsyncId } = require("async_hooks"), isReady = async () => false;
+        later(async () => {
+          const timer = executionAsyncId();
+          while ([0, timer].includes(executionAsyncId())) await isReady();
+          await sleep(100);
+          const first = executionAsyncId();
+          await null;
+          console.log(first === executionAsyncId());
+        });
+    """
+    assert with_agent(every_node, write_script(tmp_path, source)).stdout == "true\n"
+
+
 OVERFLOW = """
     require("async_hooks").createHook({ init() {} })[process.argv[2]]();
     function recurse() { new Promise(() => {}); recurse(); }

@@ -50,18 +50,13 @@ class Awaits {
     const depth = depthInJob(frames);
     if (!depth) this.#frameless++;
     else if (inBody || depth > 1) return frames;
-    if (this.#frameless >= FRAMELESS_SAMPLES && !this.#wantsStack && mayUseHooks(level)) {
-      this.#wantsStack = true;
-      // From a job of its own, since the sample may have interrupted Node's handling of other hooks.
-      settled.then(() => quietly(() => this.#wantsStack && this.#hook.enable()));
-    }
+    if (this.#frameless >= FRAMELESS_SAMPLES && mayUseHooks(level)) this.#want(true);
     return this.#latest.length ? this.#latest : frames;
   }
 
-  /** It may be called from a sample, so it leaves the hook to remove itself. */
   reset() {
     if (!this.#frameless) return;
-    this.#wantsStack = false;
+    this.#want(false);
     this.#latest = [];
     this.#frameless = 0;
   }
@@ -72,20 +67,29 @@ class Awaits {
   }
 
   /**
+   * The hook is switched in a job of its own. A sample may have interrupted Node's handling of other hooks, and a hook
+   * that is disabled from its own callback leaves Node tracking every promise for good.
+   * @param {boolean} wantsStack
+   */
+  #want(wantsStack) {
+    if (wantsStack === this.#wantsStack) return;
+    this.#wantsStack = wantsStack;
+    settled.then(() => quietly(() => (this.#wantsStack ? this.#hook.enable() : this.#hook.disable())));
+  }
+
+  /**
    * @param {number} _id
    * @param {string} type
    * @param {number} triggerId for an await or a then, the promise that it waits for
    */
   #onInit(_id, type, triggerId) {
     try {
-      if (this.#wantsStack) {
-        if (type !== "PROMISE" || triggerId === executionAsyncId()) return; // not a continuation
-        const frames = captureStack().frames.filter(([file]) => !HOOK_FILES.includes(file));
-        if (!depthInJob(frames)) return; // the agent's own
-        this.#latest = frames;
-        this.#wantsStack = false;
-      }
-      this.#hook.disable();
+      const isContinuation = type === "PROMISE" && triggerId !== executionAsyncId();
+      if (!this.#wantsStack || !isContinuation) return;
+      const frames = captureStack().frames.filter(([file]) => !HOOK_FILES.includes(file));
+      if (!depthInJob(frames)) return; // the agent's own
+      this.#latest = frames;
+      this.#want(false);
     } catch (error) {
       failed.agent = error; // if it were thrown, Node would end the process
     }
