@@ -3,9 +3,9 @@
 import pytest
 
 from looptop.model.cause import Cause
-from looptop.model.events import ProcessReading, RivalsReading, ThreadReading
+from looptop.model.events import OutsideThread, ProcessReading, RivalsReading, ThreadReading
 from looptop.wire import messages as wire
-from tests.support.story import Story
+from tests.support.story import HANDLER, Story
 
 
 def findings(story):
@@ -74,6 +74,29 @@ def test_a_callback_that_is_a_stall_only_by_its_wait_fires_no_finding(threshold,
     story.model.apply(ThreadReading(1, 42, story.now + 10, story.now + 90, run_delay=50))
     assert story.stall(80, cpu_share=30 / 80).cause is Cause.CPU
     assert findings(story).keys() == rules
+
+
+@pytest.mark.parametrize(
+    ("cpu_ms", "words"), [(60, None), (150, "900 ms in 1 stall, of which it waited 750 ms for a CPU")]
+)
+def test_a_line_that_mostly_waited_is_a_finding_only_with_clear_work_of_its_own(cpu_ms, words):
+    story = Story()
+    story.model.apply(ThreadReading(1, 42, story.now + 10, story.now + 910, run_delay=900))
+    assert story.stall(900, cpu_share=cpu_ms / 900).site.line == 10
+    text = findings(story).get("blocking-site")
+    assert words in text if words else text is None
+
+
+def test_a_short_collection_on_a_thread_that_waited_for_a_cpu_blames_no_line():
+    story = Story()
+    story.say(wire.Collecting(story.now, done=False))
+    story.silence(1800, run_delay=0.5, others_cpu=0.04)
+    story.dump(OutsideThread(7, "MainThread", False, ()), OutsideThread(8, "request", True, (HANDLER,)))
+    story.sample(1830, (), cpu=6, others_cpu=70, gc=1690, late=1720)
+    stall = story.end_stall(1900, cpu=7, others_cpu=71)
+    assert (stall.cause, stall.site) == (Cause.GC, None)
+    assert findings(story).keys() == {"lag-spike"}
+    assert "the host was short of CPU" in findings(story)["lag-spike"]
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_it_stays_while_that_request_stands_although_its_neighbour_ends_ok():
 
 @pytest.mark.parametrize("how", ["exit", "detach"])
 def test_an_answer_after_the_last_census_withdraws_it(how):
-    story, stream = Story(), Stream()
+    story, stream = Story(), Stream(wake=lambda: None)
     story.model.news.subscribe(stream.put)
     seconds_until_stuck(story)
     story.requests(ended(PAY, ok=[11_000]))

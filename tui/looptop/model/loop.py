@@ -201,7 +201,9 @@ class LoopModel:
         site, served_at = total.worst.site, self.stalls.served_at
         in_library = site is not None and site.origin is Origin.LIBRARY and not total.routes
         is_early = served_at is not None and total.last_at < min(served_at, self.beats.start_up_ends)
-        only_waited = total.stretched == total.count and total.worst.shortage is not Shortage.QUOTA
+        only_waited = total.stretched == total.count and (
+            site is not None or total.worst.shortage is not Shortage.QUOTA
+        )
         return total.worst.is_expected or only_waited or (in_library and is_early and not total.worst.delayed)
 
     def _hear_detail(self, message: wire.DetailMessage) -> None:

@@ -99,4 +99,4 @@ class Stream:
 def _no_fault_kind(stall: Stall) -> str | None:
     if stall.cause in (Cause.STARVED, Cause.SUSPENDED):
         return str(stall.cause)
-    return _START_UP if stall.startup else None
+    return _START_UP if stall.startup else str(Cause.STARVED) if stall.stretched else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from looptop.formatting import count, duration
 from looptop.model.cause import Cause
 from looptop.model.findings.finding import Facts, Finding, in_route
+from looptop.model.resources.cpu import SHORT_SHARE
 
 _MAX_SITES = 3
 
@@ -13,5 +14,7 @@ def find(facts: Facts) -> Iterator[Finding]:
     blamed = [total for total in facts.sites if total.worst.site and total.worst.cause is not Cause.UNKNOWN]
     for total in blamed[:_MAX_SITES]:
         worst, cost = total.worst, f"{duration(total.blocked)} in {count(total.count, 'stall')}"
+        if total.cpu_wait >= total.blocked * SHORT_SHARE:
+            cost += f", of which it waited {duration(total.cpu_wait)} for a CPU"
         text = f"{worst.where}{in_route(total.route)} blocked the loop for {cost}. {worst.advice}"
         yield Finding(text, worst.site, route=total.route, is_open=facts.is_recent(total.last_at))

@@ -114,18 +114,12 @@ def _no_cpu_given(seen: Evidence, own: Blame) -> str | None:
     return None
 
 
-def would_be_no_stall(seen: Evidence) -> bool:
-    """Without its wait for a CPU. Other threads may have held the GIL meanwhile, which is no such wait."""
-    own_ms = max(seen.duration - seen.runnable, (seen.cpu or 0) + seen.in_call)
-    return own_ms < _shortest_own_stall(seen) > seen.others_cpu and not _is_minor(seen.runnable, seen)
-
-
 def _slept_through_a_stall(seen: Evidence) -> bool:
     """The kernel saw it asleep in a call, and it would have been a stall on an empty machine too."""
-    return seen.in_call >= _SEEN_ASLEEP_MS and seen.duration - seen.runnable >= _shortest_own_stall(seen)
+    return seen.in_call >= _SEEN_ASLEEP_MS and seen.duration - seen.runnable >= shortest_own_stall(seen)
 
 
-def _shortest_own_stall(seen: Evidence) -> float:
+def shortest_own_stall(seen: Evidence) -> float:
     return min(seen.threshold, _OWN_WORK_MS)
 
 

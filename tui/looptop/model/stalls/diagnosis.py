@@ -8,16 +8,17 @@ from looptop.model.cause import Cause, Shortage
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
 from looptop.model.code.loops.kind import Fixes
-from looptop.model.resources.cpu import SHORT_SHARE
 from looptop.model.stalls.advice import BUILT_IN, IN_WORKER, START_UP, advise, advise_on_shortage
 from looptop.model.stalls.blame import Blame, blame
-from looptop.model.stalls.causes import judge_cause, would_be_no_stall
+from looptop.model.stalls.causes import judge_cause
 from looptop.model.stalls.evidence import Evidence
+from looptop.model.stalls.shortage import is_stretched, own_ms, was_short
 from looptop.model.stalls.view import Stall
 
 LoopAge = Literal["starting", "young", "settled"]  # a young loop is in its first seconds too, but has been idle
 
 _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
+_CROWDING = (Cause.STARVED, Cause.SATURATION, Cause.UNKNOWN)  # what a shortage of CPU can cause by itself
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
@@ -31,13 +32,12 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
     excerpt = code.excerpt(blamed.site)
     loads_built_in = seen.loading > sum(each.ms for each in seen.slices if each.sample.own or each.sample.loading) / 2
     startup = cause is not Cause.SUSPENDED and (loads_built_in or _is_start_up(age, blamed, code))
-    no_fault = (
-        BUILT_IN if startup and loads_built_in else START_UP if startup else IN_WORKER if stall.in_worker else None
-    )
-    was_short = cause is Cause.STARVED or (
-        cause is not Cause.SUSPENDED and seen.runnable >= seen.duration * SHORT_SHARE
-    )
-    if was_short and blamed.site is None and cause in (Cause.STARVED, Cause.SATURATION, Cause.UNKNOWN):
+    short, stretched = was_short(seen, cause), is_stretched(seen, cause)
+    if startup:
+        advice = BUILT_IN if loads_built_in else START_UP
+    elif stall.in_worker:
+        advice = IN_WORKER
+    elif stretched or (short and blamed.site is None and cause in _CROWDING):
         advice = advise_on_shortage(shortage)
     else:
         advice = advise(cause, blamed, excerpt, code.language, fixes)
@@ -53,13 +53,13 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
         route=blamed.route,
         holder=blamed.thread,
         evidence=evidence,
-        advice=no_fault or advice,
+        advice=advice,
         excerpt=excerpt,
         call=blamed.call,
         phase=code.language.phase(blamed.stack),
-        cpu_wait=seen.runnable,
-        shortage=shortage if was_short else None,
-        stretched=cause is not Cause.STARVED and would_be_no_stall(seen),
+        cpu_wait=seen.duration - own_ms(seen, cause),
+        shortage=shortage if short else None,
+        stretched=stretched,
         startup=startup,
     )
 

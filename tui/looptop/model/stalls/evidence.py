@@ -83,6 +83,7 @@ def gather(
     slices = tuple(_slice(start, [sample for sample in inside if not _is_unanswered(sample)]))
     latest = next((each.message for each in reversed(samples) if each.message), None)
     cpu, others_cpu, gc = (latest.cpu, latest.others_cpu or 0, latest.gc) if latest else (None, 0, 0)
+    gc = max([gc, *(each.message.gc for each in samples if each.message)])  # a late beat may see only finished ones
     told_until = latest.at if latest else start
     if not (latest and latest.final) and any(reading.at > told_until for reading in readings):
         cpu = (cpu or 0) + total(readings, "cpu", told_until, end)

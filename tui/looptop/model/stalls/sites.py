@@ -25,9 +25,8 @@ def total_of(stall: Stall) -> SiteTotal:
     caller = caller_of(stall.site, stall.stack)
     callers = (Caller(caller, 1, stall.blocked),) if caller else ()
     routes = (RouteTotal(stall.route, 1, stall.blocked),) if stall.route else ()
-    return SiteTotal(
-        1, stall.blocked, stall.start + stall.duration, stall, callers, routes=routes, stretched=int(stall.stretched)
-    )
+    waits = int(stall.stretched), min(stall.cpu_wait, stall.blocked)
+    return SiteTotal(1, stall.blocked, stall.start + stall.duration, stall, callers, False, routes, *waits)
 
 
 def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
@@ -37,7 +36,8 @@ def add_total(totals: dict[SiteKey, SiteTotal], new: SiteTotal) -> None:
         sums = old.count + new.count, old.blocked + new.blocked, max(old.last_at, new.last_at)
         callers = _join([*old.callers, *new.callers], lambda each: each.frame)
         routes = _join([*old.routes, *new.routes], lambda each: each.route)
-        new = SiteTotal(*sums, worst, callers, new.is_rest, routes, old.stretched + new.stretched)
+        waits = old.stretched + new.stretched, old.cpu_wait + new.cpu_wait
+        new = SiteTotal(*sums, worst, callers, new.is_rest, routes, *waits)
     totals[key] = new
 
 

@@ -84,6 +84,7 @@ class SiteTotal(Struct, frozen=True):
     is_rest: bool = False  # it adds up the cheap lines that are no longer told apart
     routes: tuple["RouteTotal", ...] = ()  # the costliest first
     stretched: int = 0  # how many were stalls only by their wait for a CPU
+    cpu_wait: float = 0  # the part of `blocked` that was such a wait
 
     @property
     def route(self) -> str | None:

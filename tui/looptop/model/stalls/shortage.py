@@ -1,0 +1,30 @@
+"""How much of a stall was only a wait for a CPU."""
+
+from looptop.model.cause import Cause
+from looptop.model.resources.cpu import SHORT_SHARE
+from looptop.model.stalls.causes import shortest_own_stall
+from looptop.model.stalls.evidence import Evidence
+
+_COLD_FACTOR = 1.5  # work that is seldom given a CPU takes more of it, for cold caches and for the samples
+
+
+def was_short(seen: Evidence, cause: Cause) -> bool:
+    return cause is Cause.STARVED or (cause is not Cause.SUSPENDED and seen.runnable >= seen.duration * SHORT_SHARE)
+
+
+def own_ms(seen: Evidence, cause: Cause) -> float:
+    """How long it would have taken on an empty machine."""
+    cpu = seen.cpu or 0
+    if cause in (Cause.GC, Cause.GIL) and seen.others_cpu and was_short(seen, cause):
+        # The loop slept while the thread with the GIL waited for a CPU, and only the loop's own wait is measured.
+        return min(cpu + seen.others_cpu, seen.duration)
+    return min(max(seen.duration - seen.runnable, cpu + seen.in_call), seen.duration)
+
+
+def is_stretched(seen: Evidence, cause: Cause) -> bool:
+    """Whether its work would have been no stall without the wait."""
+    if cause is Cause.STARVED or not was_short(seen, cause):
+        return False
+    own = own_ms(seen, cause)
+    margin = _COLD_FACTOR if own < seen.duration * SHORT_SHARE and not seen.in_call else 1
+    return own < shortest_own_stall(seen) * margin
