@@ -44,22 +44,24 @@ def test_few_stacks_are_taken_inside_a_long_chain_of_thens(every_node, tmp_path)
 
 
 def test_the_census_of_many_durations_comes_in_short_steps(node, tmp_path):
-    """A step that lists them all takes longer than it took to make a fifth of them."""
+    """No turn of the loop takes half as much CPU as listing the durations at once does."""
     source = """
-        const began = cpuMs();
-        for (let n = 0; n < 300_000; n++) setTimeout(() => {}, 3_600_000 + n * 7).unref();
-        const makingMs = cpuMs() - began;
-        gc();
-        setTimeout(async () => {
+        later(async () => {
+          const lists = { __proto__: null };
+          for (let n = 0; n < 200_000; n++) lists[3_600_000 + n * 7] = setTimeout(() => {}, 3_600_000 + n * 7).unref();
+          const began = cpuMs();
+          Object.keys(lists);
+          const listingMs = cpuMs() - began;
+          gc();
           let longest = 0;
           for (let end = Date.now() + 3000, before = cpuMs(); Date.now() < end; before = cpuMs()) {
             await sleep(5);
             longest = Math.max(longest, cpuMs() - before);
           }
-          console.log(longest / makingMs);
-        }, 100);
+          console.log(longest / listingMs);
+        });
     """
-    assert float(watch(tmp_path, node, "--expose-gc", write_script(tmp_path, CPU + source), flags=FULL).stdout) < 0.2
+    assert float(watch(tmp_path, node, "--expose-gc", write_script(tmp_path, CPU + source), flags=FULL).stdout) < 0.5
 
 
 SNAPSHOTS = """
@@ -174,16 +176,14 @@ def test_promises_are_no_longer_tracked_once_a_promise_loop_has_its_line(every_n
     assert with_agent(every_node, write_script(tmp_path, source)).stdout == "true\n"
 
 
+# The jobs have no frames and make no promise, so a hook that is set among them is still on as the stack overflows.
 OVERFLOW = """
     require("async_hooks").createHook({ init() {} })[process.argv[2]]();
     function recurse() { new Promise(() => {}); recurse(); }
-    later(async () => {
-      let caught = 0;
-      for (const end = Date.now() + 1000; Date.now() < end; ) {
-        for (let n = 0; n < 2e4; n++) await null;
-        await { then(resolve) { try { recurse(); } catch { caught = 1; } resolve(); } };
-      }
-      console.log(caught);
+    later(() => {
+      const settled = Promise.resolve(), search = Array.prototype.indexOf.bind(Array(1e5).fill(""), 0);
+      for (let n = 0; n < 5000; n++) settled.then(search);
+      settled.then(() => { try { recurse(); } catch { console.log(1); } });
     });
 """
 
