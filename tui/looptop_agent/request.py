@@ -2,27 +2,41 @@
 
 An adapter in frameworks/ subclasses Request, takes a weight for each of its server's requests, and follows it unless
 that is 0.
+
+At an ordinary rate, a request finds the CPU's caches cold, and each Python call on its way costs about 2 µs. So `begin`
+and `end` write in their loop's tracker themselves, and all that can wait is left to a batch.
 """
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import repeat
 from typing import Any, Protocol
+from weakref import ref
 
 from looptop_agent import failures
+from looptop_agent.transport.protocol import monotonic
 from looptop_agent.unpatched import _thread
 
 OK, FAILED, ABANDONED = "ok", "failed", "abandoned"
 
-Name = str | Callable[[], str | None]  # a function stands for a name that is not known yet
+BATCH = 256
 
 current: ContextVar["Request | None"] = ContextVar("looptop_request", default=None)
 
 
 class Tracker(Protocol):
-    def begin(self, request: "Request") -> None: ...
+    """Of one loop."""
 
-    def end(self, request: "Request") -> None: ...
+    open: "set[ref[Request]]"  # weakly, so that a task which the app has lost is still collected
+    uncounted: "deque[Request]"
+    on_time_until: float  # a request that begins before this cannot have waited long for the loop
+
+    def look_for_wait(self, request: "Request") -> None: ...
+
+    def count_batch(self) -> None: ...
+
+    def note_end_cost(self, ms: float) -> None: ...
 
 
 class Following:
@@ -47,14 +61,19 @@ class Request:
     outcome = OK
     is_answered = False  # only then has it a latency
 
-    # For the routes probe.
+    # More of the app's objects.
+    link: Any = None  # such as the server's object for the connection
+    router: Any = None
+
+    # For the probes.
     tracker: Tracker | None = None
-    name: Name = ""
     read_at = ended = 0.0
-    began = 0.0  # earlier than `read_at` if it is known to have waited outside the process
-    arrived = 0.0  # the same, or earlier if it must have come during a stall
+    waited = 0.0  # outside the process, before `read_at`
+    may_have_waited = 0.0  # the same, or a guess if it must have come during a stall
     connected_at = 0.0  # when its client was last seen to wait
     was_delayed = False
+    counted_as: str | None = None
+    on_end: "Callable[[Request], None] | None" = None
 
     def __init__(self, source: Any, weight: int = 1) -> None:
         self.source = source
@@ -64,12 +83,12 @@ class Request:
         """Its name while it is in flight, from any thread. None if that is not certain yet, or once it has ended."""
         raise NotImplementedError
 
-    def final_name(self) -> Name:
-        """As it ends."""
+    def name(self) -> str | None:
+        """Once it has ended, from what `conclude` kept. None if that is not known yet."""
         raise NotImplementedError
 
     def opens_connection(self) -> bool:
-        """As it begins. Sets `is_connection`."""
+        """Whether `is_connection` should be set, before it begins."""
         return self.is_connection
 
     def answer_begun(self) -> bool:
@@ -83,14 +102,9 @@ class Request:
         """As it begins: how long it has waited outside the process, if that can be known."""
         return None
 
-    def settle(self, result: Any, error: BaseException | None) -> None:
-        """Sets `outcome` and `is_answered`, given what the server's handler returned or raised."""
-        self.is_answered = error is None
-        if error is not None:
-            self.outcome = FAILED if isinstance(error, Exception) else ABANDONED
-
-    def release(self) -> None:
-        self.source = None
+    def conclude(self, result: Any, error: BaseException | None) -> None:
+        """Given what the server's handler returned or raised, sets `outcome` and `is_answered`, and keeps the name."""
+        raise NotImplementedError
 
     def begin(self) -> None:
         try:
@@ -98,23 +112,33 @@ class Request:
             if outer is not None and outer.source is self.source:  # by a wrapper that could not be removed
                 return
             current.set(self)
-            if self.opens_connection():
-                self.is_connection = True
-            elif (trackers := following.trackers) is not None:
-                trackers[_get_ident()].begin(self)
+            if not self.is_connection and (trackers := following.trackers) is not None:
+                self.tracker = tracker = trackers[_get_ident()]
+                self.read_at = at = monotonic() * 1000
+                tracker.open.add(ref(self))
+                if at > tracker.on_time_until:
+                    tracker.look_for_wait(self)
         except Exception as error:
             failures.note("routes", error)
 
     def end(self, result: Any = None, error: BaseException | None = None) -> None:
-        tracker, self.tracker = self.tracker, None
         try:
-            if tracker:
-                self.settle(result, error)
-                tracker.end(self)
+            if (tracker := self.tracker) is not None:
+                self.tracker = None
+                self.ended = at = monotonic() * 1000
+                tracker.open.discard(ref(self))
+                self.conclude(result, error)
+                tracker.uncounted.append(self)
+                if self.on_end is not None:
+                    self.on_end(self)
+                if not len(tracker.uncounted) % BATCH:
+                    tracker.count_batch()
+                elif self.weight > 1:
+                    tracker.note_end_cost(monotonic() * 1000 - at)
         except Exception as own_error:
             failures.note("routes", own_error)
         finally:
-            self.release()
+            self.source = self.link = self.router = None
 
     async def follow(self, handle: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
         self.begin()

@@ -3,12 +3,14 @@
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
+from looptop_agent.frameworks.http import FIRST_SERVER_ERROR, NO_ROUTE, HttpRequest
 from looptop_agent.frameworks.wrappers import followed, instances
 from looptop_agent.patches import Patches
 
 
 class _Request(HttpRequest):
+    _resource: Any = None  # from its end until it is named
+
     def opens_connection(self) -> bool:
         request = self.source
         return bool(request._message.upgrade and request.headers.get("Upgrade", "").lower() == "websocket")
@@ -36,6 +38,22 @@ class _Request(HttpRequest):
     def is_connected(self) -> bool:
         request = self.source
         return request is not None and request._protocol.transport is not None
+
+    def conclude(self, result: Any, error: BaseException | None) -> None:
+        try:
+            response, was_reset = result
+            resource = self.source._match_info._route._resource
+            if resource is not None and not was_reset and response._status < FIRST_SERVER_ERROR:
+                self.ended_method, self._resource, self.is_answered = self.source._method, resource, True
+                return
+        except (AttributeError, TypeError):  # it raised, or the server has no router
+            pass
+        super().conclude(result, error)
+
+    def name(self) -> str | None:
+        if (resource := self._resource) is not None:
+            self.routed, self._resource = resource.canonical, None
+        return super().name()
 
     def settle(self, result: Any, error: BaseException | None) -> None:
         """The handler gives the response, and whether sending it failed."""

@@ -13,7 +13,7 @@ from looptop_agent.patches import Patches
 
 
 class _Request(HttpRequest):
-    response: Any = None
+    """Its link is the response."""
 
     def opens_connection(self) -> bool:
         return any(name == "UPGRADE" and value.lower() == "websocket" for name, value in self.source[2].headers)
@@ -28,17 +28,14 @@ class _Request(HttpRequest):
         return str(source[2].path)
 
     def settle(self, result: Any, error: BaseException | None) -> None:
-        status = getattr(self.response, "status_code", None)
+        status = getattr(self.link, "status_code", None)
         client_left = isinstance(error, ConnectionError) and status is not None
         self.judge(status if error is None or client_left else None, client_left)
-
-    def release(self) -> None:
-        self.source = self.router = self.response = None
 
 
 def _note_response(request: Any, response: Any, *_: object) -> None:
     if isinstance(request, _Request):
-        request.response = response
+        request.link = response
 
 
 def patch(patches: Patches, module: ModuleType) -> None:

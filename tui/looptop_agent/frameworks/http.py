@@ -1,7 +1,6 @@
 """What all HTTP servers share: a request is named by its method and its router's template, and judged by its status."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from looptop_agent import failures
@@ -9,14 +8,15 @@ from looptop_agent.app_errors import tolerating
 from looptop_agent.frameworks.arrival import waited_ms
 from looptop_agent.gc_guard import guard
 from looptop_agent.own_words import own_words
-from looptop_agent.request import ABANDONED, FAILED, Name, Request
+from looptop_agent.request import ABANDONED, FAILED, Request
 
 NO_ROUTE = "(no route)"
 
 _METHODS = {name: f"{name} " for name in "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY".split()}  # noqa: SIM905
 _OTHER_METHOD = "OTHER "
 _LONGEST_TEMPLATE = 200
-_FIRST_SERVER_ERROR = 500
+_LONGEST_PATH = 500  # that is kept until it is named
+FIRST_SERVER_ERROR = 500
 
 
 class HttpRequest(Request):
@@ -28,6 +28,7 @@ class HttpRequest(Request):
     routed: str | None = None  # the template, from a router that gives it outright
     prefix = ""  # the templates of the mounts that it has passed
     mounted: str | None = None  # the template, unless a router in the mounted app has a better one
+    ended_method = _ended_path = ""
 
     def method(self, source: Any) -> str:
         raise NotImplementedError
@@ -68,23 +69,31 @@ class HttpRequest(Request):
         template = None if source is None else self._find_template(source, guard.borrow(self.router))
         if source is None or template == NO_ROUTE or (template is None and HttpRequest.any_was_routed):
             return None
-        name = self._name(source, template)
-        route = name if isinstance(name, str) else name()
+        route = self._name(self.method(source), template, "" if template else self.path(source))
         return None if self.source is None else route  # the loop may have ended it meanwhile
 
-    def final_name(self) -> Name:
-        return self._name(self.source, self.routed or self._find_template(self.source, self.router))
+    def conclude(self, result: Any, error: BaseException | None) -> None:
+        """A subclass may take a shorter way for the usual request, which was routed and answered well."""
+        self.settle(result, error)
+        self.ended_method = self.method(self.source)
+        self.routed = self._find_template(self.source, self.router)
+        if self.routed is None:
+            self._ended_path = self.path(self.source)[:_LONGEST_PATH]
+
+    def name(self) -> str | None:
+        return self._name(self.ended_method, self.routed, self._ended_path)
+
+    def settle(self, result: Any, error: BaseException | None) -> None:
+        """Calls `judge`."""
+        raise NotImplementedError
 
     def judge(self, status: int | None, client_left: bool) -> None:
         """`status` is None if the app gave no answer. `client_left` is about the time before the answer began."""
         if client_left:
             self.outcome = ABANDONED
-        elif status is None or status >= _FIRST_SERVER_ERROR:
+        elif status is None or status >= FIRST_SERVER_ERROR:
             self.outcome = FAILED
         self.is_answered = status is not None and not client_left
-
-    def release(self) -> None:
-        self.source = self.router = None
 
     def _find_template(self, source: Any, router: tuple[Callable[[Any], str | None], Any] | None) -> str | None:
         try:
@@ -94,15 +103,11 @@ class HttpRequest(Request):
             return None
         return template
 
-    def _name(self, source: Any, template: str | None) -> Name:
-        method = _METHODS.get(self.method(source), _OTHER_METHOD)
+    def _name(self, method: str, template: str | None, path: str) -> str | None:
+        method = _METHODS.get(method, _OTHER_METHOD)
         if template is None:
-            return partial(_by_own_words, method, self.path(source))
+            masked = own_words.mask(path)
+            return None if masked is None else method + masked
         if not HttpRequest.any_was_routed:
             HttpRequest.any_was_routed = True
         return method + (template if template == NO_ROUTE else (self.prefix + template)[:_LONGEST_TEMPLATE])
-
-
-def _by_own_words(method: str, path: str) -> str | None:
-    masked = own_words.mask(path)
-    return None if masked is None else method + masked

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -12,13 +13,18 @@ from looptop_agent.patches import Patches
 from looptop_agent.request import following
 
 
-class _Request(AsgiRequest):
+class _Connection(AsgiRequest):
     def find_socket(self) -> Any:
         return self.link.transport.get_extra_info("socket")
 
+
+class _Request(_Connection):
+    """Its link is uvicorn's request cycle."""
+
+    has_left = property(attrgetter("link.disconnected"))  # far cheaper than the socket, on uvloop
+
     def is_connected(self) -> bool:
-        disconnected = getattr(self.link, "disconnected", None)  # far cheaper than the socket, on uvloop
-        return super().is_connected() if disconnected is None else not disconnected
+        return self.link is not None and not self.link.disconnected
 
 
 def patch(patches: Patches, module: ModuleType) -> None:
@@ -29,7 +35,7 @@ def patch(patches: Patches, module: ModuleType) -> None:
 def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:
     for cycle in instances(objects, _classes(module)):
         if not getattr(cycle, "response_complete", False) and is_request(cycle.scope):
-            found = _Request(cycle.scope, 1, cycle)
+            found = (_Request if cycle.scope["type"] == "http" else _Connection)(cycle.scope, 1, cycle)
             found.begun = getattr(cycle, "response_started", True)
             return found
     return request
@@ -50,14 +56,15 @@ def _follow_requests(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _follow_app(app: Callable[..., Any], cycle: Any, weight: int, scope: Any, receive: Any, send: Any) -> Any:
-    request = _Request(scope, weight, cycle)
-    return request.follow(app, scope, receive, request.watch(send))
+    request = object.__new__(_Request)  # this saves two calls: see request.py
+    request.source, request.weight, request.link = scope, weight, cycle
+    return request.follow(app, scope, receive, partial(request.send, send))
 
 
 def _follow_websockets(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(protocol: Any, /, *args: Any, **kwargs: Any) -> Any:
         if following.trackers is None or not is_request(scope := getattr(protocol, "scope", None)):
             return run_asgi(protocol, *args, **kwargs)
-        return named_after(run_asgi, _Request(scope, 1, protocol).follow(run_asgi, protocol, *args, **kwargs))
+        return named_after(run_asgi, _Connection(scope, 1, protocol).follow(run_asgi, protocol, *args, **kwargs))
 
     return wrapper

@@ -16,7 +16,13 @@ def followed(original: Callable[..., Any], kind: type[Request], position: int) -
         weight = next(following.weights)
         if not weight or len(args) <= position:
             return original(*args, **kwargs)
-        coroutine: Any = kind(args[position], weight).follow(original, *args, **kwargs)
+        request = object.__new__(kind)  # this saves a call: see request.py
+        request.source, request.weight = args[position], weight
+        try:
+            request.is_connection = request.opens_connection()
+        except Exception as error:
+            failures.note("routes", error)
+        coroutine: Any = request.follow(original, *args, **kwargs)
         coroutine.__qualname__ = name
         return coroutine
 

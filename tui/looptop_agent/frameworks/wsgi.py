@@ -19,6 +19,10 @@ def followed(original: Callable[..., Any], request_for: Callable[[Any, int], Req
             return original(*args, **kwargs)
         request, served, greenlet = request_for(args, weight), served_greenlets(), sys.modules["greenlet"].getcurrent()
         served[greenlet] = weakref.ref(request)
+        try:
+            request.is_connection = request.opens_connection()
+        except Exception as error:
+            failures.note("routes", error)
         request.begin()
         try:
             return original(*args, **kwargs)

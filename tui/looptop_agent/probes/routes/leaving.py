@@ -11,6 +11,20 @@ _YOUNG_MS = 100  # most requests end sooner, and are judged then
 _UNSEEN_MS = 250  # where looks are further apart, a client is taken to have left this long after the last
 
 
+class Left(Request):
+    """An ended copy of a request whose client has left. The real one holds the app's objects while its handler runs."""
+
+    outcome = ABANDONED
+
+    def __init__(self, request: Request, route: str, ended: float) -> None:
+        super().__init__(None, request.weight)
+        self.read_at, self.waited, self.is_poll = request.read_at, request.waited, request.is_poll
+        self.was_delayed, self.ended, self._route = request.was_delayed, ended, route
+
+    def name(self) -> str:
+        return self._route
+
+
 class Leaving:
     """For the loop's thread."""
 
@@ -18,8 +32,7 @@ class Leaving:
         self._open = open_requests
         self._unseen: list[weakref.ref[Request]] = []
 
-    def look(self, at: float) -> Iterator[Request]:
-        """Yields an ended copy of each, since the real one holds the app's objects while its handler runs."""
+    def look(self, at: float) -> Iterator[Left]:
         self._unseen = self._unseen or list(self._open)
         some, self._unseen[-_A_LOOK:] = self._unseen[-_A_LOOK:], []
         for reference in some:
@@ -31,10 +44,7 @@ class Leaving:
             elif route := _route_if_unanswered(request):
                 request.tracker = None
                 self._open.discard(reference)
-                ended = Request(None, request.weight)
-                ended.name, ended.outcome, ended.began, ended.is_poll = route, ABANDONED, request.began, request.is_poll
-                ended.ended = min(at, max(request.connected_at, request.read_at) + _UNSEEN_MS)
-                yield ended
+                yield Left(request, route, ended=min(at, max(request.connected_at, request.read_at) + _UNSEEN_MS))
 
 
 def _route_if_unanswered(request: Request) -> str | None:

@@ -17,8 +17,9 @@ _BURST = 2 * _EXACT_PER_S  # so many since the last count show a high rate, with
 _ALL_AFTER_STALL = 200  # they are the ones that it delayed, and one of them may stall again
 _RATE_SPAN_MS = 1000
 _ROUNDS = 64
-_WRAPPERS_COST_MS = 0.005  # the part of a request's cost that is not timed
-_LONGEST_COST_MS = 0.1  # of more, the rest was a wait for a core
+_ENDS_A_REQUEST = 5  # only its end is timed. All of it, with its wrappers, was measured to cost this many times more.
+_LONGEST_COST_MS = 0.02  # of more, the rest was a wait for a core
+_FIRST_COST_MS = 0.004  # until one has been timed
 _NEW_COST_SHARE = 0.05
 
 
@@ -26,12 +27,12 @@ class Sampling:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._stopped = False
-        self._rate = self._timed_cost_ms = 0.0
+        self._rate, self._timed_cost_ms = 0.0, _FIRST_COST_MS
         self._requests = 0
         self._counted_since = now()
         self._choose()
 
-    def note_cost(self, ms: float) -> None:
+    def note_end_cost(self, ms: float) -> None:
         self._timed_cost_ms += (min(ms, _LONGEST_COST_MS) - self._timed_cost_ms) * _NEW_COST_SHARE
 
     def count(self, requests: int, at: float) -> None:
@@ -53,7 +54,7 @@ class Sampling:
 
     def _choose(self, first: Iterator[int] | None = None) -> None:
         gap_ms = 1000 / max(self._rate, 1)
-        allowed_gap_ms = self._budget.interval_ms(self, self._timed_cost_ms + _WRAPPERS_COST_MS, gap_ms)
+        allowed_gap_ms = self._budget.interval_ms(self, self._timed_cost_ms * _ENDS_A_REQUEST, gap_ms)
         if self._rate <= _EXACT_PER_S or (weight := round(allowed_gap_ms / gap_ms)) == 1:
             following.weights = chain(repeat(1, _BURST), iter(self._end_burst, None))
         else:

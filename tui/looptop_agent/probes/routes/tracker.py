@@ -1,15 +1,16 @@
-"""Counts one loop's requests. `begin` and `end` run for each, so they leave all they can to a later batch."""
+"""Counts one loop's requests, a batch at a time."""
 
 import weakref
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
 
 from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import LAGGING_GAP_MS, Heartbeat, Stall
-from looptop_agent.probes.routes.leaving import Leaving
+from looptop_agent.probes.routes.leaving import Leaving, Left
 from looptop_agent.probes.routes.sampling import Sampling
 from looptop_agent.request import ABANDONED, FAILED, OK, Request
-from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, monotonic, now
+from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, now
 from looptop_agent.unpatched import _thread
 
 _MAX_ROUTES = 200
@@ -17,7 +18,6 @@ _OTHER = "(other)"  # also a request in flight that has not reached its router
 _KERNEL_TICK_MS = 10  # at the most; a wait no longer than one tick may be no wait at all
 _AFTER_LAG_MS = 3 * HEARTBEAT_MS  # by then a loop whose beats are on time has read all that queued in the kernel
 _RECENT_REQUESTS = 4096
-_BATCH = 256
 _MAX_UNNAMED = 20_000
 _MAX_NAMED_IN_FLIGHT = 500  # of more, an even sample is named
 _LOCK_WAIT_S = 0.05
@@ -52,61 +52,61 @@ class _Counts:
 class Tracker:
     def __init__(self, names: RouteNames, sampling: Sampling) -> None:
         self.heartbeat: Heartbeat | None = None  # a request may come before the loop's probe is made
-        self.stall_ended = 0.0
+        self.stall_ended = self.on_time_until = 0.0
         self.has_told_first_end = False
         self.reported_at = now()
         self._names, self._sampling = names, sampling
-        # Weakly, so that a task which the app has lost is still collected.
-        self._open: set[weakref.ref[Request]] = set()
-        self._uncounted: deque[Request] = deque(maxlen=_MAX_UNNAMED)
+        self.note_end_cost = sampling.note_end_cost
+        self.open: set[weakref.ref[Request]] = set()
+        self.uncounted: deque[Request] = deque(maxlen=_MAX_UNNAMED)
         self._recent: deque[Request] = deque(maxlen=_RECENT_REQUESTS)
         self._counting = _thread.allocate_lock()  # over the two below. Another thread may ask for a report.
         self._counts: dict[str, _Counts] = {}
         self._followed = 0
         self._had_open = False
-        self._leaving = Leaving(self._open)
+        self._leaving = Leaving(self.open)
         self._first_ended_at = 0.0
 
-    def begin(self, request: Request) -> None:
-        request.read_at = request.began = request.arrived = at = monotonic() * 1000
-        request.tracker = self
-        self._open.add(weakref.ref(request))
+    def look_for_wait(self, request: Request) -> None:
+        """To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there."""
         heartbeat = self.heartbeat
-        # To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there.
-        if not heartbeat or at - heartbeat.lagged_at < _AFTER_LAG_MS or at - heartbeat.clocks[0] > LAGGING_GAP_MS:
-            self._add_wait(request)
+        if heartbeat and request.read_at - heartbeat.lagged_at >= _AFTER_LAG_MS:
+            self.on_time_until = heartbeat.clocks.at + LAGGING_GAP_MS
+        if request.read_at <= self.on_time_until:
+            return
+        waited = request.waited_ms()
+        if waited is None:
+            if request.read_at - self.stall_ended < HEARTBEAT_MS:  # among the first things after a stall
+                request.may_have_waited = HEARTBEAT_MS
+        elif waited > _KERNEL_TICK_MS:
+            request.waited = request.may_have_waited = waited
 
-    def end(self, request: Request) -> None:
-        request.ended = at = monotonic() * 1000
-        self._open.discard(weakref.ref(request))
-        request.name = request.final_name()
-        self._recent.append(request)
-        self._uncounted.append(request)
-        if not len(self._uncounted) % _BATCH and self._counting.acquire(blocking=False):
+    def count_batch(self) -> None:
+        if self._counting.acquire(blocking=False):
             try:
                 self._count_ended()
             finally:
                 self._counting.release()
-        elif request.weight > 1:  # to begin one costs about as much as to end it
-            self._sampling.note_cost(2 * (now() - at))
 
     def has_news(self) -> bool:
         """Whether a request has ended that no report has told of."""
-        return bool(self._uncounted or self._counts)
+        return bool(self.uncounted or self._counts)
 
     def last_ended_at(self) -> float:
-        return self._recent[-1].ended if self._recent else 0
+        with suppress(IndexError):  # another thread may be counting them
+            return (self.uncounted or self._recent)[-1].ended
+        return 0
 
     def end_abandoned(self, at: float) -> None:
         """On the loop's thread."""
-        for ended in self._leaving.look(at) if self._open else ():
-            self._uncounted.append(ended)
+        for ended in self._leaving.look(at) if self.open else ():
+            self.uncounted.append(ended)
 
     def has_open(self) -> bool:
-        return bool(self._open)
+        return bool(self.open)
 
     def is_empty(self) -> bool:
-        return not (self._open or self._recent)
+        return not (self.open or self.uncounted or self._recent)
 
     def report(self, loop: int, at: float) -> Message | None:
         """From any thread. None if there is nothing to tell."""
@@ -139,40 +139,33 @@ class Tracker:
     def delayed_by(self, stall: Stall) -> Message:
         """The requests that were in flight in it, or arrived in it. Each is among the `first` of one stall only."""
         requests = {id(request): (request, route, weight) for request, route, weight in self._in_flight()}
-        for request in reversed(self._recent.copy()):
-            if request.ended <= stall.since + HEARTBEAT_MS:
+        for request in reversed([*self._recent, *self.uncounted]):
+            if request.ended > stall.since + HEARTBEAT_MS:
+                requests[id(request)] = request, self._route_of(request) or _OTHER, request.weight
+            elif type(request) is not Left:  # those are not in the order of their ends
                 break
-            requests[id(request)] = request, self._route_of(request) or _OTHER, request.weight
         delayed: Counter[str] = Counter()
         first: Counter[str] = Counter()
         for request, route, weight in requests.values():
             if id(request) == stall.culprit:
                 delayed[route] += 1  # the requests that it stands for did not block
-            elif request.arrived < stall.at:
+            elif request.read_at - request.may_have_waited < stall.at:
                 delayed[route] += weight
                 if not request.was_delayed:
                     request.was_delayed = True
                     first[route] += weight
         return {"routes": delayed.most_common(), "first": first.most_common()}
 
-    def _add_wait(self, request: Request) -> None:
-        waited = request.waited_ms()
-        if waited is None:
-            if request.read_at - self.stall_ended < HEARTBEAT_MS:  # among the first things after a stall
-                request.arrived = request.read_at - HEARTBEAT_MS
-        elif waited > _KERNEL_TICK_MS:
-            request.began = request.arrived = request.read_at - waited
-
     def _count_ended(self) -> None:
-        uncounted, by_route = self._uncounted, self._counts
+        uncounted, by_route = self.uncounted, self._counts
         if uncounted and not self._first_ended_at:
             self._first_ended_at = uncounted[0].ended
         while uncounted and (route := self._route_of(uncounted[0])):
-            request = uncounted.popleft()
+            self._recent.append(request := uncounted.popleft())
             counts = by_route.get(route) or by_route.setdefault(route, _Counts())
             counts.outcomes[request.outcome] += request.weight
             self._followed += 1
-            length = float(f"{request.ended - request.began:.2g}")
+            length = float(f"{request.ended - request.read_at + request.waited:.2g}")
             if request.is_answered:
                 counts.latencies[length] += request.weight
                 if request.outcome is OK:
@@ -182,17 +175,16 @@ class Tracker:
 
     def _route_of(self, ended: Request) -> str | None:
         """None while its name is not known yet."""
-        name = ended.name
-        if route := name if isinstance(name, str) else name():
-            ended.name = route = self._names.bounded(route)
-        return route
+        if ended.counted_as is None and (route := ended.name()):
+            ended.counted_as = self._names.bounded(route)
+        return ended.counted_as
 
     def _in_flight(self) -> Iterator[tuple[Request, str, int]]:
-        references = list(self._open)
+        references = list(self.open)
         step = 1 + len(references) // _MAX_NAMED_IN_FLIGHT
         for reference in references[::step]:
             request = guard.borrow(reference())
             if request is None:
-                self._open.discard(reference)
+                self.open.discard(reference)
             elif (route := request.route()) or request.source is not None:
                 yield request, self._names.bounded(route or _OTHER), request.weight * step

@@ -10,7 +10,7 @@ from typing import Any
 from looptop_agent.app_errors import tolerating
 from looptop_agent.probes.waits.register import Register, line_key
 from looptop_agent.probes.waits.wait import Place, full_chain
-from looptop_agent.request import OK, Request, Tracker
+from looptop_agent.request import OK, Request
 
 _SUSPECT_SHARE = 0.25  # of the time that counts as stuck. A request that got past this recently is proof enough, too.
 _HOPELESS_SHARE = 12  # a request that hangs for good must not cost glances for good
@@ -19,28 +19,21 @@ _KNOWN_TASKS_A_STEP = 32
 _ENOUGH_GLANCES_A_SECOND, _ENOUGH_SIGHTINGS = 20, 50
 
 
-class _Passer:
-    """Stands in for the tracker of a request that was seen at such a line, so that other requests pay nothing."""
+class _Passes(set[Place]):
+    """The lines at which one request was seen."""
 
-    def __init__(self, tracker: Tracker) -> None:
-        self._tracker = tracker
-        self.places: set[Place] = set()
-
-    def begin(self, request: Request) -> None:
-        self._tracker.begin(request)
-
-    def end(self, request: Request) -> None:
-        self._tracker.end(request)
-        if request.outcome == OK:
-            for place in self.places:
-                place.passed_at = request.ended
+    def __call__(self, ended: Request) -> None:
+        if ended.outcome == OK:
+            for place in self:
+                place.passed_at = ended.ended
+        self.clear()
 
 
 def note_at(place: Place, request: Request) -> None:
     if request.tracker is not None:
-        if not isinstance(request.tracker, _Passer):
-            request.tracker = _Passer(request.tracker)
-        request.tracker.places.add(place)
+        if not isinstance(request.on_end, _Passes):
+            request.on_end = _Passes()
+        request.on_end.add(place)
 
 
 class Passing:
