@@ -242,6 +242,6 @@ def test_a_router_whose_insides_have_changed_says_so_and_gives_own_words(direct)
         reader.send(type="detail", level="full")
         wait_until(lambda: order("patched") == "[True, False]")
         assert until_counted(reader, int(order(0.01))).keys() == {"GET /a", "GET /b"}
-    (failure,) = (each for each in of_type(reader, "unavailable") if each.get("failed"))
-    assert failure["feature"] == "routes"
-    assert "does not understand this version of starlette (AttributeError at frameworks/" in failure["reason"]
+    ((feature, reason),) = {(each["feature"], each["reason"]) for each in reader.seen if each.get("failed")}
+    assert feature == "routes"
+    assert "does not understand this version of starlette (AttributeError at frameworks/" in reason

@@ -19,7 +19,8 @@ _POLL_MS = 100
 _REPORT_MS = 1000
 # Counts are also sent once no request has ended for a moment, so that a quiet server that is killed loses none.
 _QUIET_MS, _SOONEST_REPORT_MS = 80, 250
-_CATCH_UP_MS = 60  # after a stall, for the loop to read the requests that arrived in it
+# After a stall, the loop has read the requests that arrived in it once its beats have been on time for this long.
+_CATCH_UP_MS, _LONGEST_CATCH_UP_MS = 80, 500
 _MAX_STALLS = 4096
 _LAST_WORDS_MS = 150  # that a flush may spend on learning names
 # While the app is importing modules, a server may be about to start, so new ones are looked for often.
@@ -81,8 +82,9 @@ class _RoutesProbe(LoopProbe):
         tracker = self._tracker
         due = at + (_LOOK_FOR_IMPORTS_MS if self._routes.patch_new_imports(at) else _POLL_MS)
         if self._stalls:
-            self._report_delayed(ended_before=at - _CATCH_UP_MS)
-            due = min([due, *(stall.at + _CATCH_UP_MS for stall in self._stalls.copy())])
+            has_caught_up = at - self._heartbeat.lagged_at >= _CATCH_UP_MS
+            self._report_delayed(ended_before=at - (_CATCH_UP_MS if has_caught_up else _LONGEST_CATCH_UP_MS))
+            due = min(due, at + _CATCH_UP_MS / 2)
         tracker.end_abandoned(at)
         has_gone_quiet = tracker.has_news() and at - tracker.last_ended_at() >= _QUIET_MS
         ends_start_up = not tracker.has_told_first_end and tracker.has_news()  # a reader judges stalls by it

@@ -17,6 +17,7 @@ _MAX_ROUTES = 200
 _OTHER = "(other)"  # also a request in flight that has not reached its router
 _KERNEL_TICK_MS = 10  # at the most; a wait no longer than one tick may be no wait at all
 _AFTER_LAG_MS = 3 * HEARTBEAT_MS  # by then a loop whose beats are on time has read all that queued in the kernel
+_AFTER_STALL_MS = 200  # a new connection takes four turns to reach its handler, and turns are long after a stall
 _RECENT_REQUESTS = 4096
 _MAX_UNNAMED = 20_000
 _MAX_NAMED_IN_FLIGHT = 500  # of more, an even sample is named
@@ -69,14 +70,14 @@ class Tracker:
 
     def look_for_wait(self, request: Request) -> None:
         """To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there."""
-        heartbeat = self.heartbeat
-        if heartbeat and request.read_at - heartbeat.lagged_at >= _AFTER_LAG_MS:
+        heartbeat, at = self.heartbeat, request.read_at
+        if heartbeat and at - heartbeat.lagged_at >= _AFTER_LAG_MS and at - self.stall_ended >= _AFTER_STALL_MS:
             self.on_time_until = heartbeat.clocks.at + LAGGING_GAP_MS
-        if request.read_at <= self.on_time_until:
+        if at <= self.on_time_until:
             return
         waited = request.waited_ms()
         if waited is None:
-            if request.read_at - self.stall_ended < HEARTBEAT_MS:  # among the first things after a stall
+            if at - self.stall_ended < HEARTBEAT_MS:  # among the first things after a stall
                 request.may_have_waited = HEARTBEAT_MS
         elif waited > _KERNEL_TICK_MS:
             request.waited = request.may_have_waited = waited
