@@ -151,6 +151,7 @@ DIRECT = """
         cycle = Cycle.__new__(Cycle)
         cycle.scope = {"type": "http", "method": "GET", "path": path, "headers": []}
         cycle.send = cycle.receive = nothing
+        cycle.disconnected = False
         cycle.response_started = cycle.response_complete = True
         await cycle.run_asgi(app)
     def patched():
