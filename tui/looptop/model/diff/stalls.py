@@ -17,6 +17,7 @@ from looptop.model.report.view import Report, SiteEntry, StallEntry
 # Of a line's stalls, as a share of their mean. It counts as one more stall, so that a lone one has a spread too.
 _USUAL_SPREAD = 0.15
 _LEAST_EXPECTED = 0.5  # stalls that a run should have had, for their absence to mean anything
+_MOSTLY_STARVED = 2 / 3  # a stall that waited this much for a CPU may be no more than work that piled up meanwhile
 _COMPUTING = (Cause.CPU, Cause.MICROTASKS)
 _NO_LINE = ""
 
@@ -165,8 +166,8 @@ def _could_have_had_them(stalls: _Stalls, lacking: int, pair: Pair) -> bool:
     route = stalls.costliest.route
     if lacking and route and run.overall.requests is not None and all(each.route != route for each in run.routes):
         return False  # a route that nobody asked for has not been fixed
-    if stalls.costliest.cause not in _COMPUTING and stalls.excess > stalls.mean / 2:
-        return False  # what is left of them, without the wait for a CPU, is too rough a figure
+    if stalls.excess > stalls.mean * _MOSTLY_STARVED:
+        return False
     if stalls.costliest.site is None:
         return True
     # On a busy machine, or in native code, the same stalls may be given no line, or only seem to be starved.
