@@ -21,7 +21,7 @@ from looptop.sources.clock import now
 from looptop.sources.connections import ConnectionCounter
 from looptop.sources.link import Link
 from looptop.sources.observer import SILENT_MS, Observer
-from looptop.sources.thread_probe import CALM_LOOK_EVERY_MS, LOOK_EVERY_MS
+from looptop.sources.thread_probe import CALM_LOOK_EVERY_MS, HELD_UP_MS, LOOK_EVERY_MS
 from looptop.wire.framing import ProtocolError
 from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 
@@ -55,6 +55,7 @@ class Collector:
         self._helpers = ThreadPoolExecutor(3, "looptop-helper")
         self._connections = ConnectionCounter()
         self._tick_due = self._earliest_tick = now()
+        self._may_skip_tick = False
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="looptop-collector", daemon=True)
 
@@ -137,9 +138,18 @@ class Collector:
         while not self._stopping:
             if len(self._observers) > _CLOSELY_WATCHED:  # waking for every batch of every agent would cost more
                 time.sleep(max(self._tick_due - now(), 0) / 1000)
-            else:
-                self._selector.select(max(self._tick_due - now(), 0) / 1000)
+            elif not self._selector.select(max(self._tick_due - now(), 0) / 1000) and self._skip_tick():
+                continue
             self._turn()
+
+    def _skip_tick(self) -> bool:
+        """While all is well, the look between two batches is left out. Waking for it still shows a paused machine."""
+        may_skip, self._may_skip_tick = self._may_skip_tick, False
+        if not may_skip or now() - self._tick_due > HELD_UP_MS or not self._new_links.empty():
+            return False
+        self._tick_due += CALM_LOOK_EVERY_MS
+        self._earliest_tick += CALM_LOOK_EVERY_MS
+        return True
 
     def _turn(self) -> bool:
         """In this order, /proc's readings of a stall come before its late beat, and a tick follows all unread data."""
@@ -176,6 +186,8 @@ class Collector:
 
     def _plan_tick(self, at: float) -> None:
         quiet_ms = max((link.silence(at) for link in self.links if link.source in self._observers), default=0)
+        # After a skipped tick the next one must still come before py-spy is due.
+        self._may_skip_tick = quiet_ms < CALM_LOOK_EVERY_MS and all(o.is_settled(at) for o in self._observers.values())
         if quiet_ms < SILENT_MS - LOOK_EVERY_MS:
             self._tick_due = at + CALM_LOOK_EVERY_MS
             self._earliest_tick = self._tick_due - _EARLY_TICK_MS
@@ -226,6 +238,9 @@ class Collector:
             observer = self._observers.get(link.source)
             for event in itertools.chain(observer.results() if observer else (), link.read()):
                 if observer and isinstance(event, Heard) and isinstance(event.message, Sample):
+                    if observer.is_settled(event.at):  # look at once, to tell the stall's time from the calm before it
+                        self._tick_due = self._earliest_tick = min(self._tick_due, event.at)
+                        self._may_skip_tick = False
                     observer.look_closely(event.at)
                 self._emit(event)
                 if isinstance(event, Connected) and link.local_pid:

@@ -22,6 +22,7 @@ from looptop.wire.messages import Hello
 _STATS_EVERY_MS = 1000
 SILENT_MS = 120
 _CLOSE_LOOK_MS = 150
+_SETTLED_AFTER_MS = 2000
 _DUMP_AFTER_MS = 150
 _SLOWEST_DUMPS_MS = 2000
 _FAILED_DUMPS = 6
@@ -42,7 +43,7 @@ class Observer:
         self._stats_due = 0.0
         self._reading: Future[ProcessReading | None] | None = None
         self._probes: dict[int, ThreadProbe | ProcessProbe | None] = {}
-        self._calm_look_due = self._closely_until = 0.0
+        self._calm_look_due = self._closely_until = self._troubled_at = 0.0
         self._stopped = False
         self._can_dump = hello.language == "python"
         self._dump_due = 0.0
@@ -60,13 +61,19 @@ class Observer:
 
     def look_closely(self, at: float) -> None:
         """A heartbeat is late, and the model will soon want to know why."""
-        self._closely_until = at + _CLOSE_LOOK_MS
+        self._closely_until, self._troubled_at = at + _CLOSE_LOOK_MS, at
+
+    def is_settled(self, at: float) -> bool:
+        """No heartbeat has been late, and the agent has not been silent, for a while."""
+        return at - self._troubled_at >= _SETTLED_AFTER_MS
 
     def wants_look(self, at: float, silence: float) -> bool:
         return at >= self._calm_look_due or at < self._closely_until or (silence >= SILENT_MS and bool(self._probes))
 
     def look(self, at: float, due: float, silence: float, calm_every_ms: float) -> Iterator[Event]:
         self._calm_look_due = at + calm_every_ms - 1
+        if silence >= SILENT_MS:
+            self._troubled_at = at
         yield from self.results()
         for probe in filter(None, self._probes.values()):
             with suppress(OSError, ValueError):

@@ -16,8 +16,9 @@ from looptop.processes.linux import thread_folder
 
 LOOK_EVERY_MS = 20
 CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sampled state does
-_HELD_UP_MS = 15
+HELD_UP_MS = 15
 _NOTABLE_MS = 4
+_STOPPED = ("T", "t")
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
 _NOT_A_CALL = re.compile(rb"ep_poll|epoll|futex")  # in the name of the kernel's function in which a thread sleeps
 
@@ -37,13 +38,15 @@ class _Thread:
         self._wchan = folder / "wchan"
         self._totals = self._read_totals()
 
-    def look(self) -> _Look:
+    def look(self, may_be_stopped: bool = False) -> _Look:
         """The change since the last look."""
         before, self._totals = self._totals, self._read_totals()
         cpu, delay = round(self._totals[0] - before[0], 2), round(self._totals[1] - before[1], 2)
-        # The state is dearer to read, and only matters for a thread that has not run at all.
-        state = "" if cpu else os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
-        return _Look(cpu, delay, state)
+        # The state is dearer to read, and only matters for a thread that has not run at all, or has been stopped.
+        if cpu and not may_be_stopped:
+            return _Look(cpu, delay)
+        state = os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
+        return _Look(cpu, delay, state if not cpu or state in _STOPPED else "")
 
     def is_in_call(self) -> bool:
         """Of a thread that sleeps: it is neither in its loop's poll, nor waiting for a lock such as the GIL."""
@@ -79,7 +82,9 @@ class ThreadProbe:
     def read(self, at: float, due: float, silent: bool, is_late: bool = False) -> list[ThreadReading]:
         """Ordinary readings are held back unless the agent falls silent, since its own clocks are better."""
         since, self._at = self._at, at
-        own, agent = self._thread.look(), self._agent.look() if self._agent else _Look()
+        # A look was left out, and then no batch came. Waiting for a span with no CPU would miss a short stop.
+        missed_batch = at >= due and round((at - since) / CALM_LOOK_EVERY_MS) == 2
+        own, agent = self._thread.look(may_be_stopped=missed_batch), self._agent.look() if self._agent else _Look()
         process_before, self._process_cpu = self._process_cpu, self._read_process_cpu()
         span = round(at - since, 2)
         # Only a wait for a CPU can be mistaken for a call, so a loop that dozes on an empty machine is not asked.
@@ -92,7 +97,7 @@ class ThreadProbe:
             at,
             cpu=own.cpu,
             others_cpu=round(max(self._process_cpu - process_before - own.cpu, 0), 2),
-            stopped=span if own.state in ("T", "t") else 0,
+            stopped=round(max(span - own.cpu, 0), 2) if own.state in _STOPPED else 0,
             runnable=span if own.state == "R" else 0,
             run_delay=own.run_delay,
             agent_runnable=span if agent.state == "R" else 0,
@@ -155,7 +160,7 @@ class ProcessProbe:
 
 
 def _unseen(at: float, due: float, span: float) -> float:
-    return min(at - due + LOOK_EVERY_MS, span) if at - due > _HELD_UP_MS else 0
+    return min(at - due + LOOK_EVERY_MS, span) if at - due > HELD_UP_MS else 0
 
 
 open_probe: type[ThreadProbe | ProcessProbe] = ThreadProbe if sys.platform == "linux" else ProcessProbe
