@@ -69,6 +69,17 @@ def test_the_runtime_loading_a_built_in_is_start_up_at_any_time():
         assert bool(story.loop.findings) != is_start_up
 
 
+def test_brief_work_with_no_line_as_an_agent_joins_is_looptops_own():
+    def held_gil(story, ms=120):
+        return story.end_stall(ms, others_share=1, idle=ms, late=ms - 25)
+
+    joined, later = Story(), Story()
+    later.steady(3)
+    assert "setting up its agent" in held_gil(joined).advice
+    assert (joined.loop.health, joined.model.report(0).verdict.state) == ("ok", "ok")
+    assert not any(each.startup for each in (held_gil(later), held_gil(Story(), 400), Story().stall(120, cpu_share=1)))
+
+
 def test_a_function_that_is_only_being_entered_leaves_the_time_to_its_caller_as_a_guess():
     callee, blamed = frame(line=2, function="cell"), []
     callers = HANDLER, frame(line=3, function="cell"), frame("/node_modules/a/a.js"), HANDLER

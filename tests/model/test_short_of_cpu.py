@@ -89,6 +89,7 @@ def test_a_line_that_mostly_waited_is_a_finding_only_with_clear_work_of_its_own(
 
 def test_a_short_collection_on_a_thread_that_waited_for_a_cpu_blames_no_line():
     story = Story()
+    story.steady(3)
     story.say(wire.Collecting(story.now, done=False))
     story.silence(1800, run_delay=0.5, others_cpu=0.04)
     story.dump(OutsideThread(7, "MainThread", False, ()), OutsideThread(8, "request", True, (HANDLER,)))

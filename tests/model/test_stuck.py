@@ -1,13 +1,16 @@
 """Requests that stand at one line: patience, who gets past, and what is withdrawn."""
 
+import json
+
 import pytest
 
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Finished, Reset, SourceRead
 from looptop.model.news import FindingNews, WithdrawnNews
+from looptop.outputs.log import Log
 from looptop.outputs.stream import Stream
 from looptop.wire import messages as wire
-from tests.support.story import HANDLER, Story, ended, frame, standing
+from tests.support.story import HANDLER, START, Story, ended, frame, standing
 
 PAY = "GET /pay"
 
@@ -130,7 +133,21 @@ def test_an_answer_after_the_last_census_withdraws_it(how):
         story.disconnect()
     story.model.apply(Finished(story.now))
     assert stuck(story) == []
-    assert "the request that stood at views.py:10 in handler (GET /pay) was only slow" in [*stream.take_lines()][-1]
+    assert "the stuck request at views.py:10 in handler (GET /pay) was only slow" in [*stream.take_lines()][-1]
+
+
+def test_the_log_tells_of_a_withdrawal(tmp_path):
+    story, log = Story(), Log(tmp_path / "log.jsonl", START, tell=pytest.fail)
+    story.model.news.subscribe(log.put)
+    seconds_until_stuck(story)
+    story.second(ended(PAY, ok=[11_000]))
+    story.steady(1)
+    assert log.close() is None
+    lines = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    assert [(each["event"], each["rule"], each["route"]) for each in lines] == [
+        ("finding", "stuck", PAY),
+        ("withdrawn", "stuck", PAY),
+    ]
 
 
 def test_a_request_whose_ending_is_never_told_is_judged_by_the_next_as_long():

@@ -15,6 +15,7 @@ _SILENCE_MARGIN_MS = 50
 _ROUNDING_MS = 0.5
 _START_UP_MS = 30_000
 _START_UP_IDLE_MS = 100
+_JOINING_MS = 2000  # in which an agent that came to a running loop sets itself up
 
 
 class HeartbeatTracker:
@@ -36,6 +37,7 @@ class HeartbeatTracker:
         self._quiet_ms = 0.0
         self._began_at = description.since
         self.start_up_ends = 0.0 if description.adopted else description.since + _START_UP_MS
+        self._joined_by = description.since + _JOINING_MS if description.adopted else 0.0
         self._idle_ms = 0.0
 
     @property
@@ -156,7 +158,7 @@ class HeartbeatTracker:
 
     def _age(self, at: float) -> LoopAge:
         if at >= self.start_up_ends:
-            return "settled"
+            return "joined" if at < self._joined_by else "settled"
         return "starting" if self._idle_ms < _START_UP_IDLE_MS else "young"
 
     def _add_beat(self, since: float, at: float, idle: float | None) -> None:

@@ -12,7 +12,7 @@ from msgspec import to_builtins
 
 from looptop.errors import reason
 from looptop.formatting import count
-from looptop.model.news import FindingNews, News, StallNews
+from looptop.model.news import FindingNews, News, StallNews, WithdrawnNews
 from looptop.model.report.entries import finding_entry, stall_entry
 from looptop.outputs.log_file import LogFile
 from looptop.recording.format import current_epoch
@@ -22,6 +22,8 @@ STALLS_A_SECOND = 2
 
 _MAX_WAITING = 1000
 _LAST_WRITES_S = 1
+
+_Logged = StallNews | FindingNews | WithdrawnNews
 
 
 class Log:
@@ -33,7 +35,7 @@ class Log:
     def __init__(self, path: Path, start: float, tell: Callable[[str], None]) -> None:
         self._file = LogFile(path)
         self._start, self._tell = start, tell
-        self._waiting: deque[StallNews | FindingNews] = deque()
+        self._waiting: deque[_Logged] = deque()
         self._longest_held: StallNews | None = None
         self._omitted = 0
         self._allowance, self._allowed_at = float(BURST), time.monotonic()
@@ -44,12 +46,12 @@ class Log:
         self._thread.start()
 
     def put(self, news: News) -> None:
-        if not isinstance(news, StallNews | FindingNews):
+        if not isinstance(news, _Logged):
             return
         with self._changed:
             if len(self._waiting) >= _MAX_WAITING:
                 self._omitted += 1
-            elif isinstance(news, FindingNews) or (self._longest_held is None and self._take_turn()):
+            elif not isinstance(news, StallNews) or (self._longest_held is None and self._take_turn()):
                 self._waiting.append(news)
             elif (held := self._longest_held) is None:
                 self._longest_held = news
@@ -86,7 +88,7 @@ class Log:
             self._being_written = 0
         self._file.close()
 
-    def _next(self) -> tuple[StallNews | FindingNews, int] | None:
+    def _next(self) -> tuple[_Logged, int] | None:
         with self._changed:
             while not self._waiting:
                 if self._longest_held and (self._is_closing or self._take_turn()):
@@ -99,12 +101,13 @@ class Log:
             omitted, self._omitted, self._being_written = self._omitted, 0, self._omitted + 1
             return self._waiting.popleft(), omitted
 
-    def _line(self, news: StallNews | FindingNews, omitted: int) -> bytes:
+    def _line(self, news: _Logged, omitted: int) -> bytes:
         if isinstance(news, StallNews):
             event, at, loop = "stall", news.stall.start, news.stall.loop_id
             fields = to_builtins(stall_entry(news.stall, self._start))
         else:
-            event, at, loop, fields = "finding", news.at, news.loop_id, to_builtins(finding_entry(news.finding))
+            event, at, loop = "finding" if isinstance(news, FindingNews) else "withdrawn", news.at, news.loop_id
+            fields = to_builtins(finding_entry(news.finding))
         moment = datetime.fromtimestamp((current_epoch() + at) / 1000, UTC).isoformat(timespec="milliseconds")
         about = {"event": event, "time": moment.replace("+00:00", "Z"), "pid": news.pid, "loop": loop}
         return json.dumps(about | fields | {"omitted": omitted}).encode() + b"\n"

@@ -51,8 +51,8 @@ class Stream:
                 case NoticeNews():
                     yield news.text
                 case WithdrawnNews():
-                    where = f"{at_site(news.finding.site)}{in_route(news.finding.route)}"
-                    yield f"withdrawn (pid {news.pid}): the request that stood{where} was only slow, and ended ok."
+                    which = f"{at_site(news.finding.site)}{in_route(news.finding.route)}"
+                    yield f"withdrawn (pid {news.pid}): the stuck request{which} was only slow, and ended ok."
                 case FindingNews() if not news.finding.repeats_stalls:
                     yield f"{news.finding.rule} (pid {news.pid}): {news.finding.text}"
         no_fault = {}

@@ -29,6 +29,7 @@ SHORTAGES = {
 
 START_UP = "The loop was still starting, so this is no fault. --warmup leaves this out of the figures too."
 BUILT_IN = "The runtime was loading a part of itself, which it does only once, so this is no fault."
+INJECTING = "looptop was setting up its agent just then, so this is not held against the app."
 IN_WORKER = "Nothing to fix: blocking is a worker thread's job."
 _MANY_RUNS = "Many callbacks in a row each ran this line: make it cheaper, move it off the loop, or run fewer at once."
 

@@ -8,17 +8,20 @@ from looptop.model.cause import Cause, Shortage
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Origin
 from looptop.model.code.loops.kind import Fixes
-from looptop.model.stalls.advice import BUILT_IN, IN_WORKER, START_UP, advise, advise_on_shortage
+from looptop.model.stalls.advice import BUILT_IN, IN_WORKER, INJECTING, START_UP, advise, advise_on_shortage
 from looptop.model.stalls.blame import Blame, blame
 from looptop.model.stalls.causes import judge_cause
 from looptop.model.stalls.evidence import Evidence
 from looptop.model.stalls.shortage import is_stretched, own_ms, was_short
 from looptop.model.stalls.view import Stall
 
-LoopAge = Literal["starting", "young", "settled"]  # a young loop is in its first seconds too, but has been idle
+# A young loop is in its first seconds too, but has been idle. A joined one was running, and has just got its agent.
+LoopAge = Literal["starting", "young", "joined", "settled"]
 
 _OWN_LINE = (Cause.CPU, Cause.BLOCKING_CALL, Cause.MICROTASKS, Cause.UNKNOWN)
 _CROWDING = (Cause.STARVED, Cause.SATURATION, Cause.UNKNOWN)  # what a shortage of CPU can cause by itself
+_WORK = (Cause.CPU, Cause.GC, Cause.GIL)
+_SETTING_UP_MS = 150  # no step of an agent's setting up takes longer
 _ONE_LINE_SHARE = 1 / 2  # of a stall of many callbacks, for a line to be blamed
 
 
@@ -30,11 +33,10 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
     cause, evidence = judge_cause(seen, own)
     blamed = _blamed(cause, own, seen)
     excerpt = code.excerpt(blamed.site)
-    loads_built_in = seen.loading > sum(each.ms for each in seen.slices if each.sample.own or each.sample.loading) / 2
-    startup = cause is not Cause.SUSPENDED and (loads_built_in or _is_start_up(age, blamed, code))
+    excuse = None if cause is Cause.SUSPENDED else _why_start_up(seen, cause, blamed, age, code)
     short, stretched = was_short(seen, cause), is_stretched(seen, cause)
-    if startup:
-        advice = BUILT_IN if loads_built_in else START_UP
+    if excuse:
+        advice = excuse
     elif stall.in_worker:
         advice = IN_WORKER
     elif stretched or (short and blamed.site is None and cause in _CROWDING):
@@ -60,8 +62,19 @@ def diagnose(stall: Stall, seen: Evidence, code: Code, age: LoopAge, fixes: Fixe
         cpu_wait=seen.duration - own_ms(seen, cause),
         shortage=shortage if short else None,
         stretched=stretched,
-        startup=startup,
+        startup=excuse is not None,
     )
+
+
+def _why_start_up(seen: Evidence, cause: Cause, blamed: Blame, age: LoopAge, code: Code) -> str | None:
+    """Gives the advice of a stall that is start-up."""
+    if seen.loading > sum(each.ms for each in seen.slices if each.sample.own or each.sample.loading) / 2:
+        return BUILT_IN
+    # The agent's own frames are in no stack, so its work shows at most the runtime's.
+    has_line = blamed.site is not None and blamed.site.origin is not Origin.RUNTIME
+    if age == "joined" and cause in _WORK and not has_line and own_ms(seen, cause) < _SETTING_UP_MS:
+        return INJECTING
+    return START_UP if _is_start_up(age, blamed, code) else None
 
 
 def _is_start_up(age: LoopAge, blamed: Blame, code: Code) -> bool:

@@ -64,7 +64,7 @@ class StallsState:
         seen = gather(late.due, beat.at, threshold, samples, readings, late.idle, collecting_since, collections)
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
-        was_serving = self.served_at is not None and self.served_at < beat.at - beat.lag / 2
+        was_serving = late.age != "joined" and self.served_at is not None and self.served_at < beat.at - beat.lag / 2
         age, shortage = "settled" if was_serving else late.age, self._cpu.shortage(late.due, beat.at)
         stall = diagnose(stall, seen, self._process.code, age, self.fixes, shortage)
         delayed = self._delayed_by(late)

@@ -141,7 +141,7 @@ class Heartbeat {
     if (prepare && this.#at !== null) {
       this.#beat(now(), true);
       prepare();
-      return this.#endRest(now());
+      return this.#endOwnWork();
     }
     prepare?.();
     if (this.#waker) {
@@ -170,8 +170,14 @@ class Heartbeat {
   }
 
   #restIfExcused() {
-    if (this.#isExcused && !this.#stopped) this.#endRest(now());
+    if (this.#isExcused && !this.#stopped) this.#endOwnWork();
     this.#isExcused = false;
+  }
+
+  #endOwnWork() {
+    const at = now();
+    this.#readClock(at);
+    this.#endRest(at, this.#cpu);
   }
 
   #endDoze() {
@@ -182,9 +188,12 @@ class Heartbeat {
     this.#endRest(at);
   }
 
-  /** @param {number} at the loop was idle from the last beat until then */
-  #endRest(at) {
-    this.#mailbox.post({ type: "rested", at });
+  /**
+   * @param {number} at the loop was idle from the last beat until then
+   * @param {number} [cpu] the thread's clock, if the agent has used it meanwhile
+   */
+  #endRest(at, cpu) {
+    this.#mailbox.post({ type: "rested", at, cpu });
     this.#at = at;
     this.#idle = nodeTiming.idleTime;
     this.#quietBeats = 0;

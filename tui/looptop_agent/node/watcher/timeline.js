@@ -108,8 +108,12 @@ class Timeline {
     if (this.series && inStall) Object.assign(this.series, { askedFor: askedAt, beganInDoze: true });
   }
 
-  /** @param {number} at */
-  onRested(at) {
+  /**
+   * @param {number} at
+   * @param {number} [cpu] the thread's clock, which the next stall counts from
+   */
+  onRested(at, cpu) {
+    if (this.series && cpu) this.series.cpu = cpu;
     if (this.doze) this.endDoze(at, false);
     else if (!this.series?.beganInDoze) this.rest(at, false);
   }

@@ -96,7 +96,7 @@ class WatchedLoop {
       else if (note.type === "began") this.#onBegan(note);
       else if (note.type === "role") this.timeline.describe({ role: note.role });
       else if (note.type === "dozing") this.timeline.onDozing();
-      else if (note.type === "rested") this.timeline.onRested(note.at);
+      else if (note.type === "rested") this.timeline.onRested(note.at, note.cpu);
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
       else if (note.type === "queued") this.profile.queuedBy = note.stack;

@@ -152,8 +152,7 @@ def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
     last = len(links) - 1
     if own == last:
         return Kind("executor", in_thread=True) if _is_executors(waiter) else Kind("Future")
-    # asyncio's own objects are known by name. Of a library, people know the function that they called.
-    code, owner = links[last]
-    if own >= 0 and not code.co_filename.endswith(("/asyncio/locks.py", "/asyncio/queues.py")):
-        code, owner = next((link for link in links[own + 1 :] if link[0].co_name != "wait_for"), links[last])
+    # People know the function that they called, and not the event that it awaits in turn.
+    called = (link for link in links[own + 1 :] if not link[0].co_filename.endswith("/asyncio/tasks.py"))
+    code, owner = next(called, links[last]) if own >= 0 else links[last]
     return Kind(getattr(owner, "__qualname__", code.co_name))
