@@ -75,6 +75,18 @@ def test_a_loop_that_only_waits_for_a_core_is_not_sampled_and_dozes(node, tmp_pa
     assert [each for each in asked if each["since"] > crowded_at and each["cpu"] < 5] == []
 
 
+def test_a_loop_that_only_the_agent_woke_dozes_again_at_once(node, tmp_path, spawn, socket_folder):
+    process = spawn([node, write_script(tmp_path, "require(AGENT).start(); process.stdin.resume();")])
+    with RawReader(socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="off", doze=True)
+
+        def follows_one_beat(doze):
+            spans = [each for each in reader.seen if each["type"] in ("beats", "dozed")][-3:]
+            return doze["quiet"] and [len(each.get("beats", ())) for each in spans] == [0, 1, 0]
+
+        reader.until("dozed", follows_one_beat)
+
+
 def length(sample):
     return sample["at"] - sample["since"]
 

@@ -22,6 +22,7 @@ const LONGEST_LOADING_MS = 10_000;
 const SETTLED_IDLE_MS = 100; // a loop that has been idle for this long is past its start-up
 const QUIET_BEATS = 3; // in a row, before a doze
 const QUIET_BUSY_MS = 1;
+const QUIET_SHARE = 0.05; // of a beat that is late, as on a crowded machine, where the beat itself takes longer
 
 class Heartbeat {
   /** Whether something waits for the next few beats, so that the loop must not doze. */
@@ -149,24 +150,27 @@ class Heartbeat {
     } else if (this.#at !== null) {
       this.#onBeat(this.#at, this.#beat(now(), true));
       this.#restIfExcused();
-      if (this.#quietBeats >= QUIET_BEATS && this.#mailbox.cells[Cell.MAY_DOZE] && !this.#stopped && !this.isNeeded())
-        this.#doze();
+      if (this.#quietBeats >= QUIET_BEATS) this.#dozeIfAllowed();
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
       this.beginNow();
     }
   }
 
-  #doze() {
+  #dozeIfAllowed() {
+    if (!this.#mailbox.cells[Cell.MAY_DOZE] || this.#stopped || this.isNeeded()) return;
     this.#tickEvery(DOZE_MS);
     this.#waker = setImmediate(quietly, () => this.#wake()).unref();
     this.#mailbox.post({ type: "dozing" });
   }
 
   #wake() {
+    const isOwnTimer = nodeTiming.idleTime - this.#idle >= DOZE_MS - HEARTBEAT_MS;
     this.#endDoze();
     this.#tickEvery(HEARTBEAT_MS);
     this.#onBeat(this.#at ?? 0, this.#beat(now(), true));
     this.#restIfExcused();
+    // Nothing of the app's woke it. On a crowded machine, beats would only be late and read as stalls.
+    if (isOwnTimer && this.#quietBeats && this.#role === "main") this.#dozeIfAllowed();
   }
 
   #restIfExcused() {
@@ -218,7 +222,9 @@ class Heartbeat {
       this.heldMs = Math.max(busy - (this.#queued - queued), Math.min(busy, this.#cpu - cpu));
       this.#countTurns();
     }
-    this.#quietBeats = this.heldMs < QUIET_BUSY_MS ? this.#quietBeats + 1 : 0;
+    const isQuiet = this.heldMs < Math.max(QUIET_BUSY_MS, (at - since) * QUIET_SHARE);
+    this.#quietBeats = isQuiet ? this.#quietBeats + 1 : 0;
+    if (!isQuiet) this.#mailbox.figures[Figure.WORKED_AT] = at;
     this.#mailbox.postBeat(since, at, waited, this.#cpu, running);
     this.#at = at;
     this.#idle = idle;

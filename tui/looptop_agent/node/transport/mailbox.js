@@ -43,10 +43,11 @@ const Figure = Object.freeze({
   FOLLOWED: 5, // those of them that were followed
   PROFILE_LIMIT_MS: 6, // what the budget allows the next figure to reach
   PROFILE_SPENT_MS: 7, // on all samples so far; the only one that the watcher writes
+  WORKED_AT: 8, // the latest beat before which it did more than idle or wait for a core
 });
 
 const CELLS = 24;
-const FIGURES = 8;
+const FIGURES = 9;
 const CELL_BYTES = CELLS * 4 + FIGURES * 8;
 const REQUEST_BYTES = 1024;
 const SLOT_BYTES = 8;

@@ -16,6 +16,10 @@ const { WatchedLoop } = require("./watched_loop");
 
 const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
 const RESTING_FLUSH_MS = 150; // while every loop rests; a reader's request waits this long at most
+// Where this thread has to wait for a core, it looks at resting loops less often, by this many times its usual wait.
+// Otherwise the watchers of many idle workers would fill the core themselves.
+const BACK_OFF = { times: 20, fromMs: 2, atMostMs: 700 };
+const LATENESS_WEIGHT = 0.2; // of the latest waking, in the running mean
 const LAST_INTERRUPT_MS = 150;
 const LONGEST_FLUSH_MS = 100; // a loop in native code cannot answer
 
@@ -32,6 +36,7 @@ class Watcher {
   #scenarios;
   #server;
   #flushedAt = 0;
+  #latenessMs = 0;
   /** Readers' requests for a flush that are under way. */
   #flushes = 0;
   #profileDue = Infinity;
@@ -148,15 +153,19 @@ class Watcher {
     const { cells } = this.#mainMailbox;
     const thresholdMs = this.#server.lowestThresholdMs();
     const loops = [...this.#loops.values()];
-    const flushDue = this.#flushedAt + (loops.every((loop) => loop.isResting) ? RESTING_FLUSH_MS : FLUSH_MS);
+    const isResting = loops.every((loop) => loop.isResting);
+    const crowdedMs = Math.max(this.#latenessMs - BACK_OFF.fromMs, 0);
+    const backOffMs = isResting ? Math.min(crowdedMs * BACK_OFF.times, BACK_OFF.atMostMs) : 0;
+    const flushDue = this.#flushedAt + (isResting ? RESTING_FLUSH_MS : FLUSH_MS);
     const began = now();
     let at = began;
     for (; at < flushDue; at = now()) {
       let due = flushDue + 2 * HEARTBEAT_MS;
       for (let i = 0; i < loops.length; i++) due = Math.min(due, loops[i].quietUntil(at, thresholdMs));
       if (due <= at) break;
-      due = Math.min(due, this.#sampleProfiles(at));
+      due = Math.min(due + backOffMs, this.#sampleProfiles(at));
       if (isRelaying() || Atomics.wait(cells, Cell.WAKE, 0, due - at) !== "timed-out") break;
+      this.#latenessMs += (Math.min(now() - due, BACK_OFF.atMostMs) - this.#latenessMs) * LATENESS_WEIGHT;
     }
     cells[Cell.WAKE] = 0;
     return began < flushDue && at >= flushDue;

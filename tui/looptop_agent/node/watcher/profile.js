@@ -100,6 +100,10 @@ class Profile {
     this.#longestPeriodMs = Math.max(this.#longestPeriodMs, this.periodMs);
   }
 
+  forgetBusyTime() {
+    this.#recentlyBusy = 0;
+  }
+
   flush() {
     if (this.periodMs) this.#report();
   }

@@ -15,6 +15,7 @@ const BULK = new Set(["routes", "waits"]);
 const COUNTERS_MS = 1000;
 const COUNTERS_WHILE_WAITING_MS = 200;
 const PARKED_NEWS_MS = 50;
+const IDLE_AFTER_MS = 1000;
 const STARVED_CHECK_MS = 20;
 const WORTH_SAMPLING_CPU_MS = 5; // more than a beat takes, with the slack in the CPU time that it reports
 const UNTOLD_WAKE_MS = 250; // native code cannot say when the loop woke, so after this long it is estimated
@@ -68,8 +69,12 @@ class WatchedLoop {
    */
   putWishes(detail, thresholdMs) {
     this.#mailbox.putWishes(detail, thresholdMs);
+    const { series } = this.timeline;
+    // A loop that waits for a core seems busy, and sampling it would keep it from dozing.
+    const isIdle = series?.due === null && series.since - this.#mailbox.figures[Figure.WORKED_AT] > IDLE_AFTER_MS;
+    if (isIdle) this.profile.forgetBusyTime();
     if (!this.profile.isSaturated) this.#seesIdle ||= this.#clock?.isPolling() ?? false;
-    if (this.timeline.series) this.profile.configure(detail, this.#seesIdle);
+    if (series) this.profile.configure(detail, this.#seesIdle);
     this.#mayBeQuiet = detail.doze;
     // Only the kernel can tell that a dozing loop has woken into a stall.
     const mayDoze = detail.doze && this.#seesIdle && !this.profile.periodMs;

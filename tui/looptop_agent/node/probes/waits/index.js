@@ -13,6 +13,7 @@ const { Origins } = require("./origins");
 const { Timers } = require("./timers");
 
 const PERIOD_MS = 950; // a loop that dozes beats once a second
+const DOZING_PERIOD_MS = 4900; // a census is most of what a dozing loop's thread does
 const MAX_GROUPS = 48; // with their stacks they must fit in the mailbox
 
 /** @param {{count: number, longest: number, unanswered?: number, unchanged?: number}} group */
@@ -28,6 +29,7 @@ class WaitsProbe {
   #agents = new AgentQueues(this.#origins);
   #inFlight;
   #began = 0;
+  #beatAt = Infinity;
   #previousMs = 0;
   #firstEnded = Infinity;
 
@@ -52,6 +54,9 @@ class WaitsProbe {
    * @param {number} at
    */
   onBeat(since, at) {
+    const hasDozed = since - this.#beatAt >= PERIOD_MS;
+    this.#beatAt = at;
+    if (hasDozed && at < this.#began + DOZING_PERIOD_MS && !Requests.active?.open.length) return;
     // The first beat may come in an interrupt, with the app's code half done.
     if (since === at || at < this.#began + PERIOD_MS || this.#slices.running) return;
     if (!this.#budget.allows("waits")) return;
