@@ -107,6 +107,16 @@ def test_a_collection_is_known_while_it_lasts_and_blames_no_line():
     assert verdict(story.end_stall(420, cpu_share=1, gc=400)) == (Cause.GC, "none", None)
 
 
+def test_a_collection_on_another_thread_that_lets_the_loop_in_before_it_ends_blames_no_line():
+    story = Story()
+    story.say(wire.Collecting(story.now + 3, done=False))
+    story.sample(200, None, others_share=1, final=True, holder=wire.Holder("request", (OTHER,)))
+    story.beat((210, 0))
+    story.say(wire.Collecting(story.now + 5, done=True))
+    story.steady(0.1)
+    assert verdict(story.loop.stalls.kept[0]) == (Cause.GC, "none", None)
+
+
 def test_the_thread_that_held_the_gil_is_blamed():
     story = Story()
     stall = story.end_stall(300, others_share=1, idle=310, late=275, holder=wire.Holder("ranker", (OTHER,)))

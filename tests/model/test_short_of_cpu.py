@@ -100,6 +100,16 @@ def test_a_short_collection_on_a_thread_that_waited_for_a_cpu_blames_no_line():
     assert "the host was short of CPU" in findings(story)["lag-spike"]
 
 
+def test_short_callbacks_that_each_waited_for_a_cpu_are_not_one_long_one():
+    story = Story(language="node")
+    story.steady(3)
+    story.model.apply(ThreadReading(1, 42, story.now + 10, story.now + 1210, run_delay=1100))
+    for lag in range(100, 1200, 100):
+        story.sample(lag, cpu_share=1 / 12, callback=lag, late=80)
+    stall = story.end_stall(1200, cpu_share=1 / 12)
+    assert (stall.cause, stall.site) == (Cause.STARVED, None)
+
+
 @pytest.mark.parametrize(
     ("asleep", "afterwards"),
     [({"in_call": 1, "agent_runnable": 1}, 0), ({"in_call": 1}, 400), ({"in_call": 1, "agent_runnable": 1}, 400)],

@@ -28,7 +28,7 @@ class Process:
             case wire.Loop():
                 self._introduce(message)
             case wire.Collecting():
-                self.state.collecting_since = None if message.done else message.at
+                self.state.note_collecting(message)
             case wire.Dropped():
                 self.state.events_dropped += message.count
                 self.state.collecting_since = None

@@ -4,7 +4,7 @@ from looptop.model.code.code import Code
 from looptop.model.events import ProcessReading
 from looptop.model.routes.endings import Apps
 from looptop.model.settings import Settings
-from looptop.wire.messages import HEARTBEAT_MS
+from looptop.wire.messages import HEARTBEAT_MS, Collecting
 
 
 @dataclass
@@ -24,5 +24,18 @@ class ProcessState:
     folder: str = ""
     reading: ProcessReading | None = None
     collecting_since: float | None = None
+    last_collection: tuple[float, float] = (0, 0)  # the start and the end of a full one
     events_dropped: int = 0
     ended: bool = False
+
+    def note_collecting(self, notice: Collecting) -> None:
+        if notice.done and self.collecting_since is not None:
+            self.last_collection = self.collecting_since, notice.at
+        self.collecting_since = None if notice.done else notice.at
+
+    def full_collection_ms(self, start: float, end: float) -> float:
+        """Of this span. A collection on another thread can let the loop in before it ends, and is then in no sample."""
+        since, until = self.last_collection
+        if self.collecting_since is not None and start - self.interval <= self.collecting_since < end:
+            since, until = self.collecting_since, end
+        return max(min(until, end) - max(since, start), 0)

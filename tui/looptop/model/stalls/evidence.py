@@ -76,6 +76,7 @@ def gather(
     idle: float | None = None,
     collecting_since: float | None = None,
     collections: Iterable[Collected] = (),
+    full_gc: float = 0,
 ) -> Evidence:
     duration = end - start
     inside = [sample for sample in samples if sample.since >= start]
@@ -83,7 +84,7 @@ def gather(
     slices = tuple(_slice(start, [sample for sample in inside if not _is_unanswered(sample)]))
     latest = next((each.message for each in reversed(samples) if each.message), None)
     cpu, others_cpu, gc = (latest.cpu, latest.others_cpu or 0, latest.gc) if latest else (None, 0, 0)
-    gc = max([gc, *(each.message.gc for each in samples if each.message)])  # a late beat may see only finished ones
+    gc = max(gc, full_gc)
     told_until = latest.at if latest else start
     if not (latest and latest.final) and any(reading.at > told_until for reading in readings):
         cpu = (cpu or 0) + total(readings, "cpu", told_until, end)
@@ -95,6 +96,8 @@ def gather(
     gc += total(collections, "gc", start, end)
     gc = max(gc - sum(each.ms for each in slices if each.sample.in_finalizer), 0)
     outside = [each for each in slices if each.sample.message is None]
+    runnable = cpu_wait(readings, start, end)
+    own_share = max(duration - runnable, cpu or 0, 1) / max(duration, 1)
     return Evidence(
         duration=duration,
         threshold=threshold,
@@ -105,7 +108,7 @@ def gather(
         idle=idle,
         stopped=total(readings, "stopped", start, end),
         unseen=total(readings, "unseen", start, end),
-        runnable=cpu_wait(readings, start, end),
+        runnable=runnable,
         agent_runnable=agent_cpu_wait(readings, start, end),
         in_call=total(readings, "in_call", start, end),
         sampled_on_time=sum(each.ms for each in slices if each.sample.message and each.sample.live),
@@ -115,7 +118,7 @@ def gather(
         gil_elsewhere=sum(each.ms for each in outside if each.sample.holder),
         unanswered=sum(each.ms for each in _slice(start, inside) if _is_unanswered(each.sample)),
         loading=sum(each.ms for each in slices if each.sample.loading),
-        callbacks=_callbacks(slices, duration),
+        callbacks=_callbacks(slices, duration, min(own_share, 1)),
         drain=_longest_drain(slices),
     )
 
@@ -168,12 +171,13 @@ def _longest_drain(slices: Sequence[Slice]) -> Drain:
     return max(found, key=lambda drain: drain.ms, default=Drain())
 
 
-def _callbacks(slices: Sequence[Slice], duration: float) -> Callbacks:
+def _callbacks(slices: Sequence[Slice], duration: float, own_share: float) -> Callbacks:
+    """`own_share` is the part of the stall that was no wait for a CPU. Such a wait makes short callbacks look long."""
     sampled = [(each.sample.message, each) for each in slices if each.sample.message and each.sample.own]
     lengths = []
     for _, group in groupby(sampled, key=lambda pair: pair[0].callback):
         (first_message, first), *rest = group
         held = 0 if first.sample.live else first_message.late
         lengths.append(held + sum(each.ms for _, each in rest) + _UNSEEN_ENDS_MS)
-    long = sum(length for length in lengths if length >= min(_LONG_CALLBACK_MS, duration / 2))
+    long = sum(length for length in lengths if length >= min(_LONG_CALLBACK_MS / own_share, duration / 2))
     return Callbacks(len(lengths), len(sampled), long, sorted(lengths)[len(lengths) // 2] if lengths else 0)

@@ -61,7 +61,10 @@ class StallsState:
         readings, collections, beat = self.seen.readings, self.seen.collections, late.beat
         threshold = self._process.settings.threshold_ms
         samples = list(map(self.seen.before_entering, late.samples))
-        seen = gather(late.due, beat.at, threshold, samples, readings, late.idle, collecting_since, collections)
+        full_gc = self._process.full_collection_ms(late.due, beat.at) if late.ended else 0
+        seen = gather(
+            late.due, beat.at, threshold, samples, readings, late.idle, collecting_since, collections, full_gc
+        )
         times = beat.at - beat.lag, beat.lag, late.ended
         stall = Stall(self._loop_id, self._judged + ahead + 1, *times, in_worker=self.in_worker)
         was_serving = late.age != "joined" and self.served_at is not None and self.served_at < beat.at - beat.lag / 2
