@@ -75,6 +75,22 @@ def test_a_signal_after_a_long_stall_is_not_lost(profiled):
     assert profiled(source)[1] > 10
 
 
+def test_the_profiles_bytes_never_take_the_room_of_the_apps_signals(profiled):
+    """The wake-up socket holds 278 bytes, and the timer stops when the app sets a handler."""
+    source = """
+        async def work():
+            loop, came = asyncio.get_running_loop(), asyncio.Event()
+            loop.add_signal_handler(signal.SIGTERM, came.set)
+            await busy(0.7)
+            spin(0.5)
+            loop.add_signal_handler(signal.SIGHUP, print)
+            for _ in range(275): loop.call_soon_threadsafe(int)
+            os.kill(os.getpid(), signal.SIGTERM)
+            await asyncio.wait_for(came.wait(), 20)
+    """
+    assert profiled(source)[1] > 10
+
+
 def test_an_app_that_takes_the_signal_gets_only_its_own_and_is_still_profiled(profiled):
     source = """
         async def work():

@@ -145,7 +145,12 @@ async def signals(chance, database):
         loop.call_soon_threadsafe(int)
     await shifting_stacks(chance, database)
     os.kill(os.getpid(), signal.SIGUSR1)
-    await came.wait()
+    for _ in range(50):  # turns, not seconds, which a crowded machine would use up
+        await asyncio.sleep(0.002)
+        if came.is_set():
+            break
+    else:
+        complaints.add("a signal was lost")
     for _ in range(700):  # more than the wake-up socket holds
         loop.call_soon_threadsafe(int)
     await shifting_stacks(chance, database)

@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,6 +14,7 @@ from looptop.control.environment import with_agent
 from looptop_agent.settings import AgentSettings
 from tests.support.processes import ROOT, RawReader
 
+_PY_SPY = Path(sys.executable).with_name("py-spy")
 _GRACE_S = 100  # beyond its time, before the program counts as hung
 
 
@@ -28,6 +30,8 @@ def harm_done(python, runtime, seconds):
             readers.start()
             try:
                 output, _ = app.communicate(timeout=seconds + _GRACE_S)
+            except subprocess.TimeoutExpired:
+                output = "it hung\n" + _stacks(app.pid)
             finally:
                 app.kill()
         readers.join()
@@ -37,6 +41,10 @@ def harm_done(python, runtime, seconds):
     if not heard["sample"]:
         harm.append("the agent took no sample")
     return harm, heard["sample"]
+
+
+def _stacks(pid):
+    return subprocess.run([_PY_SPY, "dump", "--pid", str(pid)], capture_output=True, text=True, check=False).stdout
 
 
 def _read(app, path, heard, failures):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from types import ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.patches import Patches
@@ -19,6 +20,7 @@ from looptop_agent.patches import Patches
 _SEND_BUFFER = _socket.SOL_SOCKET, _socket.SO_SNDBUF
 
 _set_wakeup_fd = _signal.set_wakeup_fd
+_enlarged: "WeakSet[Any]" = WeakSet()
 
 
 def share_wakeup_fd(heartbeat: Heartbeat, patches: Patches, give_up: Callable[[], None]) -> None:
@@ -28,10 +30,8 @@ def share_wakeup_fd(heartbeat: Heartbeat, patches: Patches, give_up: Callable[[]
     if fd != -1 and fd not in sockets:
         raise OSError("the app has a wake-up descriptor")
     if fd != -1 and heartbeat.depends_on_wakeup_bytes():
-        # Linux doubles what is asked for, so our bytes take only room that the app's own signals never had.
-        size = sockets[fd].getsockopt(*_SEND_BUFFER)
-        sockets[fd].setsockopt(*_SEND_BUFFER, size)
-        patches.on_undo(partial(_put_back, sockets[fd], size))
+        _enlarge(sockets[fd])
+        patches.on_undo(partial(_warn_again, sockets[fd]))
 
     @wraps(_set_wakeup_fd)
     def set_wakeup_fd(*args: Any, **kwargs: Any) -> Any:
@@ -54,7 +54,16 @@ def _find_and_silence(guess: int) -> int:
     return int(fd)
 
 
-def _put_back(socket: Any, size: int) -> None:
+def _enlarge(socket: Any) -> None:
+    """So that our bytes take only room that the app's own signals never had.
+
+    It is never made smaller again, because some of those bytes may still be in it when the profile stops.
+    """
+    if socket not in _enlarged:
+        socket.setsockopt(*_SEND_BUFFER, socket.getsockopt(*_SEND_BUFFER))  # Linux doubles what is asked for
+        _enlarged.add(socket)
+
+
+def _warn_again(socket: Any) -> None:
     with suppress(OSError, ValueError):  # the loop has closed it
-        socket.setsockopt(*_SEND_BUFFER, size // 2)
         _set_wakeup_fd(socket.fileno())
