@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 from looptop.errors import reason
 from looptop.model.code.excerpt import Excerpt
@@ -23,15 +24,21 @@ def read_excerpt(file: str, line: int, process_started: float, files: Files = OW
             found = os.fstat(source.fileno())
             if not 0 < found.st_size <= _MAX_BYTES:
                 return Excerpt(file, line, problem="The source is not shown: it is empty, or over 2 MB.")
-            text = re.sub(r"\r\n?", "\n", source.read(_MAX_BYTES).decode("utf-8-sig", "replace"))
+            lines, imports = _parse(source.read(found.st_size))
     except OSError as error:
         return Excerpt(file, line, problem=f"The source cannot be read: {reason(error)}.")
-    lines = text.removesuffix("\n").split("\n")
     if not 1 <= line <= len(lines):
         return Excerpt(file, line, problem="The file has changed since it was loaded, and no longer has this line.")
     first = max(line - _CONTEXT_LINES, 1)
     shown = tuple(each[:_MAX_COLUMNS] for each in lines[first - 1 : line + _CONTEXT_LINES])
-    imports = [name for found_names in _IMPORT.findall(text) for name in re.findall(r"\w+", " ".join(found_names))]
     changed = found.st_mtime > process_started
     problem = "The file has changed since the process started, so the lines may have moved." if changed else None
-    return Excerpt(file, line, first, shown, frozenset(imports[:_MAX_IMPORTS]), problem)
+    return Excerpt(file, line, first, shown, imports, problem)
+
+
+@lru_cache(maxsize=32)
+def _parse(data: bytes) -> tuple[list[str], frozenset[str]]:
+    """A file's lines, and the names that it imports. A profile asks for many lines of a few large files."""
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    imports = [name for found_names in _IMPORT.findall(text) for name in re.findall(r"\w+", " ".join(found_names))]
+    return text.removesuffix("\n").split("\n"), frozenset(imports[:_MAX_IMPORTS])
