@@ -41,6 +41,13 @@ def test_a_busy_loop_that_is_short_of_cpu_is_told_who_has_it(waiting, rivals, wo
     assert ("more processes" in (text or "")) == (waiting < 0.1)
 
 
+def test_one_crowded_second_does_not_hide_an_overload():
+    story = Story()
+    for waiting in (0.3, 0.3, 0.9, 0.3, 0.3):
+        crowd(story, 1, waiting, elu=0.98)
+    assert "busy for 5.0 s" in findings(story)["overloaded"]
+
+
 @pytest.mark.parametrize(("waiting", "rules"), [(0.65, set()), (0.05, {"lag-step"})])
 def test_lag_that_a_wait_for_a_cpu_explains_is_no_trend(waiting, rules):
     story = Story()
@@ -59,13 +66,14 @@ def test_the_collectors_share_leaves_out_its_wait_for_a_cpu(collecting_ms, fires
     assert ("gc-pressure" in findings(story)) == fires
 
 
-@pytest.mark.parametrize(("lag", "cpu_ms"), [(70, 25), (200, 60)])
+@pytest.mark.parametrize(("lag", "cpu_ms"), [(70, 25), (200, 60), (2000, 115)])
 def test_a_short_collection_that_waited_for_a_cpu_is_no_pressure(lag, cpu_ms):
     story = Story()
+    story.steady(3)
     for _ in range(3 if cpu_ms < 50 else 1):
         story.model.apply(ThreadReading(1, 42, story.now + 10, story.now + 10 + lag, run_delay=lag - cpu_ms))
         story.end_stall(lag, cpu=cpu_ms, gc=lag)
-    assert findings(story) == {}
+    assert findings(story).keys() <= {"lag-spike"}
 
 
 @pytest.mark.parametrize(("threshold", "rules"), [(50, set()), (20, {"blocking-site"})])

@@ -18,7 +18,7 @@ _POINTS = 120
 _NOTICEABLE_MS = 5
 _TURNING_BEATS = 4  # with fewer in a second, the loop is stuck rather than overloaded
 _STUCK_MS = 1000  # and so it is with one beat this late
-_OWN_WORK_SHARE = 0.35  # a loop that ran for less of the time is busy only because others have the CPU
+_OWN_WORK_SHARE = 0.3  # a loop that ran for less of a busy spell is busy only because others have the CPU
 
 
 class TrendTracker:
@@ -48,14 +48,14 @@ class TrendTracker:
         busy = sum([beat.busy or 0 for beat in self._second])
         is_turning = max(beat.lag for beat in self._second) < _STUCK_MS
         is_turning &= sum(beat.seen for beat in self._second) >= _TURNING_BEATS
-        is_own_work = busy - waited >= self._second_ms * _OWN_WORK_SHARE or shortage is Shortage.QUOTA
-        if busy / self._second_ms > SLOW_ELU and is_turning and is_own_work:
+        if busy / self._second_ms > SLOW_ELU and is_turning:
             self._busy_ms, self._busy_span = self._busy_ms + busy, self._busy_span + self._second_ms
             self._shortages[shortage] += round(waited)
             short = self._shortages.total() / self._busy_span, self._shortages.most_common(1)[0][0]
             latest = Overload(self._busy_ms / self._busy_span, self._busy_span, self._second[-1].at, *short)
-            longest = max(self.view.overload or latest, latest, key=lambda overload: overload.span)
-            self.view = replace(self.view, overload=longest, latest_overload=latest)
+            if latest.elu - latest.cpu_wait >= _OWN_WORK_SHARE or latest.shortage is Shortage.QUOTA:
+                longest = max(self.view.overload or latest, latest, key=lambda overload: overload.span)
+                self.view = replace(self.view, overload=longest, latest_overload=latest)
         else:
             self._busy_ms = self._busy_span = 0
             self._shortages.clear()
