@@ -56,6 +56,15 @@ def test_lag_that_a_wait_for_a_cpu_explains_is_no_trend(waiting, rules):
     assert findings(story).keys() == rules
 
 
+def test_long_waits_for_a_cpu_are_no_trend_although_a_little_of_each_is_unexplained():
+    story = Story()
+    story.steady(30, lag=0.3)
+    for _ in range(30):
+        story.silence(1000, runnable=0.95)
+        story.end_stall(1000)
+    assert not findings(story).keys() & {"lag-step", "lag-creep"}
+
+
 @pytest.mark.parametrize(("collecting_ms", "fires"), [(150, False), (600, True)])
 def test_the_collectors_share_leaves_out_its_wait_for_a_cpu(collecting_ms, fires):
     story = Story()
@@ -85,7 +94,7 @@ def test_a_callback_that_is_a_stall_only_by_its_wait_fires_no_finding(threshold,
 
 
 @pytest.mark.parametrize(
-    ("cpu_ms", "words"), [(60, None), (150, "900 ms in 1 stall, of which it waited 750 ms for a CPU")]
+    ("cpu_ms", "words"), [(60, None), (85, None), (150, "900 ms in 1 stall, of which it waited 750 ms for a CPU")]
 )
 def test_a_line_that_mostly_waited_is_a_finding_only_with_clear_work_of_its_own(cpu_ms, words):
     story = Story()
@@ -104,7 +113,14 @@ def test_a_short_collection_on_a_thread_that_waited_for_a_cpu_blames_no_line():
     story.sample(1830, (), cpu=6, others_cpu=70, gc=1690, late=1720)
     stall = story.end_stall(1900, cpu=7, others_cpu=71)
     assert (stall.cause, stall.site) == (Cause.GC, None)
-    assert findings(story).keys() == {"lag-spike"}
+    assert findings(story) == {}
+    assert "the host was short of CPU" in stall.advice
+
+
+def test_a_spike_that_was_a_wait_for_a_cpu_says_so():
+    story = Story()
+    story.silence(1500, runnable=1)
+    story.end_stall(1500)
     assert "the host was short of CPU" in findings(story)["lag-spike"]
 
 

@@ -66,7 +66,8 @@ class TrendTracker:
         late = sum(
             max(gap - self._interval_ms, 0) for beat in self._second if beat.expected for gap in beat.gaps or [beat.gap]
         )
-        return max(1 - waited / late, 0) if late else 1
+        # Without the wait, the late beats would be less late and would also swallow fewer others.
+        return max(1 - waited / late, 0) ** 2 if late else 1
 
     def _mean_lag(self) -> float:
         interval, total, expected = self._interval_ms, 0.0, 0

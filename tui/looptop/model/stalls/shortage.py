@@ -5,7 +5,9 @@ from looptop.model.resources.cpu import SHORT_SHARE
 from looptop.model.stalls.causes import shortest_own_stall
 from looptop.model.stalls.evidence import Evidence
 
-_COLD_FACTOR = 1.5  # work that is seldom given a CPU takes more of it, for cold caches and for the samples
+# Work that is seldom given a CPU takes more of it, for cold caches and for the many samples. Each is a share of the
+# stall, and how many times as much CPU the work may have taken if it ran for less than that.
+_COLD_FACTORS = ((1 / 10, 3), (SHORT_SHARE, 1.5))
 
 
 def was_short(seen: Evidence, cause: Cause) -> bool:
@@ -26,5 +28,5 @@ def is_stretched(seen: Evidence, cause: Cause) -> bool:
     if cause is Cause.STARVED or not was_short(seen, cause):
         return False
     own = own_ms(seen, cause)
-    margin = _COLD_FACTOR if own < seen.duration * SHORT_SHARE and not seen.in_call else 1
+    margin = next((factor for share, factor in _COLD_FACTORS if own < seen.duration * share and not seen.in_call), 1)
     return own < shortest_own_stall(seen) * margin
