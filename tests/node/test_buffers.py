@@ -10,7 +10,7 @@ def test_the_mailbox_keeps_order_around_its_end_and_counts_what_does_not_fit(nod
         const text = (n) => "é\\n".repeat(n % 997);
         for (let n = 0; n < 6000; n++) {
           if (n % 3) writer.post({ type: "note", at: n, text: text(n) });
-          else writer.postBeat(0, n, 0, 2 * n, true);
+          else writer.postBeat(0, n, 0, 2 * n, true, 0);
           if (n % 37 === 36 && (n < 3000 || n > 4000) || n === 5999) taken.push(...reader.take());
         }
         const whole = taken.every((note) => note.cpu === 2 * note.at || note.text === text(note.at));

@@ -102,6 +102,7 @@ class Sample(_Message, frozen=True, tag="sample"):
     unanswered: bool = False
     entering: bool = False  # the innermost function had only just been called, so the time before was its caller's
     loading: bool = False  # the runtime was loading a built-in of its own
+    run_delay: Ms = 0  # the kernel's count of the thread's wait for a CPU
     route: Words | None = None  # of the open request that the running code belongs to
 
 

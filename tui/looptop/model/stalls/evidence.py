@@ -96,7 +96,9 @@ def gather(
     gc += total(collections, "gc", start, end)
     gc = max(gc - sum(each.ms for each in slices if each.sample.in_finalizer), 0)
     outside = [each for each in slices if each.sample.message is None]
-    runnable = cpu_wait(readings, start, end)
+    # The agent's own count holds when looptop itself is too short of CPU to look.
+    told_wait = min(latest.run_delay, duration - (cpu or 0)) if latest else 0
+    runnable = max(cpu_wait(readings, start, end), told_wait)
     own_share = max(duration - runnable, cpu or 0, 1) / max(duration, 1)
     return Evidence(
         duration=duration,

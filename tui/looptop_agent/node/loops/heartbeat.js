@@ -22,6 +22,7 @@ const LONGEST_LOADING_MS = 10_000;
 const SETTLED_IDLE_MS = 100; // a loop that has been idle for this long is past its start-up
 const QUIET_BEATS = 3; // in a row, before a doze
 const QUIET_BUSY_MS = 1;
+const OWN_WAKE_CPU_MS = 5; // more than the agent uses from one doze to the next
 const QUIET_SHARE = 0.05; // of a beat that is late, as on a crowded machine, where the beat itself takes longer
 
 class Heartbeat {
@@ -38,6 +39,7 @@ class Heartbeat {
   #timer;
   /** @type {NodeJS.Immediate | undefined} set while it dozes */
   #waker;
+  #dozedAt = 0;
   #forgetTests = onFirstTest(() => quietly(() => this.beginNow()));
   #createdAt = now();
   #adopted = nodeTiming.idleTime >= SETTLED_IDLE_MS;
@@ -53,6 +55,8 @@ class Heartbeat {
   #queued = 0;
   #clockReadAt = 0;
   #busySinceCpu = 0;
+  /** The most that the thread can have waited for a core between the reading of its clock and the last beat. */
+  #lateSinceCpu = 0;
 
   /**
    * @param {import("../transport/mailbox").Mailbox} mailbox
@@ -95,7 +99,7 @@ class Heartbeat {
 
   /** When the loop woke, if this still dozes. It changes nothing, so an interrupt may ask. */
   wokeAt() {
-    return this.#waker && Math.min((this.#at ?? 0) + nodeTiming.idleTime - this.#idle, now());
+    return this.#waker && Math.min(this.#dozedAt + nodeTiming.idleTime - this.#idle, now());
   }
 
   /** The thread is about to wait in Atomics.wait. A pool's worker may never let its loop turn, so this beats too. */
@@ -150,27 +154,44 @@ class Heartbeat {
     } else if (this.#at !== null) {
       this.#onBeat(this.#at, this.#beat(now(), true));
       this.#restIfExcused();
-      if (this.#quietBeats >= QUIET_BEATS) this.#dozeIfAllowed();
+      if (this.#quietBeats >= QUIET_BEATS) this.#dozeIfAllowed(true);
     } else if (!isLoadingEntry() || now() - this.#createdAt > LONGEST_LOADING_MS) {
       this.beginNow();
     }
   }
 
-  #dozeIfAllowed() {
+  /** @param {boolean} wasStirred whether the app may have run since the last doze */
+  #dozeIfAllowed(wasStirred) {
     if (!this.#mailbox.cells[Cell.MAY_DOZE] || this.#stopped || this.isNeeded()) return;
     this.#tickEvery(DOZE_MS);
     this.#waker = setImmediate(quietly, () => this.#wake()).unref();
-    this.#mailbox.post({ type: "dozing" });
+    if (wasStirred) this.#mailbox.figures[Figure.STIRRED_AT] = now();
+    this.#mailbox.post({ type: "dozing", at: now() });
+    this.#dozedAt = now(); // the agent's work until here is part of the rest, and not of what ends it
   }
 
   #wake() {
-    const isOwnTimer = nodeTiming.idleTime - this.#idle >= DOZE_MS - HEARTBEAT_MS;
-    this.#endDoze();
+    const at = now();
+    const idleMs = nodeTiming.idleTime - this.#idle;
+    const isDue = at - (this.#at ?? at) >= DOZE_MS - HEARTBEAT_MS;
+    const wasStarved = isDue && this.#onlyWaitedForCore(at - this.#dozedAt - idleMs);
+    const isOwnTimer = wasStarved || idleMs >= DOZE_MS - HEARTBEAT_MS;
+    this.#endDoze(wasStarved ? at : undefined);
     this.#tickEvery(HEARTBEAT_MS);
     this.#onBeat(this.#at ?? 0, this.#beat(now(), true));
     this.#restIfExcused();
     // Nothing of the app's woke it. On a crowded machine, beats would only be late and read as stalls.
-    if (isOwnTimer && this.#quietBeats && this.#role === "main") this.#dozeIfAllowed();
+    if (isOwnTimer && this.#quietBeats && this.#role === "main") this.#dozeIfAllowed(false);
+  }
+
+  /**
+   * A thread may lose its core on its way into a doze, or out of one. The loop was idle all the same.
+   * @param {number} awakeMs the part of the doze that it spent outside its poll
+   */
+  #onlyWaitedForCore(awakeMs) {
+    const times = awakeMs >= HEARTBEAT_MS && this.#clock.times();
+    if (!times || times.cpu - this.#cpu >= OWN_WAKE_CPU_MS) return false;
+    return awakeMs - (times.queued - this.#queued) < OWN_WAKE_CPU_MS;
   }
 
   #restIfExcused() {
@@ -184,8 +205,7 @@ class Heartbeat {
     this.#endRest(at, this.#cpu);
   }
 
-  #endDoze() {
-    const at = this.wokeAt();
+  #endDoze(at = this.wokeAt()) {
     if (at === undefined) return;
     clearImmediate(this.#waker);
     this.#waker = undefined;
@@ -215,17 +235,24 @@ class Heartbeat {
     // A thread that was hardly busy has used hardly any CPU, so an idle loop seldom needs to ask.
     this.#busySinceCpu += busy;
     this.heldMs = busy;
-    if (this.#busySinceCpu >= CPU_SLACK_MS || at - this.#clockReadAt >= CPU_STALE_MS) {
-      const [cpu, queued] = [this.#cpu, this.#queued];
+    const lag = at - since - HEARTBEAT_MS;
+    let runDelay = 0;
+    if (this.#busySinceCpu >= CPU_SLACK_MS || lag >= HEARTBEAT_MS || at - this.#clockReadAt >= CPU_STALE_MS) {
+      const cpu = this.#cpu;
+      const queued = this.#queued;
+      const earlier = this.#lateSinceCpu;
       this.#readClock(at);
       // Part of the wait for a core was counted as idle, but the CPU time is certain.
       this.heldMs = Math.max(busy - (this.#queued - queued), Math.min(busy, this.#cpu - cpu));
+      runDelay = Math.max(this.#queued - queued - earlier, 0);
       this.#countTurns();
+    } else if (lag > 0) {
+      this.#lateSinceCpu += lag;
     }
     const isQuiet = this.heldMs < Math.max(QUIET_BUSY_MS, (at - since) * QUIET_SHARE);
     this.#quietBeats = isQuiet ? this.#quietBeats + 1 : 0;
     if (!isQuiet) this.#mailbox.figures[Figure.WORKED_AT] = at;
-    this.#mailbox.postBeat(since, at, waited, this.#cpu, running);
+    this.#mailbox.postBeat(since, at, waited, this.#cpu, running, runDelay);
     this.#at = at;
     this.#idle = idle;
     this.#parkedMs = 0;
@@ -237,7 +264,7 @@ class Heartbeat {
     const times = this.#clock.times();
     this.#cpu = times?.cpu ?? ownUsage();
     this.#queued = times?.queued ?? 0;
-    this.#busySinceCpu = 0;
+    this.#busySinceCpu = this.#lateSinceCpu = 0;
     this.#clockReadAt = at;
   }
 

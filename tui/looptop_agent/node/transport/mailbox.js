@@ -44,10 +44,11 @@ const Figure = Object.freeze({
   PROFILE_LIMIT_MS: 6, // what the budget allows the next figure to reach
   PROFILE_SPENT_MS: 7, // on all samples so far; the only one that the watcher writes
   WORKED_AT: 8, // the latest beat before which it did more than idle or wait for a core
+  STIRRED_AT: 9, // when it last began to doze after the app had woken it
 });
 
 const CELLS = 24;
-const FIGURES = 9;
+const FIGURES = 10;
 const CELL_BYTES = CELLS * 4 + FIGURES * 8;
 const REQUEST_BYTES = 1024;
 const SLOT_BYTES = 8;
@@ -56,7 +57,7 @@ const SLOTS = 64 * 1024; // half of an empty ring is always in one piece, so a n
 // A record's first slot is one of these, or the length in bytes of a note in JSON.
 const BEAT = -1;
 const BACK_TO_START = -2;
-const BEAT_SLOTS = 6;
+const BEAT_SLOTS = 7;
 
 /** @typedef {import("./protocol").Message} Note */
 
@@ -137,8 +138,9 @@ class Mailbox {
    * @param {number} idle
    * @param {number} cpu
    * @param {boolean} running
+   * @param {number} runDelay how long the thread is known to have waited for a core in this span
    */
-  postBeat(since, at, idle, cpu, running) {
+  postBeat(since, at, idle, cpu, running, runDelay) {
     this.posting = true;
     const slots = this.#slots;
     const slot = this.#reserve(BEAT_SLOTS);
@@ -149,6 +151,7 @@ class Mailbox {
       slots[slot + 3] = idle;
       slots[slot + 4] = cpu;
       slots[slot + 5] = running ? 1 : 0;
+      slots[slot + 6] = runDelay;
       Atomics.store(this.cells, Cell.WRITTEN, slot + BEAT_SLOTS);
     }
     this.figures[Figure.LATEST_BEAT] = running ? at : 0;
@@ -177,9 +180,11 @@ class Mailbox {
       if (head === BACK_TO_START) {
         slot = 0;
       } else if (head === BEAT) {
+        const since = slots[slot + 1];
         const cpu = slots[slot + 4];
         const running = slots[slot + 5] === 1;
-        notes.push({ type: "beat", since: slots[slot + 1], at: slots[slot + 2], idle: slots[slot + 3], cpu, running });
+        const runDelay = slots[slot + 6];
+        notes.push({ type: "beat", since, at: slots[slot + 2], idle: slots[slot + 3], cpu, running, runDelay });
         slot += BEAT_SLOTS;
       } else {
         const start = (slot + 1) * SLOT_BYTES;

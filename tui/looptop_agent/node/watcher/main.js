@@ -91,6 +91,7 @@ class Watcher {
     this.#outbox.seal();
     await this.#server.close();
     for (const loop of this.#loops.values()) loop.close();
+    this.#pool.close();
     Atomics.store(this.#mainMailbox.cells, Cell.CLOSED, 1);
     Atomics.notify(this.#mainMailbox.cells, Cell.CLOSED);
     process.exit(); // ends this thread only
@@ -195,10 +196,12 @@ class Watcher {
     const detail = this.#scenarios.length ? { ...this.#server.detail(), doze: false } : this.#server.detail();
     let holdUntil = 0;
     let due = Infinity;
+    let stirredAt = 0;
+    for (const loop of this.#loops.values()) stirredAt = Math.max(stirredAt, loop.stirredAt);
     for (const [threadId, loop] of this.#loops) {
       due = Math.min(due, loop.check(at, thresholdMs));
       loop.putWishes(detail, thresholdMs);
-      loop.count(at, threadId === 0 ? this.#pool : null);
+      loop.count(at, threadId === 0 ? this.#pool : null, stirredAt);
       if (loop.timeline.takeNews()) flushDue = at;
       holdUntil = Math.max(holdUntil, loop.timeline.holdUntil);
       if (loop.timeline.ended && threadId !== 0) {

@@ -3,10 +3,12 @@
 
 const { access } = require("node:fs");
 const { now, round } = require("../transport/protocol");
+const { ThreadClock, processCpu } = require("../probes/thread_clock");
 
 // The first job fixes the pool's size, and apps set UV_THREADPOOL_SIZE as they start.
 const FIRST_PROBE_MS = 1000;
 const PROBE_MS = 300;
+const DOZING_PROBE_MS = 10_000; // an app that does not run queues no jobs
 const NOTABLE_MS = 50;
 const DEFAULT_SIZE = 4;
 const LARGEST_SIZE = 1024;
@@ -18,23 +20,36 @@ class ThreadPool {
   #queuedAt = null;
   /** @type {number | null} the longest wait since the last report; null before the first probe */
   #longest = null;
+  #probedAt = 0;
+  #crowdedAtProbe = 0;
+  /** @type {ThreadClock | undefined} */
+  #clock;
 
   get isProbing() {
     return this.#queuedAt !== null;
   }
 
-  /** @param {number} at */
-  probe(at) {
+  /**
+   * @param {number} at
+   * @param {number} stirredAt when the app last ran
+   */
+  probe(at, stirredAt) {
     this.#due ??= at + FIRST_PROBE_MS;
     if (at < this.#due || this.#queuedAt !== null) return;
+    if (stirredAt < this.#probedAt && at < this.#probedAt + DOZING_PROBE_MS) return;
     this.#due = at + PROBE_MS;
-    const queuedAt = now();
-    this.#queuedAt = queuedAt;
     this.#longest ??= 0;
     access("/", () => {
-      this.#longest = Math.max(this.#longest ?? 0, now() - queuedAt);
+      this.#longest = this.#waiting(now());
       this.#queuedAt = null;
     });
+    // Only now, since the first job waits in that call for the pool's threads to start.
+    this.#crowdedAtProbe = this.#crowdedMs();
+    this.#queuedAt = this.#probedAt = now();
+  }
+
+  close() {
+    this.#clock?.close();
   }
 
   /** @param {number} at */
@@ -56,7 +71,18 @@ class ThreadPool {
 
   /** @param {number} at */
   #waiting(at) {
-    return Math.max(this.#longest ?? 0, at - (this.#queuedAt ?? at));
+    const elapsed = at - (this.#queuedAt ?? at);
+    const crowdedMs = elapsed < NOTABLE_MS ? 0 : Math.max(this.#crowdedMs() - this.#crowdedAtProbe, 0);
+    return Math.max(this.#longest ?? 0, elapsed - crowdedMs);
+  }
+
+  /**
+   * A clock of the time for which other processes kept this thread from a core. An answer waits as long to be seen,
+   * which is no wait for the pool.
+   */
+  #crowdedMs() {
+    this.#clock ??= ThreadClock.ofThisThread();
+    return (this.#clock.times()?.queued ?? 0) - processCpu();
   }
 }
 

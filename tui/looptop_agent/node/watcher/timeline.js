@@ -6,7 +6,7 @@ const { DOZE_MS, HEARTBEAT_MS, round } = require("../transport/protocol");
 const { Series } = require("./series");
 
 /** @typedef {import("../transport/protocol").Message} Message */
-/** @typedef {{idleAt: number, askedAt: number | null}} Doze when the loop was last seen idle, and first seen awake */
+/** @typedef {{idleAt: number, askedAt: number | null, until: number}} Doze when last seen idle, first seen awake, and due */
 
 const GC_NEWS_MS = 10;
 const QUIET_MS = 2 * DOZE_MS; // how long readers are told that the agent of a resting loop may be silent
@@ -75,12 +75,12 @@ class Timeline {
    * @param {Message} note
    * @param {number} thresholdMs
    */
-  onBeat({ since: told, at, idle, cpu, running }, thresholdMs) {
+  onBeat({ since: told, at, idle, cpu, running, runDelay }, thresholdMs) {
     const { series } = this;
     if (series && running && at <= series.since) return; // it was told while the thread was parked
     const since = series?.beganInDoze ? series.since : told;
     if (series && series.since === since && at - since >= firstSampleMs(thresholdMs)) {
-      this.put(series.sample(at, cpu, { final: true }));
+      this.put(series.sample(at, cpu, { final: true, run_delay: round(runDelay) || undefined }));
       this.holdUntil = at + GC_NEWS_MS;
     }
     this.#outbox.putBeat(this.id, since, at, idle, running);
@@ -91,9 +91,10 @@ class Timeline {
     this.ended = !running;
   }
 
-  onDozing() {
+  /** @param {number} at when the loop had set its timer */
+  onDozing(at) {
     if (!this.series) return;
-    this.doze = { idleAt: this.series.since, askedAt: null };
+    this.doze = { idleAt: this.series.since, askedAt: null, until: at + DOZE_MS };
     this.rest(this.series.since, true);
   }
 

@@ -2,7 +2,7 @@
 "use strict";
 
 const { Cell, Figure, Wanted } = require("../transport/mailbox");
-const { DOZE_MS, HEARTBEAT_MS, now, round } = require("../transport/protocol");
+const { HEARTBEAT_MS, now, round } = require("../transport/protocol");
 const { ThreadClock } = require("../probes/thread_clock");
 const { Interrupts } = require("./interrupts");
 const { Profile } = require("./profile");
@@ -59,6 +59,11 @@ class WatchedLoop {
     return this.timeline.doze !== null || (this.#mayBeQuiet && this.#parkedAt !== 0);
   }
 
+  /** The latest time at which the app may have run here. */
+  get stirredAt() {
+    return this.timeline.doze ? this.#mailbox.figures[Figure.STIRRED_AT] : Infinity;
+  }
+
   get #parkedAt() {
     return this.#mailbox.figures[Figure.PARKED_AT];
   }
@@ -100,7 +105,7 @@ class WatchedLoop {
       if (note.type === "beat") this.timeline.onBeat(note, thresholdMs);
       else if (note.type === "began") this.#onBegan(note);
       else if (note.type === "role") this.timeline.describe({ role: note.role });
-      else if (note.type === "dozing") this.timeline.onDozing();
+      else if (note.type === "dozing") this.timeline.onDozing(note.at);
       else if (note.type === "rested") this.timeline.onRested(note.at, note.cpu);
       else if (note.type === "look") this.#onLook(note);
       else if (note.type === "entered") this.#entered = note;
@@ -144,6 +149,8 @@ class WatchedLoop {
       return at + PARKED_NEWS_MS;
     }
     if (this.#onlyWaitsForCore(times)) return Math.min(at + STARVED_CHECK_MS, later);
+    // This thread may have waited for a core since it read the mailbox, while the loop woke and dozed again.
+    if (this.timeline.doze && this.#cells[Cell.NOTED]) return at;
     const entered = Atomics.load(this.#cells, Cell.IN_CALL) ? this.#entered : null;
     if (this.timeline.doze && !this.#learnWake(this.timeline.doze, at, entered)) return at + HEARTBEAT_MS;
 
@@ -180,10 +187,11 @@ class WatchedLoop {
   /**
    * @param {number} at
    * @param {import("./thread_pool").ThreadPool | null} pool the process's, which is told of with its main loop
+   * @param {number} stirredAt the latest of all loops'
    */
-  count(at, pool) {
+  count(at, pool, stirredAt) {
     if (!this.#figures || !this.timeline.series) return;
-    pool?.probe(at);
+    pool?.probe(at, stirredAt);
     if (at - this.#countedAt < (pool?.hasNews(at) ? COUNTERS_WHILE_WAITING_MS : COUNTERS_MS)) return;
     this.#countedAt = at;
     const pools = pool?.report(at, this.#figures.poolSize) ?? [];
@@ -245,7 +253,7 @@ class WatchedLoop {
   /** @param {number} at */
   #isStillDozing(at) {
     const doze = this.timeline.doze;
-    if (doze?.askedAt !== null || at - (this.timeline.series?.since ?? 0) > DOZE_MS + UNTOLD_WAKE_MS) return false;
+    if (doze?.askedAt !== null || at > doze.until + UNTOLD_WAKE_MS) return false;
     if (!this.#isPolling()) return false;
     doze.idleAt = at;
     return true;
