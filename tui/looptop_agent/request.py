@@ -4,11 +4,12 @@ An adapter in frameworks/ subclasses Request, takes a weight for each of its ser
 that is 0.
 
 At an ordinary rate, a request finds the CPU's caches cold, and each Python call on its way costs about 2 µs. So `begin`
-and `end` write in their loop's tracker themselves, and all that can wait is left to a batch.
+and `end` write in their loop's tracker themselves, and all that can wait is left to a batch. An attribute that every
+request uses has no default in its class, since CPython would then look for it the slow way.
 """
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import repeat
 from typing import Any, Protocol
@@ -56,28 +57,28 @@ _get_ident = _thread.get_ident
 class Request:
     """`source` is the server's own object. A request lets go of it, and all else of the app's, when it ends."""
 
-    is_connection = False  # such as a WebSocket: it lasts as long as its client stays, and is never counted
     is_poll = False  # a census saw Socket.IO hold it, so a client that leaves it has not given up
     outcome = OK
     is_answered = False  # only then has it a latency
 
-    # More of the app's objects.
-    link: Any = None  # such as the server's object for the connection
-    router: Any = None
-
     # For the probes.
-    tracker: Tracker | None = None
-    read_at = ended = 0.0
     waited = 0.0  # outside the process, before `read_at`
     may_have_waited = 0.0  # the same, or a guess if it must have come during a stall
     connected_at = 0.0  # when its client was last seen to wait
     was_delayed = False
     counted_as: str | None = None
-    on_end: "Callable[[Request], None] | None" = None
 
-    def __init__(self, source: Any, weight: int = 1) -> None:
+    def __init__(self, source: Any, weight: int = 1, link: Any = None) -> None:
         self.source = source
+        self.link = link  # more of the app's, such as the server's object for the connection
+        self.router: Any = None
+        self.routed: str | None = None  # its template, from a router that gives it outright
         self.weight = weight
+        self.is_connection = False  # such as a WebSocket: it lasts as long as its client stays, and is never counted
+        self.tracker: Tracker | None = None
+        self.on_end: Callable[[Request], None] | None = None
+        self.label: Hashable = None  # what `conclude` gave
+        self.read_at = self.ended = 0.0
 
     def route(self) -> str | None:
         """Its name while it is in flight, from any thread. None if that is not certain yet, or once it has ended."""
@@ -102,8 +103,12 @@ class Request:
         """As it begins: how long it has waited outside the process, if that can be known."""
         return None
 
-    def conclude(self, result: Any, error: BaseException | None) -> None:
-        """Given what the server's handler returned or raised, sets `outcome` and `is_answered`, and keeps the name."""
+    def conclude(self, result: Any, error: BaseException | None) -> Hashable:
+        """Given what the server's handler returned or raised, sets `outcome` and `is_answered`, and keeps the name.
+
+        For a request that was answered and is ok, it may instead return a label, which `name` reads. Of the requests
+        with one label only one is asked for its name.
+        """
         raise NotImplementedError
 
     def begin(self) -> None:
@@ -127,7 +132,7 @@ class Request:
                 self.tracker = None
                 self.ended = at = monotonic() * 1000
                 tracker.open.discard(ref(self))
-                self.conclude(result, error)
+                self.label = self.conclude(result, error)
                 tracker.uncounted.append(self)
                 if self.on_end is not None:
                     self.on_end(self)
@@ -140,10 +145,10 @@ class Request:
         finally:
             self.source = self.link = self.router = None
 
-    async def follow(self, handle: Callable[..., Awaitable[Any]], /, *args: Any, **kwargs: Any) -> Any:
+    async def follow(self, handle: Callable[..., Awaitable[Any]], args: tuple[Any, ...] = ()) -> Any:
         self.begin()
         try:
-            result = await handle(*args, **kwargs)
+            result = await handle(*args)
         except BaseException as error:
             self.end(None, error)
             raise

@@ -1,5 +1,6 @@
 """aiohttp's server and its router."""
 
+from collections.abc import Hashable
 from types import ModuleType
 from typing import Any
 
@@ -9,7 +10,7 @@ from looptop_agent.patches import Patches
 
 
 class _Request(HttpRequest):
-    _resource: Any = None  # from its end until it is named
+    label: Any  # the method and the router's resource
 
     def opens_connection(self) -> bool:
         request = self.source
@@ -39,20 +40,19 @@ class _Request(HttpRequest):
         request = self.source
         return request is not None and request._protocol.transport is not None
 
-    def conclude(self, result: Any, error: BaseException | None) -> None:
+    def conclude(self, result: Any, error: BaseException | None) -> Hashable:
         try:
             response, was_reset = result
             resource = self.source._match_info._route._resource
             if resource is not None and not was_reset and response._status < FIRST_SERVER_ERROR:
-                self.ended_method, self._resource, self.is_answered = self.source._method, resource, True
-                return
+                return self.source._method, resource
         except (AttributeError, TypeError):  # it raised, or the server has no router
             pass
-        super().conclude(result, error)
+        return super().conclude(result, error)
 
     def name(self) -> str | None:
-        if (resource := self._resource) is not None:
-            self.routed, self._resource = resource.canonical, None
+        if label := self.label:
+            self.ended_method, self.routed = label[0], label[1].canonical
         return super().name()
 
     def settle(self, result: Any, error: BaseException | None) -> None:

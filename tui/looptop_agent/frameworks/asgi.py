@@ -1,12 +1,12 @@
 """What all ASGI servers share. The source of a request is its scope."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any
 
 from looptop_agent import failures
 from looptop_agent.frameworks.http import FIRST_SERVER_ERROR, NO_ROUTE, HttpRequest
-from looptop_agent.request import FAILED
+from looptop_agent.request import FAILED, Request
 
 _BODIES = frozenset(("http.response.body", "http.response.pathsend", "http.response.zerocopysend"))
 
@@ -14,13 +14,13 @@ _BODIES = frozenset(("http.response.body", "http.response.pathsend", "http.respo
 class AsgiRequest(HttpRequest):
     """`link` is the server's object for the connection, which a subclass knows how to read."""
 
-    status: int | None = None
-    begun = client_left = began_well = False
+    label: Any  # the method, the mounts' templates and the route's
+    begun = False  # its answer, before the agent came
 
     def __init__(self, scope: Any, weight: int, link: Any) -> None:
-        self.source, self.weight, self.link = scope, weight, link
-        if scope["type"] == "websocket":
-            self.is_connection = True
+        Request.__init__(self, scope, weight, link)
+        self.start: tuple[int, bool] | None = None  # of its answer: the status, and whether the client had left
+        self.is_connection = scope["type"] == "websocket"
 
     def method(self, source: Any) -> str:
         return source["method"]  # type: ignore[no-any-return]
@@ -29,32 +29,33 @@ class AsgiRequest(HttpRequest):
         return str(source["path"])
 
     def answer_begun(self) -> bool:
-        return self.begun
-
-    @property
-    def has_left(self) -> bool:
-        return not self.is_connected()
+        return self.begun or self.start is not None
 
     def template(self, source: Any) -> str | None:
         """Starlette and Litestar put themselves in the scope, ahead of their middleware and their routers."""
         return NO_ROUTE if "app" in source and "endpoint" not in source and "route_handler" not in source else None
 
-    def conclude(self, result: Any, error: BaseException | None) -> None:
-        if result is self and self.began_well and self.routed:
-            self.ended_method, self.is_answered = self.source["method"], True
-        else:
-            super().conclude(result, error)
+    def conclude(self, result: Any, error: BaseException | None) -> Hashable:
+        if result is self and self.routed and (start := self.start) and start[0] < FIRST_SERVER_ERROR and not start[1]:
+            return self.source["method"], self.prefix, self.routed
+        return super().conclude(result, error)
+
+    def name(self) -> str | None:
+        if label := self.label:
+            self.ended_method = label[0]
+        return super().name()
 
     def settle(self, result: Any, error: BaseException | None) -> None:
         """`result` is the request itself if its last message was sent. Otherwise the app ended without that."""
+        (status, client_left), begun = self.start or (None, False), self.answer_begun()
         if result is self:
-            self.judge(self.status, self.client_left)
+            self.judge(status, client_left)
             return
         # Some servers cancel the app when its client leaves.
         was_cancelled = error is not None and not isinstance(error, Exception)
-        self.judge(self.status, self.client_left if self.begun else was_cancelled or not self.is_connected())
+        self.judge(status, client_left if begun else was_cancelled or not self.is_connected())
         self.is_answered = False
-        if self.begun and error is not None and not was_cancelled and self.is_connected():
+        if begun and error is not None and not was_cancelled and self.is_connected():
             self.outcome = FAILED
 
     def watch(self, send: Callable[[Any], Awaitable[Any]]) -> Callable[[Any], Awaitable[Any]]:
@@ -67,11 +68,8 @@ class AsgiRequest(HttpRequest):
             if (kind := message["type"]) != "http.response.start":
                 is_last = kind in _BODIES and not message.get("more_body")
             elif self.source is not None:
-                self.begun = True
-                self.status = status = message["status"]
-                self.client_left = has_left = self.has_left
-                self.began_well = status < FIRST_SERVER_ERROR and not has_left
-        except (KeyError, TypeError):
+                self.start = int(message["status"]), not self.is_connected()
+        except (KeyError, TypeError, ValueError):
             pass  # the server will refuse it
         except Exception as error:
             failures.note("routes", error)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -42,7 +43,8 @@ def _follow_requests(create_application: Callable[..., Any]) -> Callable[..., An
         def followed_app(scope: Any, receive: Any, send: Any) -> Any:
             if is_request(scope):
                 request = _Request(scope, weight, protocol)
-                return named_after(app, request.follow(app, scope=scope, receive=receive, send=request.watch(send)))
+                call = partial(app, scope=scope, receive=receive, send=request.watch(send))
+                return named_after(app, request.follow(call))
             return app(scope=scope, receive=receive, send=send)
 
         server.application = followed_app

@@ -39,7 +39,7 @@ def patch(patches: Patches, module: ModuleType) -> None:
             if not is_request(scope):
                 return app(scope, protocol)
             request = AsgiRequest(scope, weight, None)
-            return request.follow(app, scope, _Protocol(protocol, request))
+            return request.follow(app, (scope, _Protocol(protocol, request)))
 
         replacement = watcher_for(followed_app)(watcher)
         coroutine.close()

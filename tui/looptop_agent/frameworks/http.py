@@ -1,6 +1,6 @@
 """What all HTTP servers share: a request is named by its method and its router's template, and judged by its status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from looptop_agent import failures
@@ -24,8 +24,7 @@ class HttpRequest(Request):
 
     any_was_routed = False  # in this process. If so, a request with no template may still be on its way to a router.
 
-    router: tuple[Callable[[Any], str | None], Any] | None = None  # a function that gives the template, and its input
-    routed: str | None = None  # the template, from a router that gives it outright
+    router: tuple[Callable[[Any], str | None], Any] | None  # a function that gives the template, and its input
     prefix = ""  # the templates of the mounts that it has passed
     mounted: str | None = None  # the template, unless a router in the mounted app has a better one
     ended_method = _ended_path = ""
@@ -72,13 +71,13 @@ class HttpRequest(Request):
         route = self._name(self.method(source), template, "" if template else self.path(source))
         return None if self.source is None else route  # the loop may have ended it meanwhile
 
-    def conclude(self, result: Any, error: BaseException | None) -> None:
-        """A subclass may take a shorter way for the usual request, which was routed and answered well."""
+    def conclude(self, result: Any, error: BaseException | None) -> Hashable:
         self.settle(result, error)
         self.ended_method = self.method(self.source)
         self.routed = self._find_template(self.source, self.router)
         if self.routed is None:
             self._ended_path = self.path(self.source)[:_LONGEST_PATH]
+        return None
 
     def name(self) -> str | None:
         return self._name(self.ended_method, self.routed, self._ended_path)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -43,7 +44,7 @@ def _follow_requests(call: Callable[..., Any]) -> Callable[..., Any]:
         weight = next(following.weights)
         if weight and len(args) >= 4 and is_request(args[1]):
             request = _Request(args[1], weight, args[3])
-            return request.follow(call, *args[:3], request.watch(args[3]), *args[4:], **kwargs)
+            return request.follow(partial(call, *args[:3], request.watch(args[3]), *args[4:], **kwargs))
         return call(*args, **kwargs)
 
     return wrapper

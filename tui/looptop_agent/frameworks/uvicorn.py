@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -20,8 +19,6 @@ class _Connection(AsgiRequest):
 
 class _Request(_Connection):
     """Its link is uvicorn's request cycle."""
-
-    has_left = property(attrgetter("link.disconnected"))  # far cheaper than the socket, on uvloop
 
     def is_connected(self) -> bool:
         return self.link is not None and not self.link.disconnected
@@ -56,15 +53,16 @@ def _follow_requests(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _follow_app(app: Callable[..., Any], cycle: Any, weight: int, scope: Any, receive: Any, send: Any) -> Any:
-    request = object.__new__(_Request)  # this saves two calls: see request.py
-    request.source, request.weight, request.link = scope, weight, cycle
-    return request.follow(app, scope, receive, partial(request.send, send))
+    request = _Request(scope, weight, cycle)
+    return request.follow(app, (scope, receive, partial(request.send, send)))
 
 
 def _follow_websockets(run_asgi: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(protocol: Any, /, *args: Any, **kwargs: Any) -> Any:
         if following.trackers is None or not is_request(scope := getattr(protocol, "scope", None)):
             return run_asgi(protocol, *args, **kwargs)
-        return named_after(run_asgi, _Connection(scope, 1, protocol).follow(run_asgi, protocol, *args, **kwargs))
+        return named_after(
+            run_asgi, _Connection(scope, 1, protocol).follow(partial(run_asgi, protocol, *args, **kwargs))
+        )
 
     return wrapper

@@ -1,6 +1,7 @@
 """The ways in which an adapter hooks into a server or a router."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from looptop_agent import failures
@@ -16,13 +17,12 @@ def followed(original: Callable[..., Any], kind: type[Request], position: int) -
         weight = next(following.weights)
         if not weight or len(args) <= position:
             return original(*args, **kwargs)
-        request = object.__new__(kind)  # this saves a call: see request.py
-        request.source, request.weight = args[position], weight
+        request = kind(args[position], weight)
         try:
             request.is_connection = request.opens_connection()
         except Exception as error:
             failures.note("routes", error)
-        coroutine: Any = request.follow(original, *args, **kwargs)
+        coroutine: Any = request.follow(partial(original, **kwargs) if kwargs else original, args)
         coroutine.__qualname__ = name
         return coroutine
 

@@ -1,9 +1,10 @@
 """A heartbeat for loops whose wait for I/O can be wrapped. It times the waits, and takes its beats inside them."""
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
-from looptop_agent.loops.doze import DozingHeartbeat
+from looptop_agent.loops.doze import DozingHeartbeat, DozingHost
 from looptop_agent.loops.heartbeat import INTERVAL_S
 from looptop_agent.paths import AGENT
 from looptop_agent.probes.stacks import Line
@@ -13,10 +14,14 @@ _LOOPS = f"{AGENT}loops/"
 
 
 class WaitingHeartbeat(DozingHeartbeat):
-    _idle_s = 0.0
-    _turns = _events = 0
     _wait: Callable[[float | None], Any]  # the loop's own, which gives a list of events
     _peek: Callable[[float, int], Any] | None = None  # a cheaper wait, which leaves the events where they are
+
+    def __init__(self, agent: DozingHost, loop: Any, caller: FrameType | None, adopted: bool) -> None:
+        # Not defaults in the class, with which CPython would look them up the slow way at each turn of the loop.
+        self._idle_s = 0.0
+        self._turns = self._events = 0
+        super().__init__(agent, loop, caller, adopted)
 
     def read_turns(self) -> tuple[int, int]:
         return self._turns, self._events

@@ -1,8 +1,8 @@
 """Counts one loop's requests, a batch at a time."""
 
 import weakref
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 
 from looptop_agent.gc_guard import guard
@@ -23,6 +23,7 @@ _MAX_UNNAMED = 20_000
 _MAX_NAMED_IN_FLIGHT = 500  # of more, an even sample is named
 _LOCK_WAIT_S = 0.05
 _LENGTH_FIELDS = {FAILED: "failed_after", ABANDONED: "abandoned_after", OK: "untimed_ok_after"}
+_two_digits = "%.2g".__mod__
 
 
 class RouteNames:
@@ -39,15 +40,34 @@ class _Counts:
 
     def __init__(self) -> None:
         self.outcomes: Counter[str] = Counter()
-        self.latencies: Counter[float] = Counter()
-        self.lengths: dict[str, Counter[float]] = {}  # by outcome, of all but the ok ones that have a latency
+        self.latencies: Counter[str] = Counter()
+        self.lengths: dict[str, Counter[str]] = {}  # by outcome, of all but the ok ones that have a latency
         self.in_flight = 0
 
     def describe(self, route: str) -> Message:
         outcomes = {outcome: self.outcomes[outcome] for outcome in (FAILED, ABANDONED)}
         counts = {"requests": self.outcomes.total(), "in_flight": self.in_flight}
-        lengths = {_LENGTH_FIELDS[outcome]: list(times.items()) for outcome, times in self.lengths.items()}
-        return {"route": route, "latencies": list(self.latencies.items())} | counts | outcomes | lengths
+        lengths = {_LENGTH_FIELDS[outcome]: _describe_times(times) for outcome, times in self.lengths.items()}
+        return {"route": route, "latencies": _describe_times(self.latencies)} | counts | outcomes | lengths
+
+    def add(self, request: Request) -> None:
+        self.outcomes[request.outcome] += request.weight
+        length = _two_digits(request.ended - request.read_at + request.waited)
+        if request.is_answered:
+            self.latencies[length] += request.weight
+            if request.outcome is OK:
+                return
+        if request.is_answered or not request.is_poll:
+            self.lengths.setdefault(request.outcome, Counter())[length] += request.weight
+
+    def add_ok(self, latencies: list[float], weight: int) -> None:
+        self.outcomes[OK] += len(latencies) * weight
+        for latency, count in Counter(map(_two_digits, latencies)).items():
+            self.latencies[latency] += count * weight
+
+
+def _describe_times(times: Counter[str]) -> list[tuple[float, int]]:
+    return [(float(ms), count) for ms, count in times.items()]
 
 
 class Tracker:
@@ -62,7 +82,7 @@ class Tracker:
         self.uncounted: deque[Request] = deque(maxlen=_MAX_UNNAMED)
         self._recent: deque[Request] = deque(maxlen=_RECENT_REQUESTS)
         self._counting = _thread.allocate_lock()  # over the two below. Another thread may ask for a report.
-        self._counts: dict[str, _Counts] = {}
+        self._counts: dict[str, _Counts] = defaultdict(_Counts)
         self._followed = 0
         self._had_open = False
         self._leaving = Leaving(self.open)
@@ -115,7 +135,7 @@ class Tracker:
             return None
         try:
             self._count_ended()
-            counts, followed, self._counts, self._followed = self._counts, self._followed, {}, 0
+            counts, followed, self._counts, self._followed = self._counts, self._followed, defaultdict(_Counts), 0
             since, self.reported_at = self.reported_at, max(at, self.reported_at)
         finally:
             self._counting.release()
@@ -123,7 +143,7 @@ class Tracker:
         self._sampling.count(requests, at)
         estimated, has_open = followed < requests, False
         for _, route, weight in self._in_flight():
-            (counts.get(route) or counts.setdefault(route, _Counts())).in_flight += weight
+            counts[route].in_flight += weight
             estimated, has_open = estimated or weight > 1, True
         had_open, self._had_open = self._had_open, has_open
         if not (counts or had_open):
@@ -158,21 +178,22 @@ class Tracker:
         return {"routes": delayed.most_common(), "first": first.most_common()}
 
     def _count_ended(self) -> None:
-        uncounted, by_route = self.uncounted, self._counts
+        uncounted, recent = self.uncounted, self._recent
         if uncounted and not self._first_ended_at:
             self._first_ended_at = uncounted[0].ended
-        while uncounted and (route := self._route_of(uncounted[0])):
-            self._recent.append(request := uncounted.popleft())
-            counts = by_route.get(route) or by_route.setdefault(route, _Counts())
-            counts.outcomes[request.outcome] += request.weight
+        alike: dict[tuple[Hashable, int], tuple[Request, list[float]]] = {}  # by label and weight: one, and latencies
+        for _ in range(len(uncounted)):
+            if label := (request := uncounted[0]).label:
+                found = alike.get(key := (label, request.weight)) or alike.setdefault(key, (request, []))
+                found[1].append(request.ended - request.read_at + request.waited)
+            elif route := self._route_of(request):
+                self._counts[route].add(request)
+            else:
+                break
+            recent.append(uncounted.popleft())
             self._followed += 1
-            length = float(f"{request.ended - request.read_at + request.waited:.2g}")
-            if request.is_answered:
-                counts.latencies[length] += request.weight
-                if request.outcome is OK:
-                    continue
-            if request.is_answered or not request.is_poll:
-                counts.lengths.setdefault(request.outcome, Counter())[length] += request.weight
+        for request, latencies in alike.values():
+            self._counts[self._route_of(request) or _OTHER].add_ok(latencies, request.weight)
 
     def _route_of(self, ended: Request) -> str | None:
         """None while its name is not known yet."""
