@@ -145,6 +145,17 @@ def test_a_doze_is_idle_time_and_neither_lag_nor_missed_beats():
     assert story.loop.health == "blocked"
 
 
+def test_a_batch_that_is_as_late_as_its_agent_said_is_no_stall():
+    story = Story(language="node")
+    story.steady(1)
+    story.now = story.last_beat + 10
+    story.say(wire.Beats(42, story.last_beat, ((10, 10),), quiet=150))
+    story.silence(290)
+    assert story.loop.stalls.current is None
+    story.silence(100)
+    assert story.loop.health == "blocked"
+
+
 def test_an_import_is_blamed_on_the_line_that_began_it():
     story = Story()
     for lag in range(25, 400, 10):

@@ -86,8 +86,8 @@ SPENDS = """
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ('shares(["routes"])', {"routes": 0.005}),
-        ('shares(["routes", "profile"])', {"routes": 0.0025, "profile": 0.0025}),
+        ('shares(["routes"])', {"routes": 0.003}),
+        ('shares(["routes", "profile"])', {"routes": 0.0015, "profile": 0.0015}),
         ('shares(["waits"], (at) => budget.noteTrouble(at))', {"waits": 0.03}),
         ('shares(["waits"], () => budget.configure({ level: "auto", wanted: ["waits"] }))', {"waits": 0.1}),
         ('shares(["waits"], () => budget.configure({ level: "full", wanted: [] }))', {"waits": 0.2}),

@@ -54,6 +54,23 @@ def test_stalls_that_end_a_doze_have_their_length_and_line(node, tmp_path, spawn
             assert not lines if name == "native" else marked_line(script, name) in lines
 
 
+def test_batches_are_slower_only_while_all_is_well_and_no_reader_is_in_a_hurry(node, tmp_path, spawn, socket_folder):
+    process = spawn([node, write_script(tmp_path, SOURCE)])
+    with RawReader(path := socket_folder / f"{process.pid}.sock") as reader:
+        reader.send(type="detail", level="off", unhurried=True)
+        reader.until("beats", lambda message: "quiet" in message)
+        print("js", file=process.stdin, flush=True)
+        reader.until("sample", lambda sample: sample.get("final") and length(sample) > 250)
+        assert "quiet" not in reader.until("beats")
+        reader.until("beats", lambda message: "quiet" in message)
+        with RawReader(path) as hurried:
+            hurried.send(type="detail", level="off")
+            hurried.until("detail")
+            now = time.monotonic() * 1000
+            hurried.until("beats", lambda message: message["since"] > now)
+            assert not any("quiet" in hurried.until("beats") for _ in range(20))
+
+
 def test_a_loop_that_only_waits_for_a_core_is_not_sampled_and_dozes(node, tmp_path, spawn, socket_folder):
     process = spawn([node, write_script(tmp_path, "require(AGENT).start(); process.stdin.resume();")])
     with RawReader(socket_folder / f"{process.pid}.sock") as reader:

@@ -63,7 +63,7 @@ class Bench:
 def open_bench(runtime, stuck_ms=10_000, **options):
     with tempfile.TemporaryDirectory(prefix="lt-", dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOOPTOP_DIR", folder)
-        with Monitor(Settings(stuck_ms=stuck_ms), can_save=True) as monitor:
+        with Monitor(Settings(stuck_ms=stuck_ms), on_screen=True) as monitor:
             demo = Demo(monitor, runtime, **options)
             try:
                 yield Bench(monitor, demo, runtime)

@@ -53,7 +53,7 @@ async def test_a_key_saves_the_live_run_once_however_long_it_is_held(tmp_path, m
     monkeypatch.chdir(tmp_path)
     target = Target()
     target.ending = lambda: None
-    with Monitor(Settings(), can_save=True) as monitor:
+    with Monitor(Settings(), on_screen=True) as monitor:
         monitor.tell("Something to keep.")
         async with Dashboard(monitor, target).run_test() as pilot:
             pilot.app.simulate_key("v")

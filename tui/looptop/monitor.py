@@ -42,15 +42,15 @@ class Feed(Protocol):
 class Monitor:
     """For any thread: the collector's writes to the model, and the UI's reads it."""
 
-    def __init__(self, settings: Settings, record_to: Destination | None = None, can_save: bool = False) -> None:
+    def __init__(self, settings: Settings, record_to: Destination | None = None, on_screen: bool = False) -> None:
         self.settings = settings
         self.header = header = new_header(now(), current_epoch(), settings)
         self._model = Model(settings, header.start)
         self._lock = threading.Lock()
         self._recorder: Recorder | None = None
-        if record_to or can_save:
-            self._recorder = Recorder(header, record_to, RecordingBuffer(header) if can_save else None, self.tell)
-        detail = SetDetail(settings.detail, stuck=settings.stuck_ms)
+        if record_to or on_screen:
+            self._recorder = Recorder(header, record_to, RecordingBuffer(header) if on_screen else None, self.tell)
+        detail = SetDetail(settings.detail, stuck=settings.stuck_ms, unhurried=not on_screen)
         self._collector = Collector(self.apply, self._after_read, settings.threshold_ms, detail)
 
     def __enter__(self) -> Self:

@@ -48,7 +48,7 @@ class Session:
         self._began = False
         self._has_dashboard = options.has_dashboard  # until it fails
         with ExitStack() as self._exits:
-            self.monitor = Monitor(settings, self._open_recording(), can_save=options.has_dashboard)
+            self.monitor = Monitor(settings, self._open_recording(), on_screen=options.has_dashboard)
             if not options.has_dashboard:
                 self.monitor.subscribe(self._stream.put)
             if options.fail_on:

@@ -67,7 +67,7 @@ class HeartbeatTracker:
             for gap, idle in batch:
                 self._add_beat(since, since + gap, idle)
                 since += gap
-        self.last_beat, self.running = since, message.running
+        self.last_beat, self.running, self._quiet_ms = since, message.running, message.quiet
         if not self.running:
             seen.forget_samples()
         if not self._uncounted:

@@ -26,7 +26,7 @@ from looptop.wire.framing import ProtocolError
 from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 
 _LAST_READS = 50
-_FLUSH_WAIT_S = 0.2
+_FLUSH_WAIT_S = 0.4  # an unhurried Node.js agent reads its socket every 250 ms
 _CLOSELY_WATCHED = 8
 # Processes connect before their loops start. Were this many to begin beating, looptop might get no CPU to stop them.
 _MAX_LINKS_WITHOUT_DOZING = 2 * _CLOSELY_WATCHED

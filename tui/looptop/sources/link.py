@@ -31,9 +31,10 @@ class Link:
         self.local_pid: int | None = None  # None if the process cannot be seen from here
         self.heard_at = now()
         self.has_beats = False
-        self.running_loops: dict[int, float] = {}  # each with how long its agent may be silent, as it dozes
+        self.running_loops: dict[int, float] = {}  # each with how long its agent may be silent
         self.peer = system.peer_pid(connection)
         self._peer_own_pid = system.own_pid(self.peer) if self.peer else None
+        self._dozing_loops: set[int] = set()
         self._decoder = Decoder()
         self._clock = AgentClock(0)
         self._told_of_malformed = False
@@ -41,7 +42,7 @@ class Link:
 
     @property
     def is_dozing(self) -> bool:
-        return all(self.running_loops.values())
+        return self._dozing_loops.issuperset(self.running_loops.keys())
 
     def silence(self, at: float) -> float:
         """For how long the agent has said nothing, less the time for which it said that it would."""
@@ -114,7 +115,13 @@ class Link:
         self.has_beats |= isinstance(message, Beats | Dozed)
         if isinstance(message, Beats) and not message.running:
             self.running_loops.pop(message.loop, None)
+            self._dozing_loops.discard(message.loop)
         elif isinstance(message, Beats | Sample | Dozed) and len(self.running_loops) < _MAX_LOOPS:
-            self.running_loops[message.loop] = message.quiet if isinstance(message, Dozed) else 0
+            self.running_loops[message.loop] = 0 if isinstance(message, Sample) else message.quiet
+            if isinstance(message, Dozed) and message.quiet:
+                self._dozing_loops.add(message.loop)
+            else:
+                self._dozing_loops.discard(message.loop)
         elif isinstance(message, Dropped):
             self.running_loops.clear()
+            self._dozing_loops.clear()

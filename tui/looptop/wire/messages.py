@@ -68,6 +68,7 @@ class Beats(_Message, frozen=True, tag="beats"):
     since: Ms
     beats: tuple[tuple[Ms, Ms | None], ...]  # the time since the previous beat, and the idle part of it
     running: bool = True
+    quiet: Annotated[float, Meta(ge=0, le=10_000)] = 0  # its agent's next batch may come this much later than usual
 
 
 class Dozed(_Message, frozen=True, tag="dozed"):
@@ -309,6 +310,7 @@ class SetDetail(_Message, frozen=True, tag="detail"):
     wanted: tuple[str, ...] = ()  # the features that are on screen now
     stuck: float | None = None  # how many milliseconds of waiting count as stuck
     doze: bool = False  # idle loops may doze
+    unhurried: bool = False  # nobody watches a screen, so beats that are on time may come in larger batches
 
 
 class SetThreshold(_Message, frozen=True, tag="threshold"):

@@ -7,7 +7,7 @@ const { Figure } = require("../transport/mailbox");
 /** @typedef {"profile" | "routes" | "waits"} Account */
 
 // Shares of a core.
-const USUAL = 0.005;
+const USUAL = 0.003;
 const AFTER_TROUBLE = 0.03;
 const ON_SCREEN = 0.1;
 const TROUBLE_MS = 10_000;

@@ -1,7 +1,7 @@
 // What readers ask for beyond lag and stalls.
 "use strict";
 
-/** @typedef {{level: string, wanted: string[], stuckMs: number, doze: boolean}} Detail */
+/** @typedef {{level: string, wanted: string[], stuckMs: number, doze: boolean, unhurried?: boolean}} Detail */
 
 const LEVELS = ["off", "auto", "full"];
 const FEATURES = ["profile", "routes", "waits"];
@@ -11,12 +11,13 @@ const DEFAULT_STUCK_MS = 10_000;
  * @param {Record<string, any>} command
  * @returns {Detail}
  */
-function readDetail({ level, wanted, stuck, doze }) {
+function readDetail({ level, wanted, stuck, doze, unhurried }) {
   return {
     level: LEVELS.includes(level) ? level : "off",
     wanted: FEATURES.filter((feature) => Array.isArray(wanted) && wanted.includes(feature)),
     stuckMs: typeof stuck === "number" && stuck > 0 && stuck < 1e13 ? stuck : DEFAULT_STUCK_MS,
     doze: doze === true,
+    unhurried: unhurried === true,
   };
 }
 
@@ -31,11 +32,12 @@ function combine(asked) {
     wanted: FEATURES.filter((feature) => asked.some(({ wanted }) => wanted.includes(feature))),
     stuckMs: asked.length ? Math.min(...asked.map(({ stuckMs }) => stuckMs)) : DEFAULT_STUCK_MS,
     doze: asked.every(({ doze }) => doze),
+    unhurried: asked.every(({ unhurried }) => unhurried),
   };
 }
 
 /**
- * As one number, for a cell of shared memory. `stuckMs` has a cell of its own.
+ * As one number, for a cell of shared memory. `stuckMs` has a cell of its own, and `unhurried` is the watcher's.
  * @param {Detail} detail
  */
 function pack({ level, wanted, doze }) {

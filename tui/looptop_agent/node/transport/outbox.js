@@ -94,9 +94,13 @@ class Outbox {
     if (!running) batch.message.running = false;
   }
 
-  /** Move what is pending into the history. */
-  seal() {
+  /**
+   * Moves what is pending into the history.
+   * @param {number} quietMs how much later than usual the next batch may come
+   */
+  seal(quietMs = 0) {
     const messages = this.#pending.splice(0);
+    if (quietMs) for (const message of messages) if (message.type === "beats") message.quiet = quietMs;
     this.#openBatches.clear();
     if (!messages.length) return;
     for (const message of messages) if (message.type === "loop") this.#learnLoop(message);

@@ -15,7 +15,10 @@ const { ThreadPool } = require("./thread_pool");
 const { WatchedLoop } = require("./watched_loop");
 
 const FLUSH_MS = BATCH_MS - 2 * HEARTBEAT_MS;
-const RESTING_FLUSH_MS = 150; // while every loop rests; a reader's request waits this long at most
+const RESTING_FLUSH_MS = 150; // while every loop rests
+// Flushes are most of what this thread costs. If its readers are unhurried, and every beat has been on time for a while,
+// each comes this much later. So may the answer to a reader's request.
+const UNHURRIED = { byMs: 150, afterMs: 1000 };
 // Where this thread has to wait for a core, it looks at resting loops less often, by this many times its usual wait.
 // Otherwise the watchers of many idle workers would fill the core themselves.
 const BACK_OFF = { times: 20, fromMs: 2, atMostMs: 700 };
@@ -36,6 +39,7 @@ class Watcher {
   #scenarios;
   #server;
   #flushedAt = 0;
+  #quietMs = 0;
   #latenessMs = 0;
   /** Readers' requests for a flush that are under way. */
   #flushes = 0;
@@ -157,7 +161,7 @@ class Watcher {
     const isResting = loops.every((loop) => loop.isResting);
     const crowdedMs = Math.max(this.#latenessMs - BACK_OFF.fromMs, 0);
     const backOffMs = isResting ? Math.min(crowdedMs * BACK_OFF.times, BACK_OFF.atMostMs) : 0;
-    const flushDue = this.#flushedAt + (isResting ? RESTING_FLUSH_MS : FLUSH_MS);
+    const flushDue = this.#flushedAt + (isResting ? RESTING_FLUSH_MS : FLUSH_MS + this.#quietMs);
     const began = now();
     let at = began;
     for (; at < flushDue; at = now()) {
@@ -191,7 +195,8 @@ class Watcher {
   #watch() {
     const at = now();
     const thresholdMs = this.#server.lowestThresholdMs();
-    let flushDue = this.#flushedAt + FLUSH_MS;
+    let hasNews = false;
+    let isUnhurried = Boolean(this.#server.detail().unhurried) && !this.#scenarios.length;
     // A beat starts a scenario, so a loop that has some never dozes.
     const detail = this.#scenarios.length ? { ...this.#server.detail(), doze: false } : this.#server.detail();
     let holdUntil = 0;
@@ -202,19 +207,23 @@ class Watcher {
       due = Math.min(due, loop.check(at, thresholdMs));
       loop.putWishes(detail, thresholdMs);
       loop.count(at, threadId === 0 ? this.#pool : null, stirredAt);
-      if (loop.timeline.takeNews()) flushDue = at;
+      if (loop.timeline.takeNews()) hasNews = true;
+      if (at - loop.timeline.unsettledAt < UNHURRIED.afterMs) isUnhurried = false;
       holdUntil = Math.max(holdUntil, loop.timeline.holdUntil);
       if (loop.timeline.ended && threadId !== 0) {
         loop.close();
         this.#loops.delete(threadId);
       }
     }
+    if (!isUnhurried) this.#quietMs = 0;
+    let flushDue = hasNews ? at : this.#flushedAt + FLUSH_MS + this.#quietMs;
     // A stall's collections are told just after its end, and readers must get the two together.
     flushDue = Math.max(flushDue, Math.min(holdUntil, this.#flushedAt + BATCH_MS + HEARTBEAT_MS));
     if (at >= flushDue) {
       this.#flushedAt = at;
-      flushDue = at + FLUSH_MS;
-      this.#outbox.seal();
+      this.#quietMs = isUnhurried ? UNHURRIED.byMs : 0;
+      flushDue = at + FLUSH_MS + this.#quietMs;
+      this.#outbox.seal(this.#quietMs);
       this.#server.send();
       this.#server.repair(at);
     }
@@ -258,6 +267,7 @@ class Watcher {
       loop.read(this.#server.lowestThresholdMs());
       loop.profile.flush();
     }
+    this.#quietMs = 0;
     this.#outbox.seal();
     this.#server.send();
   }

@@ -2,13 +2,14 @@
 // A loop rests while it dozes, or while a Worker is parked in Atomics.wait. It takes no beat then, and is not late.
 "use strict";
 
-const { DOZE_MS, HEARTBEAT_MS, round } = require("../transport/protocol");
+const { DOZE_MS, HEARTBEAT_MS, now, round } = require("../transport/protocol");
 const { Series } = require("./series");
 
 /** @typedef {import("../transport/protocol").Message} Message */
 /** @typedef {{idleAt: number, askedAt: number | null, until: number}} Doze when last seen idle, first seen awake, and due */
 
 const GC_NEWS_MS = 10;
+const UNSETTLING = new Set(["sample", "dozed", "loop"]);
 const QUIET_MS = 2 * DOZE_MS; // how long readers are told that the agent of a resting loop may be silent
 
 /**
@@ -22,6 +23,8 @@ class Timeline {
   holdUntil = 0;
   /** There is something that readers should not have to wait for. */
   news = false;
+  /** When it last told of a late beat, a rest or a new loop. */
+  unsettledAt = 0;
   /** @type {Series | null} null while the loop does not run */
   series = null;
   /** @type {Doze | null} */
@@ -52,6 +55,7 @@ class Timeline {
 
   /** @param {Message} message */
   put(message) {
+    if (UNSETTLING.has(message.type)) this.unsettledAt = now();
     this.#outbox.put({ ...message, loop: this.id });
   }
 
