@@ -13,12 +13,12 @@ _ONE_AFTER_ANOTHER_S = 0.008
 _HANGS_EVERY = 3
 
 
-async def clients(lab: Lab, seconds: int, per_second: int, **routes: Callable[[int], Awaitable[Any]]) -> str:
+async def clients(lab: Lab, seconds: int, per_second: int, routes: dict[str, Callable[[int], Awaitable[Any]]]) -> str:
     """Requests for each route at a fixed rate. The lab cancels those that are never answered."""
     began, sent = time.monotonic(), []
     for n in range(seconds * per_second):
         await asyncio.sleep(began + n / per_second - time.monotonic())
-        sent += [lab.request(name, partial(handler, n)) for name, handler in routes.items()]
+        sent += [lab.request(path, partial(handler, n)) for path, handler in routes.items()]
     answered, _ = await asyncio.wait(sent, timeout=_LAST_ANSWERS_S)
     return f"{len([each.result() for each in answered])} of {len(sent)} answered"
 

@@ -24,4 +24,4 @@ async def run(lab: Lab, seconds: int) -> str:
         finally:
             listener.cancel()
 
-    return await clients(lab, seconds, 50, feeds=feed)
+    return await clients(lab, seconds, 50, {"/feeds": feed})

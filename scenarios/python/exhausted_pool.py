@@ -18,4 +18,4 @@ async def run(lab: Lab, seconds: int) -> str:
         async with pool:
             await ask_supplier(n)  # some hang
 
-    return await clients(lab, seconds, 10, prices=price)
+    return await clients(lab, seconds, 10, {"/prices": price})

@@ -22,6 +22,6 @@ async def run(lab: Lab, seconds: int) -> str:
         await asyncio.sleep(0.01)
 
     try:
-        return await clients(lab, seconds, 50, feeds=feed)
+        return await clients(lab, seconds, 50, {"/feeds": feed})
     finally:
         news.set()  # undoes the leak

@@ -26,4 +26,4 @@ async def run(lab: Lab, seconds: int) -> str:
             async with till:
                 pass
 
-    return await clients(lab, seconds, 4, orders=buy, refunds=refund)
+    return await clients(lab, seconds, 4, {"/orders": buy, "/refunds": refund})

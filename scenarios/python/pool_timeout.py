@@ -20,4 +20,4 @@ async def run(lab: Lab, seconds: int) -> str:
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(ask_supplier(n), 0.2)
 
-    return await clients(lab, seconds, 10, prices=price)
+    return await clients(lab, seconds, 10, {"/prices": price})
