@@ -135,6 +135,7 @@ def test_a_full_http_agent_names_those_that_wait_and_those_that_hold(service):
           if (request.url === "/upstream") response.write("never read to its end");
         });
     """)
+    server.until("waits")  # from then on, the agent sees where an outgoing request is made
     server.get("/hold")
     server.get("/hold")
     for _ in range(3):

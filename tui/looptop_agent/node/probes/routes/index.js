@@ -59,7 +59,7 @@ class RoutesProbe {
   }
 
   get hasUnsent() {
-    return !this.#tally.isEmpty || this.#delays.isCatchingUp;
+    return !this.#tally.isEmpty || this.#delays.isCatchingUp || this.#requests.hasSomeGone();
   }
 
   /**

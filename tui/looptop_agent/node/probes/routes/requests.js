@@ -123,6 +123,11 @@ class Requests {
     return executionAsyncId() === this.#latestAsyncId && this.#latest?.endedAt === null ? this.#latest : undefined;
   }
 
+  /** Whether one is over and has yet to be ended. A doze until then would count as part of its length. */
+  hasSomeGone() {
+    return this.open.slice(-LOOKS_AT_ONCE).some((request) => request.outcomeIfGone());
+  }
+
   /** Finds those that began before the probe did, or were not counted. */
   *adoptMissing() {
     const { skipped } = this.counting;
