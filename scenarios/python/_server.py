@@ -20,10 +20,13 @@ from urllib.parse import quote
 
 import uvicorn
 
+from looptop_agent.frameworks.http import HttpRequest
 from looptop_agent.lab import Handler, Lab
+from looptop_agent.request import current
 
 PR_SET_PDEATHSIG = 1
 KEEP_ALIVE_S = 3600  # the load's idle connections must not be closed under it
+PAGES = "/products", "/carts", "/users", "/reports"  # that the demo asks for. Every path is answered alike.
 HEAD = {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/plain")]}
 
 
@@ -39,6 +42,7 @@ connecting: set[asyncio.Task[Any]] = set()
 
 async def app(scope: Any, _receive: Any, send: Any) -> None:
     job = jobs.pop(scope["query_string"], None)
+    name_route(scope["path"], is_job=job is not None)
     if job and job.streams:
         await send(HEAD)
     if job and not job.outcome.done():
@@ -47,6 +51,13 @@ async def app(scope: Any, _receive: Any, send: Any) -> None:
     if not (job and job.streams):
         await send(HEAD | {"headers": [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(body))]})
     await send({"type": "http.response.body", "body": body})
+
+
+def name_route(path: str, is_job: bool) -> None:
+    """As a router would. Installed, this file is a library's, so its strings are not the app's own words."""
+    page = "/" + path[1:].partition("/")[0]
+    if isinstance(request := current.get(), HttpRequest) and (is_job or page in PAGES):
+        request.route_to(path if is_job or path == page else f"{page}/*")
 
 
 async def do(job: Job) -> None:
