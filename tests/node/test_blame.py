@@ -90,13 +90,14 @@ def test_the_function_after_a_short_native_call_is_not_blamed(node, tmp_path):
     source = """
         const zeros = new Array(2e5).fill(0);
         function cell(text) {
-          try { return arguments.length + text; } finally { eval(""); }
+          return text < 0 ? text : NEVER_RUN;
         }
         later(() => {
           for (const end = Date.now() + 500; Date.now() < end; ) cell(zeros.indexOf(1)); // blame
         });
     """
-    script = write_script(tmp_path, source)
+    too_long_to_inline = " + ".join(f"text.field{n}" for n in range(500))
+    script = write_script(tmp_path, source.replace("NEVER_RUN", too_long_to_inline))
     assert watch(tmp_path, node, script).longest["site"]["line"] == marked_line(script)
 
 
