@@ -120,6 +120,13 @@ def test_a_loop_that_is_seen_only_from_outside_is_not_said_to_have_an_old_agent(
     assert {each["reason"] for each in unmeasured(model)} == {"its loop has been too stuck to start the agent"}
 
 
+def test_such_a_loop_that_computes_on_a_crowded_host_is_not_said_to_be_in_a_call():
+    model, about = Model(Settings(), START), ("MainThread", "asyncio", 1, "/usr/lib", (HANDLER,))
+    for ms in (500, 1000, 1500):
+        model.apply(events.LoopStuck(1, 7, 7, START, START + ms, *about, cpu=0.3 * ms, run_delay=0.68 * ms))
+    assert model.snapshot().loops[0].stalls.current.cause == "cpu"
+
+
 def test_a_later_part_of_a_recording_has_every_failure():
     earlier, model = Introductions(), Model(Settings(), START)
     earlier.add(events.Connected(1, START, 7, wire.Hello(1, 7, START, "python")))

@@ -114,6 +114,7 @@ class LoopStuck(_Event, frozen=True, tag="stuck"):
     stdlib: str
     stack: Stack
     cpu: Ms | None
+    run_delay: Ms = 0  # its wait for a CPU
 
 
 class LoopFreed(_Event, frozen=True, tag="freed"):

@@ -122,7 +122,8 @@ class LoopModel:
             case events.RunCutShort() if event.loop_id == self.id:
                 self.runs.cut_short(event.scenario, event.at, event.reason)
             case events.LoopStuck():
-                self.hear(wire.Sample(event.loop, event.since, event.at, cpu=event.cpu, stack=event.stack, callback=1))
+                span = event.loop, event.since, event.at
+                self.hear(wire.Sample(*span, cpu=event.cpu, run_delay=event.run_delay, stack=event.stack, callback=1))
             case events.LoopFreed():
                 self.hear(wire.Beats(event.loop, event.since, ((event.at - event.since, 0),), running=False))
 

@@ -5,6 +5,7 @@ The stall counts from the moment the loop was asked to start its heartbeat, so i
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
@@ -31,8 +32,7 @@ class StuckLoop:
         self._has_told = False
         self._tid = linux.own_pid(process.pid)
         self.is_stalled = False
-        self._cpu_s: float | None = None
-        self._cpu_at = 0.0
+        self._first_times: tuple[float, float, float] | None = None
 
     def look(self, asked_at: float, greeted: bool) -> Iterator[Event]:
         """`greeted` says that the agent is up, so that only the loop itself can be holding things up."""
@@ -63,7 +63,7 @@ class StuckLoop:
 
     def _tell_stall(self, thread: OutsideThread, inside: tuple[Frame, ...]) -> Iterator[Event]:
         at, files = now(), [frame.file for frame in thread.stack]
-        share = self._cpu_share(at)
+        cpu, run_delay = self._times_in_stall(at)
         yield LoopStuck(
             source=self._source,
             pid=self._process.pid,
@@ -75,19 +75,24 @@ class StuckLoop:
             ident=thread.ident,
             stdlib=next((found[0] for found in map(_STDLIB.match, files) if found), ""),
             stack=inside,
-            cpu=None if share is None else share * max(at - self._since - HEARTBEAT_MS, 0),
+            cpu=cpu,
+            run_delay=run_delay,
         )
         if not self.is_stalled:
             self.is_stalled = True
             yield self._waiting_for("its loop was already stuck", inside)
 
-    def _cpu_share(self, at: float) -> float | None:
-        main = next(thread for thread in self._process.threads() if thread.id == self._process.pid)
-        cpu_s = main.user_time + main.system_time
-        if self._cpu_s is None:
-            self._cpu_s, self._cpu_at = cpu_s, at
-            return None
-        return min((cpu_s - self._cpu_s) * 1000 / (at - self._cpu_at), 1)
+    def _times_in_stall(self, at: float) -> tuple[float | None, float]:
+        """The main thread's time on a CPU, and waiting for one, by their shares since the first look."""
+        try:
+            cpu, delay, _ = (int(ns) / 1e6 for ns in Path(f"/proc/{self._process.pid}/schedstat").read_text().split())
+        except OSError:
+            return None, 0
+        first_at, first_cpu, first_delay = self._first_times = self._first_times or (at, cpu, delay)
+        if at == first_at:
+            return None, 0
+        stall_ms, span_ms = max(at - self._since - HEARTBEAT_MS, 0), at - first_at
+        return stall_ms * min((cpu - first_cpu) / span_ms, 1), stall_ms * min((delay - first_delay) / span_ms, 1)
 
     def _waiting_for(self, what: str, stack: tuple[Frame, ...]) -> Notice:
         calls = " ← ".join(f"{frame.file.rpartition('/')[2]}:{frame.line} in {frame.function}" for frame in stack[:6])
