@@ -20,6 +20,7 @@ import time
 import weakref
 
 THRESHOLDS = 7, 2, 500
+MAX_GARBAGE = 30_000
 complaints = set()
 own_threads = {threading.get_native_id()}
 
@@ -33,6 +34,29 @@ def hurry_the_agent():
     waits._PERIOD_MS = counters._REPORT_MS = counters._WITH_THREADS_MS = 10
 
 
+def as_server(handler):
+    """With an agent, each call is a request, as if a server had made it."""
+    if "looptop_agent" not in sys.modules:
+        return handler
+    from looptop_agent.frameworks.http import HttpRequest
+    from looptop_agent.frameworks.wrappers import followed
+
+    class Request(HttpRequest):
+        def method(self, source):
+            return "GET"
+
+        def path(self, source):
+            return "/orders/7"
+
+        def answer_begun(self):
+            return False
+
+        def settle(self, result, error):
+            self.judge(result, client_left=False)
+
+    return followed(handler, Request, 0)
+
+
 def is_agents_thread():
     """The agent's threads block all signals. Asking `threading` would miss a thread of ours that is just starting."""
     if (thread := threading.get_native_id()) in own_threads:
@@ -44,15 +68,29 @@ def is_agents_thread():
 
 
 class Session:
-    """Garbage that only the collector finds."""
+    """Garbage that only the collector finds.
+
+    No collection starts while another is under way. Were there no limit to this garbage, one thread's would pile up
+    faster than the other's finalizers ran, and the program would never end, even with no agent.
+    """
+
+    uncollected = set()  # noqa: RUF012
+    next_pause = 0
 
     def __init__(self):
-        self.cycle = self
+        if len(self.uncollected) < MAX_GARBAGE:
+            self.cycle = self
+            self.uncollected.add(id(self))
 
     def __del__(self):
+        if id(self) not in self.uncollected:
+            return
+        self.uncollected.remove(id(self))
         if is_agents_thread():
             complaints.add("the collector ran a finalizer on a thread that is not the app's")
-        time.sleep(0) if id(self) % 7 == 0 else None  # lets go of the GIL in the middle of a collection
+        if time.monotonic() > Session.next_pause:
+            time.sleep(0)  # lets go of the GIL in the middle of a collection
+            Session.next_pause = time.monotonic() + 0.002
 
 
 class Cursor:
@@ -122,6 +160,34 @@ async def short_tasks(chance, database):
     await asyncio.wait([asyncio.ensure_future(request()) for _ in range(40)])
 
 
+async def handle(cursor, chance):
+    await asyncio.sleep(chance.choice([0, 0, 0.003]))
+    if chance.random() < 0.02:
+        dive(chance, 100, cursor.database)
+    if chance.random() < 0.1:
+        raise KeyError
+    return 200
+
+
+async def requests(chance, database):
+    async def client():
+        for _ in range(20):
+            reference = weakref.ref(cursor := Cursor(database))
+            with contextlib.suppress(KeyError):
+                if await serve(cursor, chance) != 200:
+                    complaints.add("a handler's result changed")
+            del cursor
+            references.append(reference)
+
+    references = []
+    await asyncio.gather(*(client() for _ in range(20)))
+    for _ in range(200):  # what the agent's thread was reading is freed at a later heartbeat
+        if not any(reference() for reference in references):
+            return
+        await asyncio.sleep(0.01)
+    complaints.add("an ended request kept the app's object")
+
+
 async def threads(chance, database):
     def job():
         with contextlib.closing(sqlite3.connect(":memory:")) as own:
@@ -169,7 +235,7 @@ async def own_wakeup_fd(chance, database):
             complaints.add(f"signal {far.recv(1)[0]} reached the app's wake-up socket")
 
 
-ANYWHERE = [shifting_stacks, deep_awaits, recursion_limit, short_tasks, threads, collector_settings]
+ANYWHERE = [shifting_stacks, deep_awaits, recursion_limit, short_tasks, requests, threads, collector_settings]
 ON_MAIN_THREAD = [*ANYWHERE, signals, own_wakeup_fd]
 
 
@@ -198,6 +264,7 @@ if __name__ == "__main__":
     RUNTIME = sys.argv[1]
     if "looptop_agent" in sys.modules:
         hurry_the_agent()
+    serve = as_server(handle)
     gc.set_threshold(*THRESHOLDS)
     deadline = time.monotonic() + float(sys.argv[2])
     (other := threading.Thread(target=loops_that_come_and_go, args=[deadline])).start()

@@ -40,6 +40,8 @@ def harm_done(python, runtime, seconds):
         harm.append(f"status {app.returncode}")
     if not heard["sample"]:
         harm.append("the agent took no sample")
+    if not heard["routes"]:
+        harm.append("the agent counted no request")
     return harm, heard["sample"]
 
 
@@ -55,7 +57,7 @@ def _read(app, path, heard, failures):
             continue
         with suppress(OSError, ValueError, AssertionError), RawReader(path) as reader:  # the program may end meanwhile
             reader.send(type="threshold", ms=1)
-            reader.send(type="detail", level="full", doze=True)
+            reader.send(type="detail", level=chance.choice(["full", "full", "auto"]), doze=True)
             end = time.monotonic() + chance.uniform(1, 4)
             for message in reader:
                 heard[message["type"]] += 1
