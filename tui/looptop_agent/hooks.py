@@ -11,6 +11,7 @@ import atexit
 import os
 import sys
 
+from looptop_agent.loops import KINDS, imported_kinds
 from looptop_agent.untraced import hide_from_coverage
 
 TYPE_CHECKING = False
@@ -47,8 +48,6 @@ def start_on_demand() -> None:
 
 def _listen() -> None:
     try:
-        from looptop_agent.loops import imported_kinds
-
         imported_kinds()  # now, so that waking needs no file
         if agent := _ensure_agent():
             agent.repair()  # a dormant agent does not notice that its socket was deleted
@@ -75,7 +74,7 @@ def _follow_loops(follow: bool) -> None:
             _wrap_hub_run(sys.modules["gevent.hub"])
         elif not _on_demand:
             sys.meta_path.insert(0, _HubImport)
-        if not sys.modules.keys().isdisjoint(("asyncio", "trio", "gevent.hub")):
+        if not sys.modules.keys().isdisjoint(KINDS):
             _adopt_running_loops()
         return
     if _hooks and sys.set_asyncgen_hooks is _hooks[1]:
@@ -142,8 +141,6 @@ def _is_main_interpreter() -> bool:
 
 def _on_start_or_stop(caller: FrameType | None) -> None:
     try:
-        from looptop_agent.loops import imported_kinds
-
         if _agent is not None:
             _agent.loops.end_stopped_loop()
         for kind in imported_kinds():
@@ -191,8 +188,6 @@ def _adopt(kind: Kind, loop: object) -> None:
 
 def _adopt_in_child() -> None:
     """A forked child may go on with its parent's loop, whose heartbeat is then an orphan."""
-    from looptop_agent.loops import imported_kinds
-
     for kind in imported_kinds():
         if (loop := kind.current_loop()) is not None:
             _adopt(kind, loop)
@@ -201,8 +196,6 @@ def _adopt_in_child() -> None:
 
 def _adopt_running_loops() -> None:
     try:
-        from looptop_agent.loops import imported_kinds
-
         for kind in imported_kinds():
             for loop in kind.running_loops():
                 _adopt(kind, loop)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from looptop_agent import failures
 from looptop_agent.alarm import Alarm
 from looptop_agent.app_errors import tolerating
 from looptop_agent.gc_guard import guard
-from looptop_agent.loops import Kind
 from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.own_words import own_words
 from looptop_agent.probes.counters import Counters
@@ -22,6 +22,9 @@ from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import BATCH_MS, HEARTBEAT_MS, Clocks, Message, now
 from looptop_agent.transport.server import Server
 from looptop_agent.unpatched import _thread
+
+if TYPE_CHECKING:
+    from looptop_agent.loops import Kind
 
 EARLIEST_BATCH_MS = BATCH_MS - 15  # so that a batch can share a wake-up with other work
 _OVERDUE_BATCH_MS = BATCH_MS + 15  # any later, and readers would take the silence for a stall
@@ -53,7 +56,7 @@ class LoopHost:
         earlier = self._heartbeats.get(_thread.get_ident())
         return self.is_open and (earlier is None or (earlier.loop is not loop and earlier.gives_way()))
 
-    def watch(self, kind: Kind, loop: object, caller: FrameType | None, adopted: bool) -> None:
+    def watch(self, kind: "Kind", loop: object, caller: FrameType | None, adopted: bool) -> None:
         """On the loop's thread, as it starts to run."""
         if earlier := self._heartbeats.get(_thread.get_ident()):
             self._stop(earlier)

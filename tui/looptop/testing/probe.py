@@ -17,7 +17,8 @@ from looptop.testing import loop_hooks
 from looptop.wire.framing import Decoder, Malformed, encode
 from looptop.wire.messages import PROTOCOL, Flushed, Hello
 from looptop_agent.gc_guard import guard
-from looptop_agent.loops.heartbeat import Heartbeat, keeps_real_time
+from looptop_agent.loops.asyncio import begin_plain_heartbeat
+from looptop_agent.loops.heartbeat import Heartbeat
 from looptop_agent.paths import AGENT, STANDARD_LIBRARY
 from looptop_agent.probes.gc import GcClock
 from looptop_agent.probes.stalls import Watchdog
@@ -90,9 +91,8 @@ class Probe:
             self._watch(loop, caller)
 
     def _watch(self, loop: asyncio.AbstractEventLoop, caller: FrameType | None) -> None:
-        if _thread.get_ident() not in self._heartbeats and keeps_real_time(loop):
-            # A plain timer. The agent's own kind wraps the selector, and blocks that overlap would pile wrappers up.
-            heartbeat = Heartbeat(self, loop, caller)
+        # The agent's own kind wraps the selector, and blocks that overlap would pile wrappers up.
+        if _thread.get_ident() not in self._heartbeats and (heartbeat := begin_plain_heartbeat(self, loop, caller)):
             self._heartbeats[heartbeat.ident] = heartbeat
 
     def _stop_own_heartbeat(self) -> None:

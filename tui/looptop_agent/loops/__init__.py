@@ -1,10 +1,11 @@
-"""The heartbeat, and one file for each kind of loop."""
+"""The heartbeat, and one file for each kind of loop.
+
+Every Python under `looptop run` imports this module, so it imports almost nothing.
+"""
+
+from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
-from importlib import import_module
-from types import FrameType
-from typing import Any, Protocol, cast
 
 # The file of each kind, by a module that a process with such a loop has imported. uvloop counts as asyncio.
 KINDS = {
@@ -13,22 +14,29 @@ KINDS = {
     "gevent.hub": "gevent",  # last: the other kinds can run on a thread that has a hub
 }
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import FrameType
+    from typing import Any, Protocol
 
-class Kind(Protocol):
-    """The functions of such a file."""
+    class Kind(Protocol):
+        """The functions of such a file."""
 
-    def current_loop(self) -> Any:
-        """The loop that runs, or is about to run, on this thread. None if there is none."""
+        def current_loop(self) -> Any:
+            """The loop that runs, or is about to run, on this thread. None if there is none."""
 
-    def running_loops(self) -> Iterable[Any]:
-        """Those of every thread."""
+        def running_loops(self) -> Iterable[Any]:
+            """Those of every thread."""
 
-    def call_soon(self, loop: Any, function: Callable[[], None]) -> None:
-        """From any thread. It may raise if the loop has closed."""
+        def call_soon(self, loop: Any, function: Callable[[], None]) -> None:
+            """From any thread. It may raise if the loop has closed."""
 
-    def begin_heartbeat(self, host: Any, loop: Any, caller: FrameType | None, adopted: bool) -> Any:
-        """On the loop's thread. None for a loop that must be left alone."""
+        def begin_heartbeat(self, host: Any, loop: Any, caller: FrameType | None, adopted: bool) -> Any:
+            """On the loop's thread. None for a loop that must be left alone."""
 
 
 def imported_kinds() -> list[Kind]:
-    return [cast(Kind, import_module(f"{__name__}.{file}")) for module, file in KINDS.items() if module in sys.modules]
+    from importlib import import_module
+
+    return [import_module(f"{__name__}.{file}") for module, file in KINDS.items() if module in sys.modules]

@@ -13,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from looptop_agent.loops.doze import DozingHost
-from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat, keeps_real_time
+from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat, Host
 from looptop_agent.loops.libuv import is_uvloop
-from looptop_agent.loops.uvloop import UvloopHeartbeat
+from looptop_agent.loops.uvloop import PlainUvloopHeartbeat, UvloopHeartbeat
 from looptop_agent.loops.waiting import WaitingHeartbeat
 from looptop_agent.probes.stacks import can_read_other_threads, frames_using
 from looptop_agent.transport.protocol import monotonic
@@ -45,13 +45,20 @@ def call_soon(loop: asyncio.AbstractEventLoop, function: Callable[[], None]) -> 
 
 
 def begin_heartbeat(host: DozingHost, loop: Any, caller: FrameType | None, adopted: bool) -> Heartbeat | None:
-    if not keeps_real_time(loop):
+    if not _keeps_real_time(loop):
         return None
     if is_uvloop(loop):
         return UvloopHeartbeat(host, loop, caller, adopted)
     usual_turn = getattr(type(loop), "_run_once", None) is asyncio.BaseEventLoop._run_once  # type: ignore[attr-defined]
     has_selector = usual_turn and isinstance(getattr(loop, "_selector", None), selectors.BaseSelector)
     return (SelectorHeartbeat if has_selector else Heartbeat)(host, loop, caller, adopted)
+
+
+def begin_plain_heartbeat(host: Host, loop: Any, caller: FrameType | None) -> Heartbeat | None:
+    """Only a timer: it wraps nothing, and never dozes."""
+    if not _keeps_real_time(loop):
+        return None
+    return (PlainUvloopHeartbeat if is_uvloop(loop) else Heartbeat)(host, loop, caller)
 
 
 class SelectorHeartbeat(WaitingHeartbeat):
@@ -119,6 +126,15 @@ class SelectorHeartbeat(WaitingHeartbeat):
             del self._selector.select
             if self._shadowed is not None:
                 self._selector.select = self._shadowed
+
+
+def _keeps_real_time(loop: Any) -> bool:
+    """Test loops with a made-up clock jump to their next timer, so a heartbeat would change what they do."""
+    # Not through the loop's __dict__: once that has been asked for, CPython is slower at all its attributes.
+    clock = loop.time
+    if getattr(clock, "__self__", None) is not loop:
+        return False
+    return is_uvloop(loop) or getattr(clock, "__func__", None) is asyncio.BaseEventLoop.time
 
 
 def _with_subclasses(kind: type) -> list[type]:

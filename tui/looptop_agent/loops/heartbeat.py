@@ -16,7 +16,6 @@ from looptop_agent import failures
 from looptop_agent.atomic import read_at_once
 from looptop_agent.gc_guard import guard
 from looptop_agent.loops.asyncio_tasks import AsyncioTasks
-from looptop_agent.loops.libuv import idle_ns_reader, is_uvloop, read_turns
 from looptop_agent.loops.tasks import TaskRef, Tasks
 from looptop_agent.probes.gc import GcClock
 from looptop_agent.probes.stacks import Line, describe_line, innermost_frame, line_of, loop_base, outwards
@@ -83,15 +82,6 @@ class Jobs:
         """The loop has stopped."""
 
 
-def keeps_real_time(loop: Any) -> bool:
-    """Test loops with a made-up clock jump to their next timer, so a heartbeat would change what they do."""
-    # Not through the loop's __dict__: once that has been asked for, CPython is slower at all its attributes.
-    clock = loop.time
-    if getattr(clock, "__self__", None) is not loop:
-        return False
-    return is_uvloop(loop) or getattr(clock, "__func__", None) is sys.modules["asyncio"].BaseEventLoop.time
-
-
 def _current_greenlet() -> Any:
     getcurrent = getattr(sys.modules.get("greenlet"), "getcurrent", None)
     return getcurrent() if getcurrent else None
@@ -113,8 +103,6 @@ class Heartbeat:
         self.tasks = self._find_tasks()
         self.jobs = Jobs()
         self.dozed_since: list[float] = []  # at most one time: either thread may take it, and only one gets it
-        if is_uvloop(loop):
-            self.runtime = "uvloop"
         self._agent = agent
         self._put = agent.outbox.put
         self.removed = False
@@ -177,7 +165,7 @@ class Heartbeat:
 
     def read_turns(self) -> tuple[int, int] | None:
         """How many turns the loop has made, and how many I/O events they handled."""
-        return read_turns(self.loop) if self.runtime == "uvloop" else None
+        return None
 
     def end_doze(self) -> None:
         """From any thread, while the loop is awake."""
@@ -189,7 +177,7 @@ class Heartbeat:
     def stop(self) -> None:
         """Take a last beat, so that a stall at the very end is not lost."""
         self.remove()
-        if not (self.runtime == "uvloop" and self.loop.is_closed()):
+        if self._can_read_clocks():
             self._beat(running=False)
         self.base = self.greenlet = None  # the frame would keep its callers' objects until the next collection
 
@@ -205,7 +193,10 @@ class Heartbeat:
         return AsyncioTasks(self.loop)
 
     def _measure_idle(self) -> Callable[[], float | None]:
-        return idle_ns_reader(self.loop) if self.runtime == "uvloop" else lambda: None
+        return lambda: None
+
+    def _can_read_clocks(self) -> bool:
+        return True
 
     def _describe(self) -> Message:
         # Not threading.current_thread(), which would list a greenlet or a foreign thread as a new thread.

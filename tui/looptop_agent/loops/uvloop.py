@@ -3,18 +3,35 @@
 import _socket
 import gc
 import sys
+from collections.abc import Callable
 from functools import partial
 from types import FrameType
 from typing import Any
 
 from looptop_agent.atomic import has_gil
+from looptop_agent.loops import libuv
 from looptop_agent.loops.doze import DozingHeartbeat
-from looptop_agent.loops.heartbeat import INTERVAL_S
+from looptop_agent.loops.heartbeat import INTERVAL_S, Heartbeat
 from looptop_agent.probes.stacks import Line
 from looptop_agent.transport.protocol import Clocks, now
 
 
-class UvloopHeartbeat(DozingHeartbeat):
+class PlainUvloopHeartbeat(Heartbeat):
+    """It never dozes."""
+
+    runtime = "uvloop"
+
+    def read_turns(self) -> tuple[int, int] | None:
+        return libuv.read_turns(self.loop)
+
+    def _measure_idle(self) -> Callable[[], float | None]:
+        return libuv.idle_ns_reader(self.loop)
+
+    def _can_read_clocks(self) -> bool:
+        return not self.loop.is_closed()
+
+
+class UvloopHeartbeat(PlainUvloopHeartbeat, DozingHeartbeat):
     _revived: Clocks | None = None
 
     def may_be_waiting(self, stack: list[Line]) -> bool:
