@@ -44,6 +44,17 @@ def test_with_no_loop_nothing_was_checked():
     assert_one_sentence(looptop("run", "--fail-on", "overloaded", "true"), 1, "No event loop")
 
 
+@pytest.mark.parametrize(("traces", "status"), [(False, 1), (True, 0), (None, 0)])
+def test_sync_io_is_not_passed_by_an_agent_that_traces_none(capsys, traces, status):
+    story = Story()
+    story.model.apply(Connected(2, story.now, 43, wire.Hello(1, 43, story.now, "python", traces_sync_io=traces)))
+    story.model.apply(Heard(2, story.now, wire.Loop(43, story.now, "MainThread", "asyncio")))
+    story.model.apply(Heard(2, story.now, wire.Beats(43, story.now, ((10, 10),))))
+    story.steady(1)
+    assert checks("--fail-on", "sync-io").exit_status(story.model.report(0)) == status
+    assert ("No call is traced in pid 43." in capsys.readouterr().err) == bool(status)
+
+
 def test_a_rule_that_could_never_fire_is_refused():
     assert_one_sentence(looptop("run", "--fail-on", "leak", "--detail", "off", "true"), 2, "could never fire")
     assert_one_sentence(looptop("run", "--fail-on", "sync-io", "true"), 2, "Add --trace-sync-io")

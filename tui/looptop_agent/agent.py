@@ -23,7 +23,7 @@ class Agent:
     def __init__(self, on_orphan: Callable[[], None], on_demand: Callable[[bool], None] | None) -> None:
         """With `on_demand`, the agent is dormant while it has no reader, and calls that as it wakes and sleeps."""
         settings = AgentSettings() if on_demand else AgentSettings.from_environment(os.environ)
-        self._folder = working_folder()
+        self._folder, self._traces_sync_io = working_folder(), settings.trace_sync_io
         outbox, gc_clock = Outbox(), GcClock()
         self._server = Server(outbox, self._hello, gc_clock.notices)
         self.loops = LoopHost(outbox, self._server, gc_clock, settings.trace_sync_io, on_orphan)
@@ -69,4 +69,4 @@ class Agent:
                 let_launcher_read_stacks(settings.launcher_pid)
 
     def _hello(self) -> Message:
-        return hello(self._watcher.thread_id, self.scenarios.names, self._folder)
+        return hello(self._watcher.thread_id, self.scenarios.names, self._folder, self._traces_sync_io)

@@ -9,7 +9,7 @@ from looptop_agent.process_name import process_name
 from looptop_agent.transport.protocol import HEARTBEAT_MS, VERSION, Message, now
 
 
-def hello(agent_thread: int | None, scenarios: list[str], folder: str) -> Message:
+def hello(agent_thread: int | None, scenarios: list[str], folder: str, traces_sync_io: bool) -> Message:
     return {
         "type": "hello",
         "protocol": VERSION,
@@ -25,4 +25,5 @@ def hello(agent_thread: int | None, scenarios: list[str], folder: str) -> Messag
         "features": list(FEATURES),
         "name": process_name(),
         "folder": folder,
+        "traces_sync_io": traces_sync_io,
     }

@@ -161,6 +161,7 @@ class LoopModel:
             pid=process.pid,
             name=process.name,
             folder=process.folder,
+            traces_sync_io=process.traces_sync_io,
             runtime=self.description.runtime,
             thread=self.description.thread,
             role=self.description.role,

@@ -20,6 +20,7 @@ class Process:
     def greet(self, hello: wire.Hello) -> None:
         self.state.interval, self.state.scenarios = hello.interval, hello.scenarios
         self.state.features, self.state.name, self.state.folder = hello.features, hello.name, hello.folder
+        self.state.traces_sync_io = hello.traces_sync_io
         self.state.code.set_roots(hello.agent_root, hello.runtime_root)
 
     def hear(self, message: wire.Message, at: float) -> None:

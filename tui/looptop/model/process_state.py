@@ -22,6 +22,7 @@ class ProcessState:
     features: tuple[str, ...] | None = None  # None until its agent has spoken
     name: str = ""
     folder: str = ""
+    traces_sync_io: bool | None = None
     reading: ProcessReading | None = None
     collecting_since: float | None = None
     last_collection: tuple[float, float] = (0, 0)  # the start and the end of a full one

@@ -34,6 +34,7 @@ class LoopSnapshot(Struct, frozen=True):
     pid: int
     name: str  # of its app or worker, or nothing
     folder: str
+    traces_sync_io: bool | None
     runtime: str
     thread: str
     role: str
@@ -103,9 +104,6 @@ class Snapshot(Struct, frozen=True):
     def why_unmeasured(self, *features: str, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
         """Sentences for the user. They name processes only where there are others that they do not apply to."""
         return self._sentences([each for each in self.unmeasured(loops) if each.feature in features], loops)
-
-    def why_agents_failed(self, loops: Sequence[LoopSnapshot] = ()) -> list[str]:
-        return self._sentences(self._failures(loops), loops)
 
     def _failures(self, loops: Sequence[LoopSnapshot]) -> list[Unmeasured]:
         pids, loops = {loop.pid for loop in loops}, loops or self.loops

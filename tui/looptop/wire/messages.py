@@ -49,6 +49,7 @@ class Hello(_Message, frozen=True, tag="hello"):
     features: tuple[Words, ...] = ()  # of FEATURES
     name: Words = ""  # of the app or the worker, where the process has one
     folder: Words = ""  # the working folder as the agent started
+    traces_sync_io: bool | None = None  # None from an agent that does not say
 
 
 class Loop(_Message, frozen=True, tag="loop"):

@@ -47,6 +47,7 @@ def loop_entry(loop: LoopSnapshot, whole_run: view.WholeRun, start: float) -> vi
         counts=view.Counts(seen.tasks, seen.handles, seen.connections, seen.heap_bytes, seen.rss_bytes),
         pools=_pools(seen),
         gc=view.GcEntry(seen.gc.count, seen.gc.total, seen.gc.longest) if seen.gc else None,
+        traces_sync_io=loop.traces_sync_io,
         sync_io=tuple(view.SyncIoEntry(each.call, each.site, each.count) for each in seen.sync_calls),
         stall_count=loop.stalls.count,
         blocked_ms=round(loop.stalls.blocked, 2),

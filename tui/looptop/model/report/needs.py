@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from looptop.formatting import pid_words
 from looptop.model.code.loops import kind_of
 from looptop.model.report.view import Report, RouteEntry
 from looptop.model.unmeasured import sentences
@@ -31,4 +32,6 @@ def why_unchecked(rule: str, report: Report) -> str | None:
         return sentences(missing, {each.pid for each in missing} | {loop.pid for loop in report.loops})[0]
     if rule == "failing" and lacks_outcomes(report.routes):
         return f"Outcomes are not measured, because {NO_OUTCOMES}."
+    if rule == "sync-io" and (untraced := {loop.pid for loop in report.loops if loop.traces_sync_io is False}):
+        return f"No call is traced in {pid_words(sorted(untraced))}. Start it with looptop run --trace-sync-io."
     return None

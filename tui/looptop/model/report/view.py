@@ -240,6 +240,7 @@ class LoopEntry(Struct, frozen=True, kw_only=True):
     counts: Counts = Counts()
     pools: tuple[PoolEntry, ...] | None = None
     gc: GcEntry | None = None
+    traces_sync_io: bool | None = None
     sync_io: tuple[SyncIoEntry, ...] = ()
     stall_count: Count = 0
     blocked_ms: Ms = 0

@@ -252,6 +252,7 @@ class Watcher {
       features: FEATURES,
       name: this.#settings.name || ownTitle(),
       folder: this.#settings.workingFolder,
+      traces_sync_io: this.#settings.traceSyncIo,
     };
   }
 
