@@ -7,6 +7,7 @@ counts are promised, and past that rate as many as the budget allows.
 from collections.abc import Iterator
 from itertools import chain, cycle, repeat
 
+from looptop_agent.atomic import has_gil
 from looptop_agent.budget import Budget
 from looptop_agent.chance import uniform
 from looptop_agent.request import following
@@ -55,7 +56,9 @@ class Sampling:
     def _choose(self, first: Iterator[int] | None = None) -> None:
         gap_ms = 1000 / max(self._rate, 1)
         allowed_gap_ms = self._budget.interval_ms(self, self._timed_cost_ms * _ENDS_A_REQUEST, gap_ms)
-        if self._rate <= _EXACT_PER_S or (weight := round(allowed_gap_ms / gap_ms)) == 1:
+        if not has_gil():  # two loops' threads could not safely step the iterators below
+            following.weights = repeat(1)
+        elif self._rate <= _EXACT_PER_S or (weight := round(allowed_gap_ms / gap_ms)) == 1:
             following.weights = chain(repeat(1, _BURST), iter(self._end_burst, None))
         else:
             following.weights = chain(first or (), _one_in(weight))
