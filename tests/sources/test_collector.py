@@ -10,8 +10,9 @@ import pytest
 from looptop.model.settings import Settings
 from looptop.monitor import Monitor
 from looptop.sources.clock import now
+from looptop.sources.link import Link
 from looptop.wire.framing import encode
-from looptop.wire.messages import Dozed, Hello, Loop
+from looptop.wire.messages import Beats, Dozed, Hello, Loop
 from tests.support.processes import wait_until
 
 
@@ -78,3 +79,21 @@ def test_a_process_whose_call_still_waits_as_the_watch_ends_is_reported(sockets)
     monitor = Monitor(Settings())
     sockets(introduce(dial(monitor.listen())))
     assert len(monitor.finish().snapshot.loops) == 1
+
+
+@pytest.mark.parametrize("on_screen", [False, True])
+def test_agents_need_not_hurry_unless_a_screen_shows_them(sockets, on_screen):
+    with Monitor(Settings(), on_screen=on_screen) as monitor, sockets(attach(monitor)).makefile() as commands:
+        detail = next(command for command in map(json.loads, commands) if command["type"] == "detail")
+        assert detail.get("unhurried", False) is not on_screen
+
+
+def test_a_slow_batch_is_neither_silence_nor_a_doze(sockets):
+    agent, connection = map(sockets, socket.socketpair())
+    link = Link(1, connection, "A process")
+    introduce(agent)
+    list(link.read())
+    assert link.is_dozing
+    agent.sendall(encode(Beats(1, now(), ((10, 10),), quiet=150)))
+    list(link.read())
+    assert (link.is_dozing, link.silence(link.heard_at + 200)) == (False, pytest.approx(50))

@@ -44,6 +44,18 @@ def group_after(server, route, ask):
     return max((each for each in groups if each.routes[0].route == route), key=lambda each: each.unanswered or 0)
 
 
+def test_a_doze_is_no_part_of_the_time_for_which_a_client_waited(service):
+    server = service(UPSTREAM + "serve(app);")
+    server.get("/complete/0")
+    counted = server.until("routes", lambda message: message.routes[0].requests)
+    server.until("dozed", lambda message: message.quiet and message.at > counted.at + 1000)
+    began, client = time.monotonic(), server.send("/complete/100000")
+    client.close()
+    waited_ms = (time.monotonic() - began) * 1000
+    (abandoned,) = wait_until(lambda: lengths(server, COMPLETE, "abandoned_after"))
+    assert abandoned < waited_ms + 700  # a doze lasts 1,000 ms
+
+
 def test_requests_that_do_not_end_ok_have_their_lengths(service):
     server = service(UPSTREAM + 'app.get("/events", (_, response) => response.write("hello")); serve(app);')
     server.get("/complete/300?status=504")
