@@ -3,11 +3,12 @@
 import importlib.util
 import json
 import os
+import sys
 
 import pytest
 
-from tests.support.processes import RawReader, wait_until
-from tests.support.python_web import SECRET, ask, latencies, outcomes, until_blocked, until_counted
+from tests.support.processes import RawReader, looptop, wait_until, write_program
+from tests.support.python_web import SECRET, ask, counts, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.python_web"]
@@ -75,6 +76,45 @@ def test_granian_1_6_has_routes_too(serve):
         pytest.skip("LOOPTOP_TEST_OLD_GRANIAN names no folder with granian 1.6")
     service = serve("fastapi", "granian", PYTHONPATH=folder)
     check_routes(service, service.read(), service.connect(), "granian", "/shop/orders/{id}")
+
+
+@pytest.mark.parametrize(
+    ("app", "server"), [case[:2] for case in CASES[2:] if case[0] != "django_wsgi" and "trio" not in case[1]]
+)
+def test_a_client_that_leaves_a_hung_handler_is_seen_to(serve, app, server):
+    service = serve(app, server)
+    reader, client = service.read(), service.begin("/hang/1")
+    reader.until(
+        "routes", lambda message: any(row["in_flight"] and "hang" in row["route"] for row in message["routes"])
+    )
+    assert not counts(reader)
+    client.close()
+    (route,) = until_counted(reader, 1)
+    assert (route.startswith("GET /hang/"), outcomes(reader, route)) == (True, {"failed": 0, "abandoned": 1})
+
+
+def test_so_is_one_that_leaves_hung_middleware(serve):
+    service = serve("starlette", "uvicorn")
+    reader, client = service.read(), service.begin("/ping?hang")
+    reader.until("routes", lambda message: any(row["in_flight"] for row in message["routes"]))
+    client.close()
+    assert until_counted(reader, 1) == {"(other)": 1}
+    assert outcomes(reader, "(other)") == {"failed": 0, "abandoned": 1}
+
+
+def test_a_test_client_is_not_taken_for_a_server_that_cannot_be_followed(tmp_path):
+    pytest.importorskip("starlette")
+    source = """
+        from starlette.responses import Response
+        from starlette.routing import Route
+        route = Route("/", lambda request: Response())
+        async def main():
+            for _ in range(30):
+                await route.handle({"type": "http", "method": "GET"}, None, lambda _: asyncio.sleep(0.05))
+        run(main())
+    """
+    done = looptop("run", "--fail-on", "stuck", sys.executable, write_program(tmp_path, source))
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_server_that_cannot_be_followed_is_said_to_be(serve, socket_folder):

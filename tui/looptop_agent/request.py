@@ -20,6 +20,7 @@ from looptop_agent.transport.protocol import monotonic
 from looptop_agent.unpatched import _thread
 
 OK, FAILED, ABANDONED = "ok", "failed", "abandoned"
+OTHER = "(other)"  # the route of a request that has not reached its router, or when there are too many
 
 BATCH = 256
 
@@ -55,7 +56,7 @@ _get_ident = _thread.get_ident
 
 
 class Request:
-    """`source` is the server's own object. A request lets go of it, and all else of the app's, when it ends."""
+    """`source` is the server's own object. When a request ends, it keeps nothing of the app's but its route."""
 
     is_poll = False  # a census saw Socket.IO hold it, so a client that leaves it has not given up
     outcome = OK

@@ -29,7 +29,8 @@ def background():
 
 
 @app.get("/timed")
-def timed():
+@app.get("/hang/<id>")
+def timed(id=None):
     return greenlet_handlers.hang_with_a_timer()
 
 

@@ -6,7 +6,10 @@ from starlette.routing import Mount, Route
 
 
 def copying(app):
-    return lambda scope, receive, send: app(dict(scope), receive, send)
+    def call(scope, receive, send):
+        return handlers.hang() if scope.get("query_string") == b"hang" else app(dict(scope), receive, send)
+
+    return call
 
 
 async def order(request):

@@ -4,12 +4,11 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.http import HttpRequest
-from looptop_agent.frameworks.wsgi import followed, note_spawn
+from looptop_agent.frameworks.wsgi import WsgiRequest, followed, note_spawn
 from looptop_agent.patches import Patches
 
 
-class _Request(HttpRequest):
+class _Request(WsgiRequest):
     def opens_connection(self) -> bool:
         return bool(self.source.environ.get("HTTP_UPGRADE", "").lower() == "websocket")
 
@@ -21,6 +20,9 @@ class _Request(HttpRequest):
 
     def path(self, source: Any) -> str:
         return str(source.path).partition("?")[0]
+
+    def answer_begun(self) -> bool:
+        return bool(self.source.headers_sent)
 
     def settle(self, result: Any, error: BaseException | None) -> None:
         client_left = isinstance(error, ConnectionError) and self.source.code is not None

@@ -6,13 +6,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from looptop_agent.frameworks.http import HttpRequest
 from looptop_agent.frameworks.wrappers import before
-from looptop_agent.frameworks.wsgi import followed
+from looptop_agent.frameworks.wsgi import WsgiRequest, followed
 from looptop_agent.patches import Patches
 
 
-class _Request(HttpRequest):
+class _Request(WsgiRequest):
     """Its link is the response."""
 
     def opens_connection(self) -> bool:
@@ -26,6 +25,9 @@ class _Request(HttpRequest):
 
     def path(self, source: Any) -> str:
         return str(source[2].path)
+
+    def answer_begun(self) -> bool:
+        return self.link is not None and bool(self.link.headers_sent)
 
     def settle(self, result: Any, error: BaseException | None) -> None:
         status = getattr(self.link, "status_code", None)

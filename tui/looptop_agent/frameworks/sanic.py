@@ -20,6 +20,9 @@ class _Request(HttpRequest):
     def find_socket(self) -> Any:
         return self.source.transport.get_extra_info("socket")
 
+    def is_connected(self) -> bool:
+        return self.source is not None and not self.source.transport.is_closing()
+
     def method(self, source: Any) -> str:
         return str(source.method)
 

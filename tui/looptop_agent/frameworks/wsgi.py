@@ -6,8 +6,22 @@ from collections.abc import Callable
 from typing import Any
 
 from looptop_agent import failures
+from looptop_agent.app_errors import tolerating
+from looptop_agent.frameworks.http import HttpRequest
 from looptop_agent.loops.gevent import served_greenlets
 from looptop_agent.request import Request, following
+from looptop_agent.unpatched import select
+
+_HUNG_UP = getattr(select, "POLLRDHUP", select.POLLHUP)  # the first is Linux's
+
+
+class WsgiRequest(HttpRequest):
+    def is_connected(self) -> bool:
+        """A WSGI server reads nothing while its app runs, so only the kernel knows that the client has left."""
+        with tolerating:  # the socket is closed
+            (poller := select.poll()).register(self.find_socket().fileno(), _HUNG_UP)
+            return not poller.poll(0)
+        return False
 
 
 def followed(original: Callable[..., Any], request_for: Callable[[Any, int], Request]) -> Callable[..., Any]:

@@ -19,6 +19,7 @@ from looptop_agent.atomic import calls
 LOWEST_NUMBER = 48
 # A non-blocking socket ignores its timeout, so that can hold a mark. Unlike fstat, reading it keeps the GIL.
 _MARK = _socket.SOL_SOCKET, _socket.SO_RCVTIMEO
+FIRST_MARK_S = 1_000_003
 _TIMEVAL = struct.Struct("ll")
 _NO_SIGPIPE = getattr(_socket, "MSG_NOSIGNAL", 0)  # the app may have made SIGPIPE fatal again
 
@@ -36,7 +37,7 @@ class OwnSocket:
         self.fd = self._socket.fileno()
         self.was_taken = False  # closed by the app, not by us
         self._socket.setblocking(False)
-        self._socket.setsockopt(*_MARK, _TIMEVAL.pack(1_000_003 + next(_marks) % 1_000_000, 0))
+        self._socket.setsockopt(*_MARK, _TIMEVAL.pack(FIRST_MARK_S + next(_marks) % 1_000_000, 0))
         self._mark = self._socket.getsockopt(*_MARK, _TIMEVAL.size)
         self._open_for_notices: dict[bytes, int] = {}  # its number by its mark, while no line is half sent
 

@@ -9,6 +9,7 @@ from looptop_agent.frameworks import Frameworks
 from looptop_agent.loops.heartbeat import Heartbeat, Stall
 from looptop_agent.own_words import own_words
 from looptop_agent.probes.probe import LoopProbe
+from looptop_agent.probes.routes.listening import is_listening
 from looptop_agent.probes.routes.sampling import Sampling
 from looptop_agent.probes.routes.tracker import RouteNames, Tracker
 from looptop_agent.request import following
@@ -118,7 +119,8 @@ class _RoutesProbe(LoopProbe):
         elif (router := following.stray_router) and self._routes.has_followed_none():
             following.stray_router = None
             about = {"type": "unavailable", "loop": self._heartbeat.id, "feature": self.feature}
-            self._outbox.put_bulk(about | {"reason": _UNKNOWN_SERVER.format(router)})
+            if is_listening():
+                self._outbox.put_bulk(about | {"reason": _UNKNOWN_SERVER.format(router)})
 
     def _report_delayed(self, ended_before: float) -> None:
         for stall in self._stalls.copy():

@@ -4,11 +4,12 @@ import weakref
 from collections.abc import Iterator
 
 from looptop_agent.app_errors import tolerating
-from looptop_agent.request import ABANDONED, Request
+from looptop_agent.request import ABANDONED, OTHER, Request
 
 _A_LOOK = 128
 _YOUNG_MS = 100  # most requests end sooner, and are judged then
 _UNSEEN_MS = 250  # where looks are further apart, a client is taken to have left this long after the last
+_UNROUTED_MS = 2000  # after its client left. One that has not reached its router by then hangs in middleware.
 
 
 class Left(Request):
@@ -41,13 +42,14 @@ class Leaving:
                 continue
             if request.is_connected():
                 request.connected_at = at
-            elif route := _route_if_unanswered(request):
+            elif route := _route_if_unanswered(request, at - (seen_at := max(request.connected_at, request.read_at))):
                 request.tracker = None
                 self._open.discard(reference)
-                yield Left(request, route, ended=min(at, max(request.connected_at, request.read_at) + _UNSEEN_MS))
+                yield Left(request, route, ended=min(at, seen_at + _UNSEEN_MS))
 
 
-def _route_if_unanswered(request: Request) -> str | None:
-    with tolerating:  # a WSGI server does not tell
-        return None if request.answer_begun() else request.route()
+def _route_if_unanswered(request: Request, gone_ms: float) -> str | None:
+    with tolerating:  # its server has let go of its parts
+        if not request.answer_begun():
+            return request.route() or (OTHER if gone_ms >= _UNROUTED_MS else None)
     return None

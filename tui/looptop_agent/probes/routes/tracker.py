@@ -9,12 +9,11 @@ from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import LAGGING_GAP_MS, Heartbeat, Stall
 from looptop_agent.probes.routes.leaving import Leaving, Left
 from looptop_agent.probes.routes.sampling import Sampling
-from looptop_agent.request import ABANDONED, FAILED, OK, Request
+from looptop_agent.request import ABANDONED, FAILED, OK, OTHER, Request
 from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, now
 from looptop_agent.unpatched import _thread
 
 _MAX_ROUTES = 200
-_OTHER = "(other)"  # also a request in flight that has not reached its router
 _KERNEL_TICK_MS = 10  # at the most; a wait no longer than one tick may be no wait at all
 _AFTER_LAG_MS = 3 * HEARTBEAT_MS  # by then a loop whose beats are on time has read all that queued in the kernel
 _AFTER_STALL_MS = 200  # a new connection takes four turns to reach its handler, and turns are long after a stall
@@ -32,7 +31,7 @@ class RouteNames:
 
     def bounded(self, route: str) -> str:
         known = self._known
-        return known.get(route) or (known.setdefault(route, route) if len(known) < _MAX_ROUTES else _OTHER)
+        return known.get(route) or (known.setdefault(route, route) if len(known) < _MAX_ROUTES else OTHER)
 
 
 class _Counts:
@@ -162,7 +161,7 @@ class Tracker:
         requests = {id(request): (request, route, weight) for request, route, weight in self._in_flight()}
         for request in reversed([*self._recent, *self.uncounted]):
             if request.ended > stall.since + HEARTBEAT_MS:
-                requests[id(request)] = request, self._route_of(request) or _OTHER, request.weight
+                requests[id(request)] = request, self._route_of(request) or OTHER, request.weight
             elif type(request) is not Left:  # those are not in the order of their ends
                 break
         delayed: Counter[str] = Counter()
@@ -193,7 +192,7 @@ class Tracker:
             recent.append(uncounted.popleft())
             self._followed += 1
         for request, latencies in alike.values():
-            self._counts[self._route_of(request) or _OTHER].add_ok(latencies, request.weight)
+            self._counts[self._route_of(request) or OTHER].add_ok(latencies, request.weight)
 
     def _route_of(self, ended: Request) -> str | None:
         """None while its name is not known yet."""
@@ -209,4 +208,4 @@ class Tracker:
             if request is None:
                 self.open.discard(reference)
             elif (route := request.route()) or request.source is not None:
-                yield request, self._names.bounded(route or _OTHER), request.weight * step
+                yield request, self._names.bounded(route or OTHER), request.weight * step
