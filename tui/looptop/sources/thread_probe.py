@@ -19,6 +19,7 @@ CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sa
 HELD_UP_MS = 15
 _NOTABLE_MS = 4
 _STOPPED = ("T", "t")
+_PF_EXITING = 4
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
 _NOT_A_CALL = re.compile(rb"ep_poll|epoll|futex")  # in the name of the kernel's function in which a thread sleeps
 
@@ -47,6 +48,11 @@ class _Thread:
             return _Look(cpu, delay)
         state = os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
         return _Look(cpu, delay, state if not cpu or state in _STOPPED else "")
+
+    def is_exiting(self) -> bool:
+        """The kernel frees a process's memory before it closes its sockets, and that can take long."""
+        flags = os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _PF_EXITING)
 
     def is_in_call(self) -> bool:
         """Of a thread that sleeps: it is neither in its loop's poll, nor waiting for a lock such as the GIL."""
@@ -105,6 +111,8 @@ class ThreadProbe:
             unseen=_unseen(at, due, span),
             in_call=span if in_call else 0,
         )
+        if silent and self._thread.is_exiting():
+            reading = ThreadReading(self._source, self._loop, since, at, stopped=span)
         if silent:
             readings = [*self._held_back, reading]
             self._held_back.clear()
