@@ -22,6 +22,7 @@ import weakref
 THRESHOLDS = 7, 2, 500
 MAX_GARBAGE = 30_000
 complaints = set()
+near_the_limit = set()  # of threads
 own_threads = {threading.get_native_id()}
 
 
@@ -78,14 +79,17 @@ class Session:
     next_pause = 0
 
     def __init__(self):
-        if len(self.uncollected) < MAX_GARBAGE:
+        self.uncollected.add(id(self))
+        if len(self.uncollected) < MAX_GARBAGE and not near_the_limit:
             self.cycle = self
-            self.uncollected.add(id(self))
+
+    def __deepcopy__(self, memo):
+        return Session()
 
     def __del__(self):
-        if id(self) not in self.uncollected:
-            return
         self.uncollected.remove(id(self))
+        if not hasattr(self, "cycle"):
+            return
         if is_agents_thread():
             complaints.add("the collector ran a finalizer on a thread that is not the app's")
         if time.monotonic() > Session.next_pause:
@@ -140,12 +144,18 @@ def overflow():
 
 
 async def recursion_limit(chance, database):
+    """A finalizer of the program's own would fail there, even with no agent, so it first waits for all to have run."""
+    near_the_limit.add(threading.get_ident())
+    while Session.uncollected:
+        gc.collect()
+        await asyncio.sleep(0.005)
     for _ in range(10):
         _padding = [[] for _ in range(chance.randrange(20))]
         with contextlib.suppress(RecursionError, ValueError):
             json.loads("[" * 20_000)
         with contextlib.suppress(RecursionError):
             overflow()
+    near_the_limit.remove(threading.get_ident())
 
 
 async def short_tasks(chance, database):
