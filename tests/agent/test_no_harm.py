@@ -151,7 +151,7 @@ def test_a_python_that_runs_no_loop_loads_next_to_nothing(python):
     code = "import sys; print(*sorted(sys.modules))"
     plain = subprocess.run([python, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     added = set(looptop("run", "--", python, "-c", code).stdout.split()) - set(plain)
-    ours = {"looptop_agent", "looptop_agent.hooks", "looptop_agent.untraced"}
+    ours = {"looptop_agent", "looptop_agent.hooks", "looptop_agent.loops", "looptop_agent.untraced"}
     assert ours <= added <= ours | {"sitecustomize", "atexit", "__future__"}
 
 
