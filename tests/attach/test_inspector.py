@@ -121,7 +121,8 @@ def test_a_port_that_stays_open_is_told_of_loudly(ptrace, start, attach, source,
     attachment = attach(app.pid, "--inject")
     warning = attachment.until_it_says("COULD NOT CLOSE IT")
     assert f"process {app.pid}, at 127.0.0.1:{ports(app)[0]}." in warning
-    attachment.process.terminate()
+    if not flags:  # otherwise no agent started, and looptop is already leaving
+        attachment.process.terminate()
     assert attachment.process.wait() == 1
 
 

@@ -42,6 +42,7 @@ def test_a_real_sleep_keeps_its_line(tmp_path):
     async def work():
         await asyncio.sleep(0.1)
         time.sleep(0.6)  # blame
+        await asyncio.sleep(0.1)  # or the wait for the children would be part of the same stall
     """
     program = write_program(tmp_path, work.rstrip(" ") + CROWDED)
     stalls = watch(tmp_path, sys.executable, program).loop["stalls"]
