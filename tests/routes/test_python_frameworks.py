@@ -117,6 +117,29 @@ def test_a_test_client_is_not_taken_for_a_server_that_cannot_be_followed(tmp_pat
     assert done.returncode == 0, done.stderr
 
 
+def test_a_server_that_was_followed_is_not_said_otherwise_by_a_later_loop(tmp_path):
+    pytest.importorskip("starlette")
+    source = """
+        import socket, uvicorn
+        from starlette.responses import Response
+        from starlette.routing import Route
+        route, listener = Route("/", lambda request: Response()), socket.create_server(("127.0.0.1", 0))
+        async def main():
+            server = uvicorn.Server(uvicorn.Config(route, lifespan="off", log_level="error"))
+            serving = asyncio.create_task(server.serve([listener.dup()]))
+            await asyncio.sleep(0.5)
+            reader, writer = await asyncio.open_connection(*listener.getsockname())
+            writer.write(b"GET / HTTP/1.0\\r\\n\\r\\n")
+            await reader.read()
+            await route.handle({"type": "http", "method": "GET"}, None, lambda _: asyncio.sleep(0))  # as if left alone
+            server.should_exit = True
+            await serving
+        run(main())
+    """
+    done = looptop("run", "--fail-on", "stuck", sys.executable, write_program(tmp_path, source))
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_server_that_cannot_be_followed_is_said_to_be(serve, socket_folder):
     service = serve("starlette", "granian-rust")
     service.control("attach")

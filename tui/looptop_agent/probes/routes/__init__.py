@@ -36,7 +36,7 @@ class Routes:
         self._frameworks = Frameworks()
         self._modules = 0
         self._imported_at = now()
-        self._stopped = False
+        self._stopped = self._ended_loop_followed = False
         self.sampling = Sampling(budget)
         self._trackers: dict[int, Tracker] = defaultdict(partial(Tracker, RouteNames(), self.sampling))  # by thread
         following.trackers, following.stray_router = self._trackers, None
@@ -48,10 +48,11 @@ class Routes:
         return _RoutesProbe(self, tracker, heartbeat, self._outbox)
 
     def forget(self, heartbeat: Heartbeat) -> None:
-        self._trackers.pop(heartbeat.ident, None)
+        if (tracker := self._trackers.pop(heartbeat.ident, None)) and not tracker.is_empty():
+            self._ended_loop_followed = True
 
     def has_followed_none(self) -> bool:
-        return all(tracker.is_empty() for tracker in self._trackers.copy().values())
+        return not self._ended_loop_followed and all(each.is_empty() for each in self._trackers.copy().values())
 
     def stop(self) -> None:
         self._stopped = True
