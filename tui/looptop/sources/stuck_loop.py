@@ -16,6 +16,7 @@ from looptop.processes.files import files_of
 from looptop.sources.clock import now
 from looptop.sources.py_spy import StacksUnavailableError, dump_stacks
 from looptop.sources.source_files import read_excerpt
+from looptop.sources.thread_probe import parse_schedstat
 from looptop.wire.messages import HEARTBEAT_MS, Frame
 
 _RUNNER = re.compile(r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run)$")
@@ -85,7 +86,7 @@ class StuckLoop:
     def _times_in_stall(self, at: float) -> tuple[float | None, float]:
         """The main thread's time on a CPU, and waiting for one, by their shares since the first look."""
         try:
-            cpu, delay, _ = (int(ns) / 1e6 for ns in Path(f"/proc/{self._process.pid}/schedstat").read_text().split())
+            cpu, delay = parse_schedstat(Path(f"/proc/{self._process.pid}/schedstat").read_bytes())
         except OSError:
             return None, 0
         first_at, first_cpu, first_delay = self._first_times = self._first_times or (at, cpu, delay)

@@ -24,6 +24,12 @@ _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
 _NOT_A_CALL = re.compile(rb"ep_poll|epoll|futex")  # in the name of the kernel's function in which a thread sleeps
 
 
+def parse_schedstat(text: bytes) -> tuple[float, float]:
+    """A thread's milliseconds on a CPU, and waiting for one."""
+    cpu_ns, delay_ns, _ = text.split()
+    return int(cpu_ns) / 1e6, int(delay_ns) / 1e6
+
+
 class _Look(NamedTuple):
     cpu: float = 0
     run_delay: float = 0
@@ -46,12 +52,12 @@ class _Thread:
         # The state is dearer to read, and only matters for a thread that has not run at all, or has been stopped.
         if cpu and not may_be_stopped:
             return _Look(cpu, delay)
-        state = os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2][1:2].decode()
+        state = self._read_stat()[0].decode()
         return _Look(cpu, delay, state if not cpu or state in _STOPPED else "")
 
     def is_exiting(self) -> bool:
         """The kernel frees a process's memory before it closes its sockets, and that can take long."""
-        flags = os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2].split()[6]
+        flags = self._read_stat()[6]
         return bool(int(flags) & _PF_EXITING)
 
     def is_in_call(self) -> bool:
@@ -66,8 +72,11 @@ class _Thread:
         self._stat.close()
 
     def _read_totals(self) -> tuple[float, float]:
-        cpu_ns, delay_ns, _ = os.pread(self._schedstat.fileno(), 128, 0).split()
-        return int(cpu_ns) / 1e6, int(delay_ns) / 1e6
+        return parse_schedstat(os.pread(self._schedstat.fileno(), 128, 0))
+
+    def _read_stat(self) -> list[bytes]:
+        """The first fields after its name."""
+        return os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2].split()
 
 
 class ThreadProbe:
