@@ -144,6 +144,26 @@ def test_waiting_for_anything_but_a_core_ends_the_doze(start_app, hold_up):
         )
 
 
+def test_a_blocking_call_ends_the_doze_although_the_wait_before_it_did_not_block(start_app):
+    source = """
+        import itertools, selectors
+        sleeps = itertools.count()
+        class Ready(selectors.EpollSelector):
+            def select(self, timeout=None):
+                # Only a doze waits so long. In its first wait, the agent's thread may want the GIL.
+                if timeout > 0.1 and next(sleeps) % 2: os.write(writer, b".")
+                return super().select(min(timeout, 0.1))
+        reader, writer = os.pipe()
+        loop = asyncio.SelectorEventLoop(Ready())
+        loop.add_reader(reader, lambda: os.read(reader, 100) and time.sleep(0.02))
+        looptop_agent.start(); loop.run_forever()
+    """
+    with RawReader(start_app(source)[1]) as reader:
+        reader.send(type="detail", level="auto", doze=True)
+        began = reader.until("dozed")
+        assert reader.until("dozed", lambda each: each["since"] >= began["at"])["quiet"] == 0
+
+
 def test_with_no_reader_the_process_hardly_wakes(start_app, runtime):
     process, path = start_app("looptop_agent.start(); run(asyncio.sleep(600))", runtime)
     wait_until(path.exists)

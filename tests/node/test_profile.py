@@ -59,15 +59,31 @@ def test_an_immediate_that_queues_itself_is_a_spin(node, tmp_path):
     assert [finding["site"]["line"] for finding in findings if finding["rule"] == "spin"] == [marked_line(script)]
 
 
+def test_a_spin_on_an_imported_promise_of_an_immediate_gives_its_stack(node, tmp_path, spawn, socket_folder):
+    source = """
+        const { setImmediate } = require("node:timers/promises");
+        require(AGENT).start();
+        (async () => {
+          for (;;) await setImmediate(); // blame
+        })();
+    """
+    script = write_script(tmp_path, source)
+    with RawReader(socket_folder / f"{spawn([node, script]).pid}.sock") as reader:
+        reader.send(type="detail", level="auto")
+        stack = reader.until("profile", lambda message: message.get("queued_by"))["queued_by"]
+    assert [line for file, line, _ in stack if file == str(script)] == [marked_line(script)]
+
+
 def test_a_spins_immediates_are_the_same_while_one_gives_its_stack(node, tmp_path):
     source = """
-        const original = setImmediate, end = Date.now() + 20_000;
+        const { ref: original } = setImmediate(() => {}), end = Date.now() + 20_000;
         let wrapped = false, wrong = 0;
         (function poll(expected, given) {
-          wrong += expected !== given || setImmediate.name !== original.name;
-          wrapped ||= setImmediate !== original;
-          if (Date.now() > end || (wrapped && setImmediate === original)) return console.log(wrapped, wrong);
-          clearImmediate(setImmediate(() => wrong++));
+          const idle = setImmediate(() => wrong++);
+          wrong += expected !== given || idle.ref.name !== original.name || idle.ref() !== idle || !idle.hasRef();
+          clearImmediate(idle);
+          wrapped ||= idle.ref !== original;
+          if (Date.now() > end || (wrapped && idle.ref === original)) return console.log(wrapped, wrong);
           setImmediate(poll, end, end);
         })();
     """

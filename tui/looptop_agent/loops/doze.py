@@ -38,7 +38,8 @@ class DozingHeartbeat(Heartbeat):
         self._host = agent
         self._brief_until = 0.0  # a wake that lasts beyond this ends the doze
         self._slept_at = self._idle_ns_at_sleep = self._sleep_until = 0.0
-        self._blocks_at_sleep = 0
+        self._blocks = 0  # as the loop last fell asleep, or woke
+        self._was_held_up = False  # in its last sleep, by more than the wait itself
         self._cpu_s_at_wake = 0.0
         self._starved_ms = 0.0  # of the span: time awake that was spent waiting for a core
         super().__init__(agent, loop, caller, adopted)
@@ -64,7 +65,7 @@ class DozingHeartbeat(Heartbeat):
             self._report(clocks)
         self._slept_at, self._idle_ns_at_sleep = at, self._readers[3]() or 0
         self._sleep_until = min(self._span_start.at + REPORT_MS + HEARTBEAT_MS, at + longest_ms)
-        self._blocks_at_sleep = _count_blocks()
+        self._blocks = _count_blocks()
         self.asleep = True
         self._host.set_alarm()
         return max(self._sleep_until - at, 0) / 1000
@@ -74,14 +75,10 @@ class DozingHeartbeat(Heartbeat):
         if at <= self._brief_until:
             return True
         cpu_ms = (self._readers[1]() - self._cpu_s_at_wake) * 1000
-        if cpu_ms > _BRIEF_WAKE_MS or not self._blocked_only_to_wait():
+        if cpu_ms > _BRIEF_WAKE_MS or self._was_held_up or _count_blocks() > self._blocks:
             return False
         self._starved_ms += at - self._brief_until + _BRIEF_WAKE_MS - cpu_ms
         return True
-
-    def _blocked_only_to_wait(self) -> bool:
-        """False if, since it fell asleep, the thread has also waited for the GIL or in a call, or was stopped."""
-        return 0 < _count_blocks() <= self._blocks_at_sleep + 1
 
     def _report(self, clocks: Clocks) -> None:
         since = next(iter(self.dozed_since), clocks.at)
@@ -94,7 +91,10 @@ class DozingHeartbeat(Heartbeat):
         at = wall() * 1000
         # A callback written in C may have run unseen, and the wait itself may have been held up.
         woke_at = min(self._slept_at + ((idle_ns() or 0) - self._idle_ns_at_sleep) / 1e6, at)
-        if woke_at > self._sleep_until + HEARTBEAT_MS and not self._blocked_only_to_wait():
+        # The wait blocks once at most. Any more was a wait for the GIL, or the process was stopped.
+        before, self._blocks = self._blocks, _count_blocks()
+        self._was_held_up = not 0 < self._blocks <= before + 1
+        if woke_at > self._sleep_until + HEARTBEAT_MS and self._was_held_up:
             woke_at = self._sleep_until
         since = max(woke_at - HEARTBEAT_MS, self._slept_at)
         used = self.clocks[1:4] if at - woke_at > HEARTBEAT_MS else (cpu(), process_cpu(), gc_clock.total_ms)

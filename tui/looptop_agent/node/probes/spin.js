@@ -1,9 +1,8 @@
 // Finds the line that keeps a spinning loop turning. V8 may inline so short a callback, and then no interrupt lands in
-// it. So the next call of setImmediate is asked for its stack.
+// it. So the next immediate is asked for its stack. Each calls its own `ref`, whichever copy of setImmediate made it.
 "use strict";
 
-const timers = require("node:timers");
-const { hasQueuedImmediate } = require("./internals");
+const { hasQueuedImmediate, internals } = require("./internals");
 const { observeCalls } = require("./observe_calls");
 const { captureStack } = require("./stacks");
 const { Wrappers } = require("./wrappers");
@@ -50,7 +49,7 @@ class SpinProbe {
   #takeNextStack() {
     let taken = false;
     this.#wrappers = new Wrappers("profile");
-    observeCalls(this.#wrappers, [timers, globalThis], "setImmediate", () => {
+    observeCalls(this.#wrappers, [internals()?.require("internal/timers").Immediate.prototype], "ref", () => {
       if (taken) return;
       taken = true;
       this.#mailbox.post({ type: "queued", stack: captureStack().frames });
