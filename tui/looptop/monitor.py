@@ -50,7 +50,9 @@ class Monitor:
         self._recorder: Recorder | None = None
         if record_to or on_screen:
             self._recorder = Recorder(header, record_to, RecordingBuffer(header) if on_screen else None, self.tell)
-        detail = SetDetail(settings.detail, stuck=settings.stuck_ms, unhurried=not on_screen)
+        detail = SetDetail(
+            settings.detail, stuck=settings.stuck_ms, roots=header.settings.app_roots, unhurried=not on_screen
+        )
         self._collector = Collector(self.apply, self._after_read, settings.threshold_ms, detail)
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""Shares a fixed part of a core among following requests, the profile and the census.
+"""Shares a fixed part of a core among following requests, timing them, the profile and the census.
 
 Each says what one unit of its work was measured to cost, and how often it would like one. Those that ask for little
 get all of it, and the others share the rest equally.
@@ -18,6 +18,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.detail = Detail()
+        self.profile_wanted_until = 0.0  # however little a loop is busy
         self._close_look_until = 0.0
         self._demands: dict[int, tuple[float, float]] = {}  # by asker: the share that it wants, and until when
 

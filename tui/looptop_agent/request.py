@@ -32,9 +32,10 @@ class Tracker(Protocol):
 
     open: "set[ref[Request]]"  # weakly, so that a task which the app has lost is still collected
     uncounted: "deque[Request]"
-    on_time_until: float  # a request that begins before this cannot have waited long for the loop
+    current_task: Callable[[], Any]  # a built-in
+    look_closer_from: float  # a request that begins before this needs no closer look
 
-    def look_for_wait(self, request: "Request") -> None: ...
+    def look_closer(self, request: "Request") -> None: ...
 
     def count_batch(self) -> None: ...
 
@@ -79,6 +80,8 @@ class Request:
         self.tracker: Tracker | None = None
         self.on_end: Callable[[Request], None] | None = None
         self.label: Hashable = None  # what `conclude` gave
+        self.task: ref[Any] | None = None  # the one in which it began
+        self.spent: Any = None  # for probes/routes/spent.py
         self.read_at = self.ended = 0.0
 
     def route(self) -> str | None:
@@ -122,8 +125,10 @@ class Request:
                 self.tracker = tracker = trackers[_get_ident()]
                 self.read_at = at = monotonic() * 1000
                 tracker.open.add(ref(self))
-                if at > tracker.on_time_until:
-                    tracker.look_for_wait(self)
+                if (task := tracker.current_task()) is not None:
+                    self.task = ref(task)
+                if at > tracker.look_closer_from:
+                    tracker.look_closer(self)
         except Exception as error:
             failures.note("routes", error)
 

@@ -16,6 +16,8 @@ _MAX_FILES = 200
 _TOPICS = {
     "Heavy computing": "blocking chunked worker thread",
     "A hot path": "hot-path cached",
+    "Queries in a loop": "query-loop one-query",
+    "Awaits in a row": "in-a-row side-by-side",
     "Polling": "spin event-wait",
     "Deadlock": "deadlock lock-order",
     "Connection pool": "exhausted-pool pool-timeout",

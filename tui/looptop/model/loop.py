@@ -49,7 +49,7 @@ class LoopModel:
         self.resources = ResourcesState(process.code, self._cpu, self._warm_at, process.settings.threshold_ms)
         stuck_ms = process.settings.stuck_ms
         self.waits = WaitsState(process.code, stuck_ms, StuckRequests(stuck_ms, self._endings, self._app_endings))
-        self.routes = RoutesState()
+        self.routes = RoutesState(process.code)
         self.runs = RunLog(loop_id, process.interval)
         self.describe(description)
         self.reset(self._warm_at)
@@ -72,7 +72,7 @@ class LoopModel:
         self.lag = LagState(self.process.interval, self._cpu)
         self.history = HistoryBuilder(counts_from)
         self.profile = ProfileState(self.process.code)
-        self.routes = RoutesState()
+        self.routes = RoutesState(self.process.code)
         self._endings.forget_recent()
         self._failing.reset()
         self.beats.reset(counts_from)
@@ -145,6 +145,9 @@ class LoopModel:
             spins=self.profile.spins,
             waits=self.waits.view,
             failing=self._failing.view(now),
+            repeats=self.routes.troubles.repeats(now),
+            starved=self.routes.troubles.starved(now),
+            thread_routes=self.routes.thread_routes,
             remedies=self.process.code.language.remedies,
         )
         return find_all(facts, is_running=self.beats.running)
@@ -172,7 +175,7 @@ class LoopModel:
             stalls=self.stalls.log.view(current),
             resources=self.resources.view(process.reading),
             profile=self.profile.view(until),
-            routes=self.routes.view(until, self.beats.meter.counts_from, current),
+            routes=self.routes.view(until, self.beats.meter.counts_from, current, lag),
             waits=self.waits.view,
             unmeasured=self._unmeasured(),
             excerpts=process.code.excerpts(),
@@ -211,7 +214,7 @@ class LoopModel:
     def _hear_detail(self, message: wire.DetailMessage) -> None:
         self._unavailable.pop(str(message.__struct_config__.tag), None)
         match message:
-            case wire.Unavailable() if message.feature in wire.FEATURES:
+            case wire.Unavailable() if message.feature in (*wire.FEATURES, wire.TIME):
                 if not message.failed:  # the model keeps failures, which outlive their loops
                     self._unavailable[message.feature] = message.reason.rstrip(".")
                 if message.feature == "waits":
@@ -221,6 +224,8 @@ class LoopModel:
                 self.routes.add_busy(self.profile.add(message), message.followed, unjudged)
             case wire.Routes():
                 self.stalls.followed = message.followed
+                if message.parts:
+                    self._unavailable.pop(wire.TIME, None)
                 self._hear_endings(message)
                 if message.at > self.beats.meter.counts_from:
                     self.routes.add_counts(message)
@@ -259,7 +264,7 @@ class LoopModel:
     def _count(self, beat: Beat, stall: Stall | None) -> None:
         if stall:
             beat = beat._replace(startup=stall.startup)
-            self.routes.add_stall(stall)
+            self.routes.add_stall(stall, kind_of(self.description.runtime).misses_kernel_wait)
         self.lag.add(beat)
         self.history.add(beat)
         self.runs.add(beat)

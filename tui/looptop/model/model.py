@@ -163,7 +163,7 @@ class Model:
             self._hear_unavailable(process.state.pid, message)
 
     def _hear_unavailable(self, pid: int, message: wire.Unavailable) -> None:
-        is_detail, reason = message.feature in wire.FEATURES, message.reason.rstrip(".")
+        is_detail, reason = message.feature in (*wire.FEATURES, wire.TIME), message.reason.rstrip(".")
         if is_detail and self._settings.detail == "off":  # another reader asked for it
             return
         if message.failed or message.feature == wire.AGENT:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from looptop.formatting import pid_words, printable
-from looptop.wire.messages import AGENT, FEATURES
+from looptop.wire.messages import AGENT, FEATURES, TIME
 
 OFF = "--detail is off"
 
@@ -15,13 +15,14 @@ _MAX_PIDS = 256  # for each reason
 _LEADS = {
     "profile": ("Busy time is not measured", "Busy time may be incomplete"),
     "routes": ("Routes are not measured", "Routes may be incomplete"),
+    TIME: ("Routes' time by line is not measured", "Routes' time by line may be incomplete"),
     "waits": ("Waits are not measured", "Waits may be incomplete"),
     AGENT: ("Some figures may be missing", "Some figures may be missing"),
 }
 
 
 class Unmeasured(Struct, frozen=True, omit_defaults=True):
-    feature: str  # profile, routes, waits, or agent for any other part of the agent
+    feature: str  # profile, routes, time, waits, or agent for any other part of the agent
     pid: int
     reason: str  # follows "because"
     partial: bool = False  # the agent failed, but the process has figures of this feature from before or after that
@@ -31,7 +32,7 @@ class FailureLog:
     """The agents' own failures. They are kept for the whole run, past a reset and the end of their process."""
 
     def __init__(self) -> None:
-        self._pids: dict[str, dict[str, dict[int, None]]] = {feature: {} for feature in (*FEATURES, AGENT)}
+        self._pids: dict[str, dict[str, dict[int, None]]] = {feature: {} for feature in (*FEATURES, TIME, AGENT)}
 
     def add(self, failure: Unmeasured) -> bool:
         """Returns True if no process has failed in this way before."""

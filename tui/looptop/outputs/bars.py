@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 _ACROSS = " ▏▎▍▌▋▊▉█"
 _UPWARDS = " ▁▂▃▄▅▆▇█"
@@ -10,6 +11,13 @@ _UPWARDS = " ▁▂▃▄▅▆▇█"
 def bar(share: float, width: int) -> str:
     eighths = min(math.ceil(share * width * 8), width * 8)
     return ("█" * (eighths // 8) + _ACROSS[eighths % 8].strip()).ljust(width)
+
+
+def cells(values: Sequence[float], width: int) -> list[int]:
+    """Shares out the width in whole cells."""
+    total = sum(values) or 1
+    edges = [round(each * width / total) for each in accumulate(values, initial=0.0)]
+    return [right - left for left, right in pairwise(edges)]
 
 
 def columns(shares: Sequence[float], height: int) -> list[str]:

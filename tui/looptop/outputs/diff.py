@@ -7,6 +7,8 @@ import msgspec
 
 from looptop.formatting import UNKNOWN, count, duration, millis, percent, printable
 from looptop.model.diff.view import Diff, Limit, Overall, RouteFigures, SiteChange, StallFigures, Verdict
+from looptop.model.routes.time.split import Part
+from looptop.model.routes.time.words import phrase
 
 FORMAT = 1
 
@@ -94,6 +96,17 @@ def _sections(diff: Diff) -> dict[str, list[_Row]]:
             (each.change, each.site.short, percent(each.before), "→", percent(each.after)) for each in diff.lines
         ],
         "Routes": [(each.change, each.route, _route(each.before), "→", _route(each.after)) for each in diff.routes],
+        "The part that changed most": [
+            (
+                each.route,
+                duration(part.before_ms),
+                "→",
+                duration(part.after_ms),
+                phrase(Part(part.kind, part.on, part.site, part.after_ms)),
+            )
+            for each in diff.routes
+            if (part := each.part)
+        ],
         "Findings": [(each.change, each.rule, each.text) for each in diff.findings],
     }
 

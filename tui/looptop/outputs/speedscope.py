@@ -1,4 +1,4 @@
-"""The profile and the stalls of each loop, in speedscope's own format."""
+"""The profile and the stalls of each loop, and the time of each route, in speedscope's own format."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from looptop import __version__
 from looptop.model.code.frames import Frame
 from looptop.model.report.view import Report
+from looptop.model.routes.time.split import Part
 from looptop.outputs.topics.parts import Json, loop_name
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
@@ -36,6 +37,17 @@ def _profiles(report: Report) -> Iterator[tuple[str, _Weighted]]:
         yield f"Busy time: {loop_name(loop)}", busy
         stalls = report.stall_stacks(loop)
         yield f"Stalls: {loop_name(loop)}", [([each.cause, *reversed(each.stack)], each.blocked) for each in stalls]
+    for each in report.routes:
+        yield f"Time of one request: {each.route}", [stack for part in each.time or () for stack in _part_stacks(part)]
+
+
+def _part_stacks(part: Part) -> _Weighted:
+    inner: list[_Name] = [*([part.site] if part.site else []), f"{part.kind} {part.on or ''}".rstrip()]
+    rest_ms = round(part.ms - sum(caller.ms for caller in part.callers), 2)
+    return [
+        *(([caller.site, *inner], caller.ms) for caller in part.callers),
+        *([(inner, rest_ms)] if rest_ms > 0 else []),
+    ]
 
 
 def _frame(name: _Name) -> Json:

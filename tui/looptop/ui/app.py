@@ -154,7 +154,7 @@ class Dashboard(BaseApp[None]):
         if lead.loop and lead.tab:
             self._loop_id, self._whole_run = lead.loop.id, self._whole_run or self.view.ending is not None
             await self.action_open_tab(lead.tab)
-            self._tabs[lead.tab].open_site(lead.site)
+            self._tabs[lead.tab].open_evidence(lead.site, lead.route)
 
     def action_all_loops(self) -> None:
         self._all_loops = not self._all_loops

@@ -11,6 +11,9 @@ from looptop.model.findings.finding import Finding, in_route
 from looptop.model.lag.health import SLOW_P99_MS, severity
 from looptop.model.lag.view import Health
 from looptop.model.report.verdict import gravest_open, unmeasured_now
+from looptop.model.routes.rows import slowest_route
+from looptop.model.routes.time.split import route_time
+from looptop.model.routes.time.words import phrase, share_of_largest
 from looptop.model.snapshot import LoopSnapshot, LoopState
 from looptop.model.stalls.view import Stall
 from looptop.outputs.topics.stalls import delayed_words
@@ -19,7 +22,7 @@ from looptop.ui.view import View
 MARKS = {Health.OK: "●", Health.SLOW: "◆", Health.DEGRADED: "▲", Health.BLOCKED: "■"}
 
 _GRAVE = ("deadlock", "stuck")
-_MISSING = {"profile": "busy time", "routes": "routes", "waits": "waits"}
+_MISSING = {"profile": "busy time", "routes": "routes", "time": "routes' time", "waits": "waits"}
 _FUNCTION = re.compile(r"(?<=\d) in [^\s,]+")  # as in "db.py:12 in query"
 
 
@@ -31,6 +34,7 @@ class Headline(NamedTuple):
     loop: LoopSnapshot | None = None
     tab: str | None = None
     site: Frame | None = None
+    route: str | None = None
 
 
 def headline(view: View) -> Headline:
@@ -75,7 +79,7 @@ def _of_finding(loop: LoopSnapshot, finding: Finding, view: View) -> Headline:
     without_functions = _FUNCTION.sub("", facts)
     wordings = tuple(_elsewhere(loop, view) + each for each in (finding.text, facts, without_functions, *brief))
     style = palette.bad if is_grave else palette.poor
-    return Headline(label, wordings, style, is_grave, loop, finding.tab, finding.site)
+    return Headline(label, wordings, style, is_grave, loop, finding.tab, finding.site, finding.route)
 
 
 def _resting(loop: LoopSnapshot, view: View) -> Headline:
@@ -92,9 +96,22 @@ def _on_time(view: View, label: str, style: Style) -> Headline:
     """A deadlock or a failing route leaves the loop on time, so it is OK only where looptop can look for those."""
     missing = ", ".join(_MISSING.get(feature, "some figures") for feature in unmeasured_now(view.snapshot))
     if not missing:
-        return Headline(label, ("The loop is answering on time.",), style)
+        return _with_slowest(Headline(label, ("The loop is answering on time.",), style), view)
     wordings = f"The loop is answering on time. Not measured: {missing}.", f"Not measured: {missing}."
     return Headline("○ ON TIME", wordings, view.palette.accent)
+
+
+def _with_slowest(plain: Headline, view: View) -> Headline:
+    if (slowest := slowest_route(view.snapshot.current_loops)) is None or (latency := slowest.latency()) is None:
+        return plain
+    route = f"{printable(slowest.route)}, {duration(latency.p50)}"
+    wordings = [f"{plain.wordings[0]} Slowest: {route}.", f"Slowest: {route}"]
+    if parts := route_time(slowest):
+        full, short = (f"{route}: {share_of_largest(parts)} {phrase(parts[0], each)}" for each in (True, False))
+        place = [f"{route}: {share_of_largest(parts)} at {parts[0].site.place}"] if parts[0].site else []
+        told = (f"Slowest: {each}" for each in (full, short, *place))
+        wordings = [f"{plain.wordings[0]} Slowest: {full}.", *told, wordings[1]]
+    return plain._replace(wordings=(*wordings, *plain.wordings), tab="Routes", route=slowest.route)
 
 
 def _of_health(loop: LoopSnapshot, view: View) -> Headline:

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 PROTOCOL = 1
 HEARTBEAT_MS = 10
 FEATURES = ("profile", "routes", "waits")
+TIME = "time"  # a part of `routes` that can be unavailable by itself
 AGENT = "agent"  # stands for a feature in Unavailable: any other part of the agent, such as stack samples or counters
 BATCH_MS = 100  # an agent whose loop runs says something at least this often
 
@@ -206,6 +207,38 @@ class Profile(_Message, frozen=True, tag="profile"):
             raise ValueError("a stack names a frame that is not listed")
 
 
+class Part(Struct, frozen=True, omit_defaults=True):
+    """Something that requests spend time on."""
+
+    kind: Literal["running", "delayed", "await", "thread", "unknown"]
+    on: Words = ""  # as in WaitGroup, or the type of a Node.js resource
+    category: Literal["lock", "sleep", "stream", "other"] = "other"
+    stack: Stack = ()  # the app's own lines, and the frames where the innermost enters and leaves each library
+    shared: bool = False  # the request waited for something else as well
+
+
+class Spent(Struct, frozen=True, array_like=True):
+    latency: Ms  # of the requests that it was seen in
+    part: Count  # an index into Routes.parts
+    ms: Ms
+    cpu: Ms = 0  # that a thread used in it
+
+
+class Step(Struct, frozen=True, array_like=True):
+    """One part of one traced request."""
+
+    part: Count
+    times: Count  # that its innermost own line awaited. 0 if they were too many at once to count.
+    alone: Ms  # the time in which the request waited for nothing else
+    in_a_row: Annotated[tuple[Count, ...], Meta(max_length=256)]  # for each frame: its awaits that had none beside them
+
+
+class Trace(Struct, frozen=True, omit_defaults=True):
+    ms: Ms
+    steps: Annotated[tuple[Step, ...], Meta(max_length=256)]
+    whole: bool = True  # if not, it was cut short after `ms`
+
+
 class RouteCounts(Struct, frozen=True, omit_defaults=True):
     route: Words
     requests: Count = 0  # that ended in the span, answered or not
@@ -216,6 +249,8 @@ class RouteCounts(Struct, frozen=True, omit_defaults=True):
     failed_after: Times = ()  # those that were answered are in `latencies` too
     abandoned_after: Times = ()  # without the polls that Socket.IO held, whose clients may leave at any time
     untimed_ok_after: Times = ()  # ok, but with no latency: the client left during the answer, or the start was missed
+    spent: tuple[Spent, ...] = ()  # by answered requests
+    traces: Annotated[tuple[Trace, ...], Meta(max_length=256)] = ()
 
 
 class Routes(_Message, frozen=True, tag="routes"):
@@ -226,6 +261,15 @@ class Routes(_Message, frozen=True, tag="routes"):
     estimated: bool = False  # the counts are scaled up from a sample of the requests
     followed: Share = 1  # of the span's requests; only followed requests have a route in the profile
     first_ended: Ms | None = None  # how long before `at` the first request that the agent saw on this loop ended
+    parts: Annotated[tuple[Part, ...], Meta(max_length=256)] = ()
+    # `spent` is from looks at random moments, each of which stands for this long. None: it is that of `traces`.
+    look_every: Annotated[float, Meta(ge=0.01, le=1e13)] | None = None
+
+    def __post_init__(self) -> None:
+        for counts in self.routes:
+            steps = (step for trace in counts.traces for step in trace.steps)
+            if max([*(each.part for each in counts.spent), *(step.part for step in steps), -1]) >= len(self.parts):
+                raise ValueError("a route names a part that is not listed")
 
 
 class RouteRequests(Struct, frozen=True, array_like=True):
@@ -291,7 +335,7 @@ class Unavailable(_Message, frozen=True, tag="unavailable"):
     """A feature cannot be measured on this loop. Its next message says that it can again, unless it `failed`."""
 
     loop: Count
-    feature: Words  # one of FEATURES, or AGENT
+    feature: Words  # one of FEATURES, TIME or AGENT
     reason: Words  # follows "because", and ends with the next step
     failed: bool = False  # the agent's own code failed, so the feature's figures may be partial for the rest of the run
 
@@ -310,6 +354,7 @@ class SetDetail(_Message, frozen=True, tag="detail"):
     level: Level
     wanted: tuple[str, ...] = ()  # the features that are on screen now
     stuck: float | None = None  # how many milliseconds of waiting count as stuck
+    roots: tuple[str, ...] = ()  # folders of the app's own code
     doze: bool = False  # idle loops may doze
     unhurried: bool = False  # nobody watches a screen, so beats that are on time may come in larger batches
 

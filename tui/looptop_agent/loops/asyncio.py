@@ -9,6 +9,7 @@ import gc
 import selectors
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -101,12 +102,21 @@ class SelectorHeartbeat(WaitingHeartbeat):
         return lambda: self._idle_s * 1e9
 
     def _first_timer(self) -> Any:
-        """By the real clock, as all later ones are. Under freezegun the loop's own would never get there."""
-        return self.loop.call_at(monotonic() + INTERVAL_S, self._tick, context=self._context)
+        return self._timer_at(monotonic() + INTERVAL_S, self._tick)
+
+    def _timer_at(self, at_s: float, function: Callable[[], None]) -> Any:
+        """By the real clock. Under freezegun the loop's own would never get there."""
+        return self.loop.call_at(at_s, function, context=self._context)
+
+    def between_beats(self, function: Callable[..., None]) -> Callable[..., None]:
+        return partial(self._call, function)
 
     def _tick(self) -> None:
+        self._call(self._beat)
+
+    def _call(self, function: Callable[..., None], *arguments: object) -> None:
         try:
-            self._beat()
+            function(*arguments)
         except Exception as error:  # the app's own. From here asyncio would only log it.
             self._raised = error
 

@@ -3,18 +3,20 @@
 import gc
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from functools import partial
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 from operator import eq, is_
 from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
-from looptop_agent.atomic import read_at_once
+from looptop_agent.atomic import call_once, read_at_once
 from looptop_agent.loops.tasks import Limiter, TaskRef, Tasks, in_steps, weakly
 
 _PARENT_DEPTH = 3  # futures between a task and the one that awaits it, as in shield(gather(…))
+_MAX_AWAITED = 2000
+_GROUPS = ("TaskGroup", "_AsCompletedIterator")
 
 
 class AsyncioTasks(Tasks):
@@ -22,11 +24,15 @@ class AsyncioTasks(Tasks):
 
     def __init__(self, loop: Any) -> None:
         self._loop = loop
+        self._context = Context()
 
     def running(self) -> Iterator[TaskRef]:
+        return weakly(call_once(self.current()))
+
+    def current(self) -> Callable[[], Any]:
         tasks = sys.modules["asyncio"].tasks
         find = tasks._current_tasks.get if sys.version_info < (3, 14) else sys.modules["_asyncio"].current_task
-        return weakly(map(find, [self._loop]))
+        return partial(find, self._loop)
 
     def pending(self) -> Iterator[list[TaskRef]]:
         asyncio = sys.modules["asyncio"]
@@ -45,6 +51,24 @@ class AsyncioTasks(Tasks):
 
     def waiter(self, task: Any) -> Any:
         return task._fut_waiter
+
+    def is_over(self, waiter: Any) -> bool:
+        return _is_future(waiter) and waiter._state != "PENDING"
+
+    def awaited_tasks(self, objects: list[Any]) -> list[Any]:
+        for _ in range(_PARENT_DEPTH):
+            objects = list(islice((inner for each in objects for inner in _behind(each)), _MAX_AWAITED))
+            if all(map(_is_task, objects)):
+                break
+        return [each for each in dict.fromkeys(filter(_is_task, objects)) if self.is_pending(each)]
+
+    def after_step(self, task: Any, function: Callable[[], None]) -> None:
+        """A future calls its callbacks in order, and the task's own is already among them."""
+        waiter = task._fut_waiter
+        if waiter is None or self.is_over(waiter):
+            self._loop.call_soon(function, context=self._context)
+        elif _is_future(waiter):  # by the base class, since a subclass's method is the app's code
+            sys.modules["asyncio"].Future.add_done_callback(waiter, lambda _: function(), context=self._context)
 
     def coroutine(self, task: Any) -> Any:
         return task._coro
@@ -91,6 +115,28 @@ def _fields(references: list[TaskRef], name: str) -> Iterator[Any]:
 
 def _is_future(value: object) -> bool:
     return issubclass(type(value), sys.modules["asyncio"].Future)
+
+
+def _is_task(value: object) -> bool:
+    return issubclass(type(value), sys.modules["asyncio"].Task)
+
+
+def _behind(value: Any) -> Iterator[Any]:
+    """The futures that a group, a set, `gather` or `shield` stands for. A task stands for itself."""
+    kind = type(value)
+    if _is_task(value):
+        yield value
+    elif kind is set:
+        if value and _is_future(next(iter(value))):
+            yield from value
+    elif kind.__name__ in _GROUPS and kind.__module__.startswith(("asyncio", "anyio")):
+        yield from value._tasks if kind.__name__ == "TaskGroup" else value._todo
+    elif kind.__name__ == "_GatheringFuture":
+        yield from value._children
+    elif _is_future(value):
+        for callback, _ in value._callbacks or ():
+            if type(callback) is FunctionType and callback.__name__ == "_outer_done_callback":
+                yield from (each for each in _captured(callback) if _is_future(each) and each is not value)
 
 
 def _task_woken_by(callback: Any) -> Any:

@@ -109,6 +109,7 @@ class Heartbeat:
         self._readers = monotonic, time.thread_time, time.process_time, self._measure_idle(), agent.gc_clock
         self._context = Context()  # so that the timer keeps none of the app's context variables alive
         self._timer: Any = self._first_timer()
+        self._probe_timer: Any = None
         wall, cpu, process_cpu, idle_ns, gc_clock = self._readers
         self.clocks = Clocks(wall() * 1000, cpu(), process_cpu(), gc_clock.total_ms, idle_ns())
         self._put(self._describe() | {"adopted": adopted})
@@ -117,6 +118,16 @@ class Heartbeat:
     def call_soon(self, function: Callable[[], object]) -> None:
         """From any thread. It may raise if the loop has closed."""
         self.loop.call_soon_threadsafe(function, context=Context())
+
+    def call_at(self, at: float, function: Callable[[], None]) -> None:
+        """For a probe that the beats will not do for. There is one such timer, so it replaces the last call."""
+        if self._probe_timer is not None:
+            self._probe_timer.cancel()
+        self._probe_timer = None if self.removed else self._timer_at(at / 1000, self.between_beats(function))
+
+    def between_beats(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Makes a probe's function fit to be a callback of the loop's."""
+        return function
 
     def is_running(self) -> bool:
         """From any thread."""
@@ -183,8 +194,12 @@ class Heartbeat:
 
     def remove(self) -> None:
         self.removed = True
-        if self._timer is not None:
-            self._timer.cancel()
+        for timer in (self._timer, self._probe_timer):
+            if timer is not None:
+                timer.cancel()
+
+    def _timer_at(self, at_s: float, function: Callable[[], None]) -> Any:
+        return self.loop.call_later(max(at_s - monotonic(), 0), function, context=self._context)
 
     def _first_timer(self) -> Any:
         return self.loop.call_later(INTERVAL_S, self._tick, context=self._context)

@@ -1,7 +1,7 @@
-"""How the probes read a loop's tasks. Each kind of loop has a subclass. Nothing here changes a task."""
+"""How the probes read a loop's tasks. Each kind of loop has a subclass. Only `after_step` changes anything."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from functools import partial
 from operator import is_not
@@ -57,6 +57,25 @@ class Tasks:
     def waiter(self, task: Any) -> Any:
         """An object that stays the same for as long as the task's present wait. None if it runs, or is ready to."""
         raise NotImplementedError
+
+    def is_over(self, waiter: Any) -> bool:
+        """Whether its task only waits for its turn on the loop."""
+        return False
+
+    def current(self) -> Callable[[], Any]:
+        """A built-in that gives the running task. It is called for each request."""
+        raise NotImplementedError
+
+    def awaited_tasks(self, objects: list[Any]) -> list[Any]:
+        """The pending tasks that these stand for: as a waiter, as a group of tasks, or as themselves."""
+        return []
+
+    def after_step(self, task: Any, function: Callable[[], None]) -> None:
+        """Calls the function once, as soon as the task has run again."""
+        raise NotImplementedError
+
+    def forget_steps(self) -> None:
+        """From any thread. A call that `after_step` has arranged may still come."""
 
     def coroutine(self, task: Any) -> Any:
         raise NotImplementedError

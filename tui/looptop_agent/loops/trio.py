@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextvars import Context
-from functools import cache
+from functools import cache, partial
 from types import FrameType
 from typing import Any
 
@@ -72,15 +72,37 @@ def _watched_class(manager_class: type) -> type:
     return type(manager_class.__name__, (manager_class,), {"__slots__": (), "get_events": get_events})
 
 
+class _Steps:
+    """An instrument, which is the runner's only while a task's next step is awaited."""
+
+    def __init__(self, runner: Any) -> None:
+        self.functions: weakref.WeakKeyDictionary[Any, Callable[[], None]] = weakref.WeakKeyDictionary()
+        self._instruments = runner.instruments
+
+    def add(self, task: Any, function: Callable[[], None]) -> None:
+        self.functions[task] = function
+        self._instruments.add_instrument(self)
+
+    def after_task_step(self, task: Any) -> None:
+        if function := self.functions.pop(task, None):
+            function()
+        if not self.functions:  # only here, since the runner reads its instruments without a lock
+            self._instruments.remove_instrument(self)
+
+
 class TrioTasks(Tasks):
     why_unlisted = None
 
     def __init__(self, runner: Any) -> None:
         self._runner = runner
         self._run_context = vars(sys.modules[_CORE].GLOBAL_RUN_CONTEXT)  # this thread's part of a thread-local
+        self._steps = _Steps(runner)
 
     def running(self) -> Iterator[TaskRef]:
         return weakly(map(self._run_context.get, ["task"]))
+
+    def current(self) -> Callable[[], Any]:
+        return partial(self._run_context.get, "task")
 
     def pending(self) -> Iterator[list[TaskRef]]:
         return in_steps(list(map(weakref.ref, self._runner.tasks)))
@@ -90,6 +112,20 @@ class TrioTasks(Tasks):
 
     def waiter(self, task: Any) -> Any:
         return task._abort_func
+
+    def awaited_tasks(self, objects: list[Any]) -> list[Any]:
+        nursery = sys.modules[_CORE].Nursery
+        # anyio's task group holds one.
+        inner: Iterator[Any] = (
+            getattr(each, "_nursery", None) for each in objects if type(each).__module__ == "anyio._backends._trio"
+        )
+        return [task for each in (*objects, *inner) if type(each) is nursery for task in each._children]
+
+    def after_step(self, task: Any, function: Callable[[], None]) -> None:
+        self._steps.add(task, function)
+
+    def forget_steps(self) -> None:
+        self._steps.functions = weakref.WeakKeyDictionary()
 
     def coroutine(self, task: Any) -> Any:
         return task.coro
@@ -116,6 +152,10 @@ class TrioTasks(Tasks):
 
 class TrioHeartbeat(WaitingHeartbeat):
     runtime = "trio"
+    _call: tuple[float, Callable[[], None]] | None = None  # a probe's, and its time in seconds
+
+    def call_at(self, at: float, function: Callable[[], None]) -> None:
+        self._call = at / 1000, function
 
     def call_soon(self, function: Callable[[], object]) -> None:
         call_soon(self.loop, function)
@@ -127,6 +167,17 @@ class TrioHeartbeat(WaitingHeartbeat):
         return [self.loop.entry_queue.wakeup.write_sock]
 
     def get_events(self, timeout: float) -> Any:
+        """It waits for as long as trio asked, which takes an empty answer to mean that its time is up."""
+        deadline = monotonic() + timeout
+        while (call := self._call) and call[0] < deadline and not self.removed:
+            if (left_s := call[0] - monotonic()) > 0 and (events := self._get_events(left_s)):
+                return events
+            self._call = None
+            call[1]()
+            timeout = max(deadline - monotonic(), 0)
+        return self._get_events(timeout)
+
+    def _get_events(self, timeout: float) -> Any:
         events = self._wait(0) if timeout == 0 else self._wait_and_beat(timeout)
         if (due := self._next_beat_s()) is not None and monotonic() >= due:
             self._beat()

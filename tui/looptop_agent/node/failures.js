@@ -3,7 +3,7 @@
 
 const path = require("node:path");
 
-/** @typedef {"agent" | "profile" | "routes" | "waits"} Feature */
+/** @typedef {"agent" | "profile" | "routes" | "time" | "waits"} Feature */
 
 const AGENT_ROOT = __dirname + path.sep;
 const DESCRIBE_EVERY_MS = 1000;
@@ -13,7 +13,7 @@ const MAX_REASONS = 32;
  * The latest error of each feature. A catch block assigns to it, since near the stack's limit a call could throw again.
  * @type {Record<Feature, unknown>}
  */
-const failed = { agent: undefined, profile: undefined, routes: undefined, waits: undefined };
+const failed = { agent: undefined, profile: undefined, routes: undefined, time: undefined, waits: undefined };
 const reported = new Set();
 let describeDue = 0;
 
@@ -35,7 +35,11 @@ function quietly(step, feature = "agent") {
  * @param {(message: import("./transport/protocol").Message) => void} send
  */
 function reportFailures(at, send) {
-  if (at < describeDue || (failed.agent ?? failed.profile ?? failed.routes ?? failed.waits) === undefined) return;
+  if (
+    at < describeDue ||
+    (failed.agent ?? failed.profile ?? failed.routes ?? failed.time ?? failed.waits) === undefined
+  )
+    return;
   describeDue = at === Infinity ? 0 : at + DESCRIBE_EVERY_MS;
   for (const feature of /** @type {Feature[]} */ (Object.keys(failed))) {
     const error = /** @type {Error | undefined} */ (failed[feature]);

@@ -7,6 +7,7 @@ from typing import Protocol
 from looptop_agent import failures
 from looptop_agent.budget import Budget
 from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.paths import set_app_roots
 from looptop_agent.probes.probe import LoopProbe
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
@@ -31,6 +32,7 @@ class DetailProbes:
 
     def configure(self, detail: Detail) -> bool:
         """Returns whether the features were started or stopped."""
+        set_app_roots(detail.roots)
         before, self.budget.detail = self.budget.detail, detail
         if (detail.level == "off") == (before.level == "off"):
             return False

@@ -9,6 +9,7 @@ from looptop_agent.unpatched import time
 
 NEVER = float("inf")
 SLICE_MS = 0.8
+NO_GIL = "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
 
 
 class LoopProbe:

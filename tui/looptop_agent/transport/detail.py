@@ -14,15 +14,17 @@ class Detail(NamedTuple):
     wanted: frozenset[str] = frozenset()  # the features that are on a screen now
     doze: bool = False
     stuck_ms: float = _STUCK_MS
+    roots: frozenset[str] = frozenset()  # folders of the app's own code
 
 
 def read_detail(command: Message) -> Detail:
-    level, wanted, stuck = command.get("level"), command.get("wanted"), command.get("stuck")
+    level, wanted, stuck, roots = map(command.get, ("level", "wanted", "stuck", "roots"))
     return Detail(
         level if level in _LEVELS else "off",
         frozenset(map(str, wanted) if isinstance(wanted, list) else ()),
         command.get("doze") is True,
         stuck if isinstance(stuck, int | float) and 0 < stuck < _LONGEST_STUCK_MS else _STUCK_MS,
+        frozenset(map(str, roots) if isinstance(roots, list) else ()),
     )
 
 
@@ -34,4 +36,5 @@ def combine(asked: Iterable[Detail]) -> Detail:
         frozenset().union(*(each.wanted for each in asked)),
         all(each.doze for each in asked),
         min((each.stuck_ms for each in asked), default=_STUCK_MS),
+        frozenset().union(*(each.roots for each in asked)),
     )

@@ -26,12 +26,15 @@ class Code:
     def set_roots(self, agent_root: str, runtime_root: str) -> None:
         self._agent_root, self._runtime_root = _as_prefix(agent_root), _as_prefix(runtime_root)
 
+    def frame(self, frame: wire.Frame) -> Frame:
+        return Frame(frame.file, frame.line, frame.function, self._origin(frame.file))
+
     def frames(self, stack: Iterable[wire.Frame]) -> Stack:
         """A stack without the agent's frames, and without anything that the agent called for its own work."""
         frames: list[Frame] = []
         for frame in stack:
             if not frame.file.startswith(self._agent_root):
-                frames.append(Frame(frame.file, frame.line, frame.function, self._origin(frame.file)))
+                frames.append(self.frame(frame))
             elif not frame.file.startswith(_AGENT_WRAPPERS, len(self._agent_root)):
                 frames.clear()
         return tuple(frames)

@@ -26,6 +26,7 @@ class Remedies(NamedTuple):
     gc: str = "keep fewer objects alive, or allocate less"
     sync_io: str = "use the async form, or do it once at start-up"
     spin: str = "wait for the event itself, or sleep between looks"
+    together: str = "tasks"  # the way to await several things at once
     pools: Mapping[str, str] = {}
 
 

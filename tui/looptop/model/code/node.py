@@ -138,6 +138,7 @@ NODE = Language(
         gc="keep fewer objects alive, allocate less, or raise --max-semi-space-size and --max-old-space-size",
         sync_io="use the async form, or do it once at start-up",
         spin="await a promise or an event instead of polling, or use setTimeout between looks",
+        together="Promise.all",
         pools={"libuv": "raise UV_THREADPOOL_SIZE, or limit how many fs, crypto, zlib and DNS jobs run at once"},
     ),
 )

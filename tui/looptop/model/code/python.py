@@ -156,6 +156,7 @@ PYTHON = Language(
         gc="keep fewer objects alive, call gc.freeze() after start-up, or raise gc.set_threshold()",
         sync_io="use the async form, a thread, or do it once at start-up",
         spin="wait on an Event or a Queue instead of polling, or sleep for more than 0",
+        together="gather or a task group",
         pools={
             "anyio": "make slow handlers async, or raise anyio.to_thread.current_default_thread_limiter().total_tokens",
             "asgiref": "sync_to_async runs these one by one, so make slow ones async, or pass thread_sensitive=False",

@@ -59,6 +59,7 @@ def named_sites(run: Report) -> Iterator[Frame]:
     yield from filter(None, (finding.site for finding in run.findings))
     yield from (frame for loop in run.loops for stall in loop.stalls for frame in stall.stack)
     yield from (line.site for line in (run.profile.lines if run.profile else ()))
+    yield from (part.site for route in run.routes for part in route.time or () if part.site)
 
 
 def _own_files(run: Report) -> set[str]:

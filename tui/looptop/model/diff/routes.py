@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from looptop.model.diff.estimate import Estimate, machine_error
 from looptop.model.diff.pair import FEWEST_REQUESTS, Pair, main_loops
+from looptop.model.diff.parts import changed_part
 from looptop.model.diff.view import Change, RouteChange, RouteFigures
 from looptop.model.report.view import Report, RouteEntry
 
@@ -23,7 +24,8 @@ def compare_routes(pair: Pair) -> list[RouteChange]:
     for name in after | before:
         old, new = before.get(name), after.get(name)
         change, figure = _change(old, new, pair) if old and new else (Change.GONE if old else Change.NEW, None)
-        changes.append(RouteChange(name, change, _figures(old), _figures(new), figure))
+        part = changed_part(old, new, change is Change.WORSE, pair) if old and new and figure in _PERCENTILES else None
+        changes.append(RouteChange(name, change, _figures(old), _figures(new), figure, part))
     return changes
 
 

@@ -26,7 +26,7 @@ _ROUTE_WORDS = {
     "p90": ("is slower in its slowest tenth", "is quicker in its slowest tenth"),
 }
 _STARVED_SHARE = 0.05  # of a loop's time, for a note to say so
-_FEATURE_WORDS = {"profile": "hot lines", "routes": "routes", "waits": "waits"}
+_FEATURE_WORDS = {"profile": "hot lines", "routes": "routes", "time": "routes' time", "waits": "waits"}
 
 
 def compare_runs(before: Report, after: Report) -> Diff:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from looptop.model.code.frames import Frame
 from looptop.model.report.view import Percentiles
+from looptop.model.routes.time.samples import Kind
 from looptop.model.routes.view import Outcomes
 
 
@@ -70,12 +71,23 @@ class RouteFigures(Struct, frozen=True):
     outcomes: Outcomes | None
 
 
+class PartChange(Struct, frozen=True):
+    """Of a route's mean latency."""
+
+    kind: Kind
+    on: str | None
+    site: Frame | None
+    before_ms: float
+    after_ms: float
+
+
 class RouteChange(Struct, frozen=True):
     route: str
     change: Change
     before: RouteFigures | None
     after: RouteFigures | None
     figure: str | None  # that made it better or worse: failed, p50 or p90
+    part: PartChange | None = None  # that grew most, or shrank most, where its latency changed
 
 
 class FindingChange(Struct, frozen=True):

@@ -18,6 +18,7 @@ RULES = (
     "spin",
     "overloaded",
     "pool-starvation",
+    "n-plus-one",
     "gc-pressure",
     "sync-io",
     "lag-creep",

@@ -1,5 +1,7 @@
 """What a rule is given, and what it gives."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from looptop.formatting import printable
@@ -10,6 +12,7 @@ from looptop.model.lag.view import WINDOW_MS, Trends
 from looptop.model.profile.view import HotSpot, Spin
 from looptop.model.resources.view import ResourcesView
 from looptop.model.routes.failing import FailingRoute
+from looptop.model.routes.time.troubles import Repeat, Starved
 from looptop.model.stalls.view import SiteTotal
 from looptop.model.waits.view import Wait, WaitsView
 
@@ -27,6 +30,11 @@ class Facts(Struct, frozen=True):
     spins: tuple[Spin, ...]
     waits: WaitsView | None
     failing: tuple[FailingRoute, ...]
+    repeats: tuple[Repeat, ...]
+    starved: tuple[Starved, ...]
+    thread_routes: Callable[
+        [], dict[Frame, str]
+    ]  # the route of each line that runs in a thread; dear, so it is asked for
     remedies: Remedies
 
     def is_recent(self, at: float, within_ms: float = WINDOW_MS) -> bool:

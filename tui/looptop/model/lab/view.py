@@ -5,7 +5,7 @@ from msgspec import Struct
 from looptop.model.findings.finding import Finding
 from looptop.model.lag.view import Figures
 
-RULES_OF_RUNS = ("deadlock", "stuck", "leak", "spin", "overloaded")  # what a run's stalls cannot show
+RULES_OF_RUNS = ("deadlock", "stuck", "leak", "spin", "overloaded", "n-plus-one")  # what a run's stalls cannot show
 
 
 class RequestFigures(Struct, frozen=True):

@@ -13,6 +13,7 @@ class Path(Struct, frozen=True, cache_hash=True):
     stack: Stack
     site: Frame | None
     route: str | None
+    in_thread: bool = False  # it is CPU time in a thread that a request awaited, and no time of the loop's
 
     def __deepcopy__(self, _: object) -> "Path":
         return self

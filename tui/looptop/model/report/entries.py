@@ -12,6 +12,7 @@ from looptop.model.profile.rows import profile_rows
 from looptop.model.profile.view import Profile
 from looptop.model.report import view
 from looptop.model.resources.view import ResourcesView
+from looptop.model.routes.time.split import route_tail, route_time
 from looptop.model.routes.view import RouteFigures, RouteSpan, latency_of
 from looptop.model.snapshot import LoopSnapshot, Snapshot
 from looptop.model.stalls.view import SiteTotal, Stall
@@ -135,7 +136,7 @@ def reported_waits(waits: WaitsView) -> list[Wait]:
 def all_waits(loops: Iterable[LoopSnapshot]) -> list[Wait]:
     """What the report lists, for the dashboard's view of the whole run."""
     merged = merge_waits(wait for loop in loops if loop.waits for wait in reported_waits(loop.waits))
-    return sorted(merged, key=lambda wait: (not wait.trouble, -wait.count))
+    return sorted(merged, key=lambda wait: (not wait.trouble, wait.delegates, -wait.count))
 
 
 def _seconds(ms: float) -> float:
@@ -192,6 +193,9 @@ def _route(figures: RouteFigures, span: RouteSpan) -> view.RouteEntry:
         delayed=figures.delayed,
         latency_ms=latency_entry(figures.latencies),
         latencies=dict(sorted(figures.latencies.items())),
+        time=route_time(figures),
+        tail=route_tail(figures),
+        kernel_wait_at_most_ms=round(figures.kernel_wait, 2) or None,
     )
 
 
@@ -210,4 +214,5 @@ def _wait(wait: Wait) -> view.WaitEntry:
         holders=None if wait.holders is None else tuple(holder.site for holder in wait.holders),
         stack=wait.stack,
         made_at=choose_site(wait.made),
+        delegates=wait.delegates,
     )

@@ -1,7 +1,7 @@
 """Adds up loops, so that each site, route, wait and finding of a run stands once."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from looptop.model.report import view
 from looptop.model.report.entries import MAX_HOT_LINES, latency_entry
 from looptop.model.report.verdict import gravity
 from looptop.model.routes.state import MAX_ROUTES, OTHER
+from looptop.model.routes.time.split import Part, merge_parts, tail_of
 from looptop.model.routes.view import Outcomes
 from looptop.model.spans import Span, join_spans, time_covered
 from looptop.model.unmeasured import Unmeasured
@@ -169,9 +170,8 @@ def _routes(routes: Iterable[view.RouteEntry], spans: Sequence[Span]) -> tuple[v
         replace(route, per_second=_rate(route.requests, spans))
         for route in map(_one_route, _grouped(routes, lambda route: route.route))
     ]
-    return tuple(
-        sorted(merged, key=lambda each: (-max(each.blocked_ms, each.busy_ms or 0), -each.requests, each.route))
-    )
+    costs = {each.route: max(each.blocked_ms, each.busy_ms or 0) + each.thread_cpu_ms for each in merged}
+    return tuple(sorted(merged, key=lambda each: (-costs[each.route], -each.requests, each.route)))
 
 
 def _one_route(alike: list[view.RouteEntry]) -> view.RouteEntry:
@@ -197,7 +197,26 @@ def _one_route(alike: list[view.RouteEntry]) -> view.RouteEntry:
         latency_ms=replace(latency, mean=None) if is_estimate else latency,
         latencies=dict(sorted(latencies.items())),
         latencies_estimated=is_estimate,
+        time=_time([(route.time, route.latencies) for route in alike], latencies),
+        tail=_time([(route.tail, route.latencies) for route in alike], tail_of(latencies)),
+        kernel_wait_at_most_ms=max(route.kernel_wait_at_most_ms or 0 for route in alike) or None,
     )
+
+
+def _time(
+    alike: list[tuple[tuple[Part, ...] | None, dict[float, int]]], chosen: Mapping[float, float]
+) -> tuple[Part, ...] | None:
+    """Each loop's parts count by its share of the chosen requests' time. A loop with none is taken to be alike."""
+    shortest = min(chosen, default=0)
+    known = [
+        (parts, ms)
+        for parts, latencies in alike
+        if parts and (ms := sum(each * count for each, count in latencies.items() if each >= shortest))
+    ]
+    if not (chosen and known):
+        return None
+    mean, total = sum(ms * count for ms, count in chosen.items()) / sum(chosen.values()), sum(ms for _, ms in known)
+    return merge_parts((parts, mean * ms / total / (sum(part.ms for part in parts) or 1)) for parts, ms in known)
 
 
 def _sites(sites: Iterable[view.SiteEntry]) -> tuple[view.SiteEntry, ...]:
@@ -266,4 +285,4 @@ def _waits(waits: Iterable[view.WaitEntry]) -> tuple[view.WaitEntry, ...]:
         )
         for alike in _grouped(waits, key)
     ]
-    return tuple(sorted(merged, key=lambda wait: (not wait.trouble, -wait.count)))
+    return tuple(sorted(merged, key=lambda wait: (not wait.trouble, wait.delegates, -wait.count)))

@@ -6,13 +6,14 @@ from looptop.formatting import pid_words
 from looptop.model.code.loops import kind_of
 from looptop.model.report.view import Report, RouteEntry
 from looptop.model.unmeasured import sentences
-from looptop.wire.messages import AGENT
+from looptop.wire.messages import AGENT, TIME
 
 # The other rules need only heartbeats, stalls and counters, which every agent gives unless it has failed.
 NEEDS = {
     "deadlock": ("waits",),
     "stuck": ("waits", "routes"),
     "failing": ("routes",),
+    "n-plus-one": ("routes", TIME),
     "leak": ("waits",),
     "spin": ("profile",),
 }
@@ -30,8 +31,8 @@ def why_unchecked(rule: str, report: Report) -> str | None:
     needed = (AGENT, *NEEDS.get(rule, ()))
     if missing := [each for each in report.unmeasured if each.feature in needed and each.pid not in immune]:
         return sentences(missing, {each.pid for each in missing} | {loop.pid for loop in report.loops})[0]
-    if rule == "failing" and lacks_outcomes(report.routes):
-        return f"Outcomes are not measured, because {NO_OUTCOMES}."
+    if rule in ("failing", "n-plus-one") and lacks_outcomes(report.routes):  # one release brought both
+        return f"{'Outcomes' if rule == 'failing' else 'Awaits'} are not measured, because {NO_OUTCOMES}."
     if rule == "sync-io" and (untraced := {loop.pid for loop in report.loops if loop.traces_sync_io is False}):
         return f"No call is traced in {pid_words(sorted(untraced))}. Start it with looptop run --trace-sync-io."
     return None

@@ -10,9 +10,10 @@ from looptop.model.lag.health import DEGRADED_MAX_MS
 from looptop.model.lag.view import Health
 from looptop.model.report.needs import NO_OUTCOMES, lacks_outcomes
 from looptop.model.report.view import Report, RouteEntry, SiteEntry, State, Verdict
+from looptop.model.routes.time.words import phrase, share_of_largest
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.model.unmeasured import OFF
-from looptop.wire.messages import AGENT, FEATURES, HEARTBEAT_MS
+from looptop.wire.messages import AGENT, FEATURES, HEARTBEAT_MS, TIME
 
 _OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
 # No line is at fault when a loop gets no CPU. With this much of that, its users notice all the same.
@@ -63,6 +64,7 @@ def judge(report: Report, failure: str | None = None) -> Verdict:
         return Verdict(State.TROUBLE, first.text + also, first.rule, first.site, first.route)
     slowest = max(report.routes, key=lambda route: route.latency_ms.p50 or 0, default=None)
     slowest = slowest if slowest and slowest.latency_ms.p50 is not None else None
+    site = slowest.time[0].site if slowest and slowest.time else None
     faults = [total for total in report.sites if total.is_fault]
     # A library's line that fired no finding did its work as the server got ready, and delayed no request.
     unexplained = [total for total in faults if not (total.site and total.site.origin is Origin.LIBRARY)]
@@ -77,7 +79,7 @@ def judge(report: Report, failure: str | None = None) -> Verdict:
     else:
         state, sentences = State.OK, ["No trouble was found.", _stalls(faults) if faults else _no_stalls(report)]
     sentences += filter(None, [_not_ok(report.routes), _slowest(slowest) if slowest else None])
-    return Verdict(state, " ".join(filter(None, sentences)), route=slowest.route if slowest else None)
+    return Verdict(state, " ".join(filter(None, sentences)), site=site, route=slowest.route if slowest else None)
 
 
 def _gaps(report: Report) -> list[str]:
@@ -86,7 +88,7 @@ def _gaps(report: Report) -> list[str]:
     if report.is_detail_off:
         return [f"Routes, waits and busy time are not measured, because {OFF}."]
     no_outcomes = [f"Outcomes are not measured, because {NO_OUTCOMES}."] if lacks_outcomes(report.routes) else []
-    return report.why_unmeasured(*FEATURES) + no_outcomes
+    return report.why_unmeasured(*FEATURES, TIME) + no_outcomes
 
 
 def _stalls(faults: list[SiteEntry]) -> str:
@@ -122,4 +124,9 @@ def _not_ok(routes: Iterable[RouteEntry]) -> str | None:
 
 
 def _slowest(route: RouteEntry) -> str:
-    return f"The slowest route is {printable(route.route)}, with a median of {duration(route.latency_ms.p50 or 0)}."
+    median = f"The slowest route is {printable(route.route)}, with a median of {duration(route.latency_ms.p50 or 0)}"
+    return (
+        f"{median}, and {share_of_largest(route.time)} of its time is {phrase(route.time[0])}."
+        if route.time
+        else f"{median}."
+    )

@@ -15,6 +15,7 @@ from looptop.model.code.excerpt import Excerpt
 from looptop.model.code.frames import Frame, Stack
 from looptop.model.history import History
 from looptop.model.profile.view import Path, Profile, merge_profiles
+from looptop.model.routes.time.split import Part
 from looptop.model.routes.view import Outcomes
 from looptop.model.snapshot import Snapshot, joint_profile
 from looptop.model.stalls.view import Certainty, StackTime, site_in_words
@@ -153,6 +154,13 @@ class RouteEntry(Struct, frozen=True):
     latency_ms: LatencyEntry = LatencyEntry()
     latencies: dict[Ms, Annotated[int, Meta(ge=1, le=10**15)]] = {}  # how many answers took each time
     latencies_estimated: bool = False  # they were worked out from an older report's percentiles
+    time: tuple[Part, ...] | None = None  # they add up to the mean latency, and are estimates
+    tail: tuple[Part, ...] | None = None  # the same, for the slowest twentieth of its requests
+    kernel_wait_at_most_ms: Ms | None = None  # a bound on what its latencies leave out, where stalls delayed it
+
+    @property
+    def thread_cpu_ms(self) -> float:
+        return sum(part.cpu_ms or 0 for part in self.time or ()) * sum(self.latencies.values())
 
 
 class WaitEntry(Struct, frozen=True):
@@ -169,6 +177,7 @@ class WaitEntry(Struct, frozen=True):
     holders: Stack | None = None
     stack: Stack = ()
     made_at: Frame | None = None
+    delegates: bool = False  # it waits for other tasks
 
 
 class Counts(Struct, frozen=True):

@@ -1,9 +1,14 @@
-"""Each route's rate and its share of the loop's time, over several loops."""
+"""The routes of several loops together, as the dashboard shows them."""
 
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
+from looptop.model.profile.rows import rank
+from looptop.model.profile.view import Path, Profile, merge_profiles
 from looptop.model.routes.view import RouteFigures, merge_routes
 from looptop.model.snapshot import LoopSnapshot, joint_profile
 from looptop.model.spans import time_covered
@@ -13,6 +18,35 @@ class RouteRow(NamedTuple):
     figures: RouteFigures
     a_second: float
     share: float | None  # of the time of the loops that serve it
+
+
+def with_threads(loops: Sequence[LoopSnapshot], whole_run: bool) -> Profile:
+    """The loops' profile, and beside it the CPU time of their requests' threads."""
+    spans = [loop.routes.overall if whole_run else loop.routes.recent for loop in loops if loop.routes]
+    times = rank(
+        (Path(tuple(filter(None, (source.site, source.caller))), source.site, piece.route, in_thread=True), ms)
+        for span in spans
+        for piece in span.pieces
+        for source, ms in piece.time.thread_cpu.items()
+    )
+    return merge_profiles([joint_profile(loops, whole_run), Profile(times=dict(times))])
+
+
+def slowest_route(loops: Sequence[LoopSnapshot]) -> RouteFigures | None:
+    """By its median in the last 10 s."""
+    spans = [loop.routes.recent for loop in loops if loop.routes]
+    latencies: dict[str, Counter[float]] = defaultdict(Counter)
+    for piece in (piece for span in spans for piece in span.pieces if piece.latencies):
+        latencies[piece.route].update(piece.latencies)
+    if not latencies:
+        return None
+    name = max(latencies, key=lambda route: _median(latencies[route]))
+    return merge_routes(each for span in spans for each in span.routes(only=name))[0]
+
+
+def _median(latencies: Counter[float]) -> float:
+    times = sorted(latencies)
+    return times[bisect_left(list(accumulate(latencies[ms] for ms in times)), latencies.total() / 2)]
 
 
 def route_rows(loops: Sequence[LoopSnapshot], whole_run: bool) -> list[RouteRow]:

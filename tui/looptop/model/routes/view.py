@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from looptop.model.histogram import percentiles_of
+from looptop.model.routes.time.samples import NO_SAMPLES, TimeSamples
 from looptop.wire.messages import Count
 
 
@@ -38,6 +39,9 @@ class RouteFigures(Struct, frozen=True):
     delayed: int = 0  # its requests that stalls held up, each counted once
     latencies: dict[float, int] = {}  # counts by time, so that those of workers can be added up
     outcomes: Outcomes | None = Outcomes()  # None if an agent did not report them
+    time: TimeSamples = NO_SAMPLES
+    unprofiled: float = 0  # the loop's busy time that is not known to be any route's, and so may be this one's
+    kernel_wait: float = 0  # the most that a request can have waited before its latency began
 
     def __deepcopy__(self, _: object) -> "RouteFigures":
         return self
@@ -55,7 +59,15 @@ class RouteFigures(Struct, frozen=True):
             self.delayed + other.delayed,
             latencies,
             self.outcomes and other.outcomes and self.outcomes.plus(other.outcomes),
+            self.time.plus(other.time),
+            self.unprofiled + other.unprofiled,
+            max(self.kernel_wait, other.kernel_wait),
         )
+
+    @property
+    def cost(self) -> float:
+        """Its time on the loop, and its threads' CPU time, for which they hold the GIL."""
+        return max(self.blocked, self.busy) + sum(self.time.thread_cpu.values())
 
     def latency(self) -> Latency | None:
         return latency_of(self.latencies)
@@ -68,19 +80,22 @@ class RouteSpan(Struct, frozen=True):
     pieces: tuple[RouteFigures, ...]
     busy: float | None  # of the loop while it was profiled, outside the routes' stalls. None if it never was.
     has_outcomes: bool
+    loop_busy: float = 0  # all of the loop's busy time in the span
 
     @property
     def since(self) -> float:
         return self.until - self.ms
 
-    def routes(self) -> list[RouteFigures]:
+    def routes(self, only: str | None = None) -> list[RouteFigures]:
         """Each once, with no more time than the loop was busy, and no more delayed than it had requests."""
-        routes = merge_routes(self.pieces)
-        estimated = sum(each.busy for each in routes)
+        routes = merge_routes(each for each in self.pieces if only in (None, each.route))
+        estimated = sum(each.busy for each in self.pieces)
         scale = min((self.busy or 0) / estimated, 1) if estimated else 1
+        unprofiled = max(self.loop_busy - (self.busy or 0) - sum(each.blocked for each in self.pieces), 0)
         return merge_routes(
             replace(
                 each,
+                unprofiled=unprofiled + (each.blocked if self.busy is None else 0),
                 busy=0 if self.busy is None else each.busy * scale + each.blocked,
                 delayed=min(each.delayed, each.requests + each.in_flight),
                 outcomes=each.outcomes if self.has_outcomes else None,
@@ -119,4 +134,4 @@ def merge_routes(pieces: Iterable[RouteFigures]) -> list[RouteFigures]:
     merged: dict[str, RouteFigures] = {}
     for piece in pieces:
         merged[piece.route] = merged[piece.route].plus(piece) if piece.route in merged else piece
-    return sorted(merged.values(), key=lambda each: (-max(each.blocked, each.busy), -each.requests, each.route))
+    return sorted(merged.values(), key=lambda each: (-each.cost, -each.requests, each.route))

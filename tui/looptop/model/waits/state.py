@@ -3,6 +3,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from looptop.model.code.awaited import Awaited, Nature, name_awaited
 from looptop.model.code.code import Code
 from looptop.model.code.frames import choose_site, own_frame
 from looptop.model.routes.endings import Endings
@@ -58,7 +59,7 @@ class WaitsState:
         self._in_cycles = {key for key, parts in by_key.items() if any(each.cycle is not None for _, each in parts)}
         self._growth = {key: self._growth.get(key) or Growth() for key in by_key}
         waits = [self._join(parts, self._growth[key], census.at) for key, parts in by_key.items()]
-        waits.sort(key=lambda wait: (not wait.trouble, -wait.count, -wait.longest))
+        waits.sort(key=lambda wait: (not wait.trouble, wait.delegates, -wait.count, -wait.longest))
         for wait in waits[:_WITH_SOURCE]:
             for site in (wait.site, *(holder.site for holder in wait.holders or ())):
                 self._code.want_source(site)
@@ -78,9 +79,12 @@ class WaitsState:
 
     def _read(self, group: wire.WaitGroup) -> Wait:
         stack, made = self._code.frames(group.stack), self._code.frames(group.made)
+        awaits = group.kind in ("task", "request")
+        on, nature = name_awaited(group.on, group.category, stack) if awaits else Awaited(group.on)
         return Wait(
             kind=group.kind,
-            on=group.on,
+            on=on,
+            delegates=nature is Nature.TASKS,
             site=own_frame(stack) or own_frame(made) or choose_site(stack or made),
             count=group.count,
             longest=group.longest,

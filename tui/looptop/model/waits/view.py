@@ -39,6 +39,7 @@ class Wait(Struct, frozen=True):
     stuck: bool = False
     cycle: int | None = None  # of a deadlock
     leaks: bool = False
+    delegates: bool = False  # it waits for other tasks, whose own waits say more
 
     def __deepcopy__(self, _: object) -> "Wait":
         return self

@@ -6,6 +6,7 @@ from looptop import formatting
 from looptop.model.cause import Cause
 from looptop.model.profile.flame import boxes, call_tree
 from looptop.model.report.view import FullReport, Report, SiteEntry, State
+from looptop.model.routes.time import words
 from looptop.outputs import text
 from looptop.outputs.html import charts
 from looptop.outputs.topics import routes, waits
@@ -67,6 +68,11 @@ def _environment() -> Environment:
     }
     environment.filters |= {"counted": formatting.count, "loop_name": loop_name, "owner": text.owner}
     environment.filters |= {"within": text.within, "cause": cause_words, "delayed": delayed_words, "age": waits.age}
+    environment.filters |= {
+        "what": words.what,
+        "beside": words.side_by_side,
+        "kernel_wait_note": words.kernel_wait_note,
+    }
     return environment
 
 

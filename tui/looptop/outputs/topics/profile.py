@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator
 
 from looptop.formatting import count, duration, percent
+from looptop.model.code.frames import Frame
 from looptop.model.findings.finding import in_route
 from looptop.model.report.totals import Totals
 from looptop.model.report.view import ProfileEntry, Report
@@ -20,6 +21,24 @@ def shown_profile(report: Report) -> ProfileEntry | None:
 
 
 def summary(report: Report) -> Iterator[str]:
+    yield from _on_the_loop(report)
+    if lines := [f"{duration(ms):>8}  {site.short}{in_route(route)}" for site, route, ms in thread_lines(report)]:
+        yield from ("", "  CPU time in requests' threads, by line", *(f"    {each}" for each in lines[:_SUMMARY_LINES]))
+
+
+def thread_lines(report: Report) -> list[tuple[Frame, str, float]]:
+    """Those that used a notable part of a core, the costliest first."""
+    lines = (
+        (part.site, route.route, (part.cpu_ms or 0) * sum(route.latencies.values()))
+        for route in report.routes
+        for part in route.time or ()
+        if part.site
+    )
+    least_ms = max(report.overall.watched_s * 1000 * _SUMMARY_SHARE, 1)
+    return sorted((line for line in lines if line[2] >= least_ms), key=lambda line: -line[2])
+
+
+def _on_the_loop(report: Report) -> Iterator[str]:
     if (profile := shown_profile(report)) is None:
         return section("Busy time by line", "profile", [], report)
     unattributed = f", {percent(profile.unattributed)} unattributed" if profile.unattributed else ""

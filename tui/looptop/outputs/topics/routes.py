@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from looptop.formatting import count, duration, printable
 from looptop.model.report.totals import Totals
 from looptop.model.report.view import Report, RouteEntry
+from looptop.model.routes.time.words import phrase, side_by_side
 from looptop.model.routes.view import RouteTotals
 from looptop.model.snapshot import LoopSnapshot
 from looptop.outputs.topics.parts import MetricSpec, Series, section
@@ -20,7 +21,9 @@ METRICS: tuple[MetricSpec, ...] = (
 )
 
 _LATENCY_BOUNDS_MS = (5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000)
-_SUMMARY_ROUTES = 8
+_SUMMARY_ROUTES, _SUMMARY_PARTS = 8, 4
+_EXPLAINED_ROUTES, _EXPLAINED_MS = 3, 10
+_GROWN_SHARE = 0.2  # of the mean latency
 
 
 def in_order(report: Report) -> list[RouteEntry]:
@@ -33,7 +36,25 @@ def summary(report: Report) -> Iterator[str]:
     routes = in_order(report)
     shown = [each for at, each in enumerate(routes) if at < _SUMMARY_ROUTES or each.route == report.verdict.route]
     more = [f"and {len(routes) - len(shown):,} more"] if len(routes) > len(shown) else []
-    return section("Routes", "routes", [*map(_line, shown), *more], report)
+    slowest = sorted(shown, key=lambda each: -(each.latency_ms.mean or 0))[:_EXPLAINED_ROUTES]
+    explained = {
+        report.verdict.route,
+        *(each.route for each in slowest if (each.latency_ms.mean or 0) >= _EXPLAINED_MS),
+    }
+    lines = [line for each in shown for line in (_line(each), *(_part_lines(each) if each.route in explained else ()))]
+    untimed = [] if report.is_detail_off else report.why_unmeasured("time")
+    return section("Routes", "routes", [*lines, *more, *untimed], report)
+
+
+def _part_lines(route: RouteEntry) -> Iterator[str]:
+    """The largest for all requests, and the one that has grown most in the slowest."""
+    rows = side_by_side(route.time or (), route.tail)
+    grown = max(rows, key=lambda row: (row.tail_ms or 0) - row.ms, default=None)
+    for at, row in enumerate(rows):
+        has_grown = (row.tail_ms or 0) - row.ms >= (route.latency_ms.mean or 0) * _GROWN_SHARE
+        if at < _SUMMARY_PARTS or (row is grown and has_grown):
+            in_tail = f"; {duration(row.tail_ms or 0)} in the slowest 5%" if has_grown else ""
+            yield f"  {duration(row.ms):>8}  {phrase(row.part)}{in_tail}"
 
 
 def _not_ok(route: RouteEntry) -> int:
@@ -51,6 +72,8 @@ def _line(each: RouteEntry) -> str:
     parts = [f"{'about ' if each.estimated else ''}{count(each.requests, 'request')}{_outcomes(each)}"]
     percentiles = {"p50": each.latency_ms.p50, "p99": each.latency_ms.p99}
     parts += [f"{name} {duration(ms)}" for name, ms in percentiles.items() if ms is not None]
+    if each.kernel_wait_at_most_ms:
+        parts.append(f"and at most {duration(each.kernel_wait_at_most_ms)} more in the kernel")
     parts += [f"busy for {duration(each.busy_ms)}"] if each.busy_ms else []
     if each.stall_count:
         parts.append(f"blocked for {duration(each.blocked_ms)} in {count(each.stall_count, 'stall')}")

@@ -26,8 +26,8 @@ class Tab(Container):
         first = next((widget for widget in self.query("*") if widget.can_focus and widget.display), None)
         self.screen.set_focus(first)
 
-    def open_site(self, site: Frame | None) -> None:
-        """Show the evidence for this line, if the tab has any."""
+    def open_evidence(self, site: Frame | None, route: str | None) -> None:
+        """Show the evidence for this line or route, if the tab has any."""
 
     def go_back(self) -> bool:
         """Undo what Esc should undo here. False if there was nothing."""

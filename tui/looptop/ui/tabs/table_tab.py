@@ -42,10 +42,10 @@ class TableTab(Tab):
         usual = Key("Enter", "Open", "open"), *group, Key("o", "Order", "order"), Key("/", "Filter", "filter")
         return (*usual, Key("a", "All loops", "all_loops")) if self.FEATURES and loops > 1 else usual
 
-    def open_site(self, site: Frame | None) -> None:
+    def open_evidence(self, site: Frame | None, route: str | None) -> None:
         self._filter.clear()
         self.table.wanted = ""
-        self.table.choose_site(site)
+        self.table.choose_evidence(site, route)
         self.call_after_refresh(self.action_open)
 
     def show(self, view: View, at_once: bool) -> None:

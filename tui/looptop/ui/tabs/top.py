@@ -32,10 +32,10 @@ class TopTab(TableTab):
     def enter(self) -> None:
         self.screen.set_focus(self._flame if self.has_class("-flame") else self.table)
 
-    def open_site(self, site: Frame | None) -> None:
+    def open_evidence(self, site: Frame | None, route: str | None) -> None:
         self.remove_class("-flame")
         self.table.grouping = 0
-        super().open_site(site)
+        super().open_evidence(site, route)
 
     def go_back(self) -> bool:
         if not self.has_class("-flame"):

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from looptop.formatting import duration, percent
 from looptop.model.code.frames import Origin
 from looptop.model.profile.flame import Box, Call, CallKey, boxes, call_tree
-from looptop.model.snapshot import joint_profile
+from looptop.model.routes.rows import with_threads
 from looptop.ui.keys import bind
 from looptop.ui.rows import Row, clip, fit, gap, width_of
 from looptop.ui.view import View
@@ -41,7 +41,7 @@ class FlameGraph(Panel, can_focus=True):
         self._top = 0  # the depth of the first row
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
-        profile = joint_profile(view.loops, view.whole_run)
+        profile = with_threads(view.loops, view.whole_run)
         self.caption(*profile_titles(view, "Flame graph", profile))
         if not profile.busy:
             self._boxes = {}

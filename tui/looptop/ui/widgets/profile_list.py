@@ -6,7 +6,7 @@ from looptop.formatting import count, duration, percent, printable
 from looptop.model.code.frames import Frame, Origin
 from looptop.model.profile.rows import GROUPINGS, ProfileRow, profile_rows
 from looptop.model.profile.view import Profile
-from looptop.model.snapshot import joint_profile
+from looptop.model.routes.rows import with_threads
 from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column, fit
 from looptop.ui.view import View
@@ -22,8 +22,11 @@ def profile_titles(view: View, title: str, profile: Profile) -> tuple[str, str]:
     if not profile.busy:
         return f"{title} · {view.span}{view.scope}", ""
     # Over a whole run, mostly the busy spells were sampled.
-    busy = duration(profile.busy) if view.whole_run else percent(min(profile.busy / (profile.span or 1), 1))
-    figures = f"busy {busy} · {count(profile.samples, 'sample')}"
+    in_threads = sum(ms for path, ms in profile.times.items() if path.in_thread)
+    on_loop = profile.busy - in_threads
+    busy = duration(on_loop) if view.whole_run else percent(min(on_loop / (profile.span or 1), 1))
+    threads = f"threads {duration(in_threads)}" if in_threads >= profile.busy * _SMALLEST_SHARE else ""
+    figures = f"busy {busy} · {threads or count(profile.samples, 'sample')}"
     return (
         f"{title} · {view.span}{view.scope} · {figures}",
         f"{percent(profile.unattributed / profile.busy)} unattributed",
@@ -47,8 +50,8 @@ class ProfileList(FeatureTable[ProfileRow]):
     _earlier: dict[Hashable, float] | None = None
 
     def all_items(self, view: View) -> Sequence[ProfileRow]:
-        self._profile, grouping = joint_profile(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
-        earlier = profile_rows(joint_profile(view.before.current_loops, False), grouping) if view.before else None
+        self._profile, grouping = with_threads(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
+        earlier = profile_rows(with_threads(view.before.current_loops, False), grouping) if view.before else None
         self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
         return [row for row in profile_rows(self._profile, grouping) if row.share >= _SMALLEST_SHARE]
 
@@ -81,6 +84,8 @@ class ProfileList(FeatureTable[ProfileRow]):
         palette, (bar_width, name, function, route) = view.palette, self._widths(width)
         excerpt, is_own = view.snapshot.excerpt(item.site), item.site.origin is Origin.APP
         last = item.site.short if self.grouping else printable(excerpt.text.strip()) if excerpt else ""
+        if sum(ms for path, ms in item.times.items() if path.in_thread) > item.ms / 2:
+            last = f"in a thread: {last}"
         was = (
             ""
             if self._earlier is None

@@ -3,38 +3,44 @@ from collections.abc import Hashable, Sequence
 from rich.segment import Segment
 
 from looptop.formatting import UNKNOWN, count, duration, percent, printable, rate
+from looptop.model.code.frames import Frame
 from looptop.model.routes.rows import RouteRow, route_rows
+from looptop.model.routes.time.split import Part, route_time
 from looptop.model.routes.view import RouteFigures
-from looptop.outputs.bars import bar
 from looptop.ui.rows import Row, clip, column
 from looptop.ui.view import View
 from looptop.ui.widgets.feature_table import FeatureTable
+from looptop.ui.widgets.route_parts import legend, time_bar
 from looptop.ui.widgets.table import Order
 
 _WIDE_FROM = 110
+_NARROWEST_BAR, _WIDEST_BAR = 6, 40
+_MAX_SPLIT = 60  # routes whose kinds of time are looked at for the legend
 
 
 class RouteList(FeatureTable[RouteRow]):
     EVERY_MS = EVERY_STALLED_MS = 1000
-    FEATURES = ("routes", "profile")
+    FEATURES = ("routes", "time", "profile")
 
     _earlier: dict[str, RouteFigures] | None = None
     _has_abandoned = False  # the column takes room from the names, so it is there only when needed
+    _times: dict[str, tuple[Part, ...] | None]
 
     def all_items(self, view: View) -> Sequence[RouteRow]:
         before = route_rows(view.before.current_loops, False) if view.before else None
         self._earlier = None if before is None else {row.figures.route: row.figures for row in before}
         rows = route_rows(view.loops, view.whole_run)
         self._has_abandoned = any(row.figures.outcomes and row.figures.outcomes.abandoned for row in rows)
+        self._times = {row.figures.route: route_time(row.figures) for row in rows[:_MAX_SPLIT]}
         return rows
 
     def orders(self) -> Sequence[Order]:
         return [
-            ("loop time", lambda row: max(row.figures.busy, row.figures.blocked)),
+            ("loop time", lambda row: row.figures.cost),
+            ("latency", lambda row: each.mean if (each := row.figures.latency()) else 0),
             ("rate", lambda row: row.a_second),
             ("failures", lambda row: (each.failed + each.abandoned) if (each := row.figures.outcomes) else 0),
             ("delayed", lambda row: row.figures.delayed),
-            ("latency", lambda row: max(row.figures.latencies, default=0)),
         ]
 
     def words(self, item: RouteRow) -> str:
@@ -44,7 +50,11 @@ class RouteList(FeatureTable[RouteRow]):
         if not items:
             return f"Routes · {view.span}{view.scope}", ""
         estimated = " · ~ is an estimate" if any(row.figures.estimated for row in items) else ""
-        return f"Routes by {order} · {view.span}{view.scope}", count(len(items), "route") + estimated
+        kinds = legend(
+            {part.kind for parts in self._times.values() for part in parts or () if part.ms > parts[0].ms / 20}
+        )
+        subtitle = " · ".join(filter(None, [kinds, count(len(items), "route")]))
+        return f"Routes by {order} · {view.span}{view.scope}", subtitle + estimated
 
     def why_empty(self, view: View) -> str:
         if view.whole_run or not any(loop.routes for loop in view.loops):
@@ -54,13 +64,18 @@ class RouteList(FeatureTable[RouteRow]):
     def key(self, item: RouteRow) -> Hashable:
         return item.figures.route
 
+    def choose_evidence(self, site: Frame | None, route: str | None) -> None:
+        self._chosen_key = route
+        self.redraw()
+
     def header(self, view: View, width: int) -> str:
         name, bar_width = self._widths(width)
-        p50 = f"{'p50':>9}" if width >= _WIDE_FROM else ""
+        wide = f"{'open':>6}{'p50':>9}" if width >= _WIDE_FROM else ""
         was = "" if self._earlier is None else f"{'was':>9}"
         outcomes = f"{'failed':>7}" + (f"{'aband.':>7}" if self._has_abandoned else "")
-        load = f"{'route':<{name}}{'req/s':>7}{outcomes}{'open':>6}{'loop':>6} {'':<{bar_width}}"
-        return f"{load}{'stalls':>7}{'delayed':>8}{p50}{'p99':>9}{was}"
+        time = "where the time goes" if bar_width >= 19 else "time"
+        load = f"{'loop':>5}{'stalls':>7}{'delayed':>8}"
+        return f"{'route':<{name}}{'req/s':>7}{outcomes}{wide}{'p99':>9}{was}  {time:<{bar_width}}{load}"
 
     def row(self, item: RouteRow, view: View, width: int) -> Row:
         palette, figures, (name, bar_width) = view.palette, item.figures, self._widths(width)
@@ -72,6 +87,7 @@ class RouteList(FeatureTable[RouteRow]):
             times.append(earlier.p99 if earlier else None)
         failed, abandoned = (each.failed, each.abandoned) if (each := figures.outcomes) else (None, None)
         outcomes = (failed, palette.bad), (abandoned, palette.warn)
+        parts = self._times[figures.route] if figures.route in self._times else route_time(figures)
         row = [
             Segment(column(printable(figures.route), name), palette.accent),
             Segment(f"{'~' * figures.estimated + rate(item.a_second):>7}"),
@@ -81,22 +97,24 @@ class RouteList(FeatureTable[RouteRow]):
                 )
                 for requests, style in outcomes[: 1 + self._has_abandoned]
             ),
-            Segment(f"{figures.in_flight:>6,}"),
-            Segment(f"{percent(item.share):>6} ", palette.strong),
-            Segment(bar(item.share or 0, bar_width), palette.bad if figures.stall_count else palette.poor),
+            Segment(f"{figures.in_flight:>6,}" if width >= _WIDE_FROM else ""),
+            Segment("".join(f"{UNKNOWN if ms is None else duration(ms):>9}" for ms in times)),
+            Segment("+ " if figures.kernel_wait and self._earlier is None else "  ", palette.warn),
+            *time_bar(parts, bar_width, palette),
+            Segment(f"{percent(item.share):>5}", palette.strong),
             Segment(
                 f"{figures.stall_count:>7,}", palette.bad + palette.strong if figures.stall_count else palette.muted
             ),
             Segment(f"{figures.delayed:>8,}", palette.warn + palette.strong if figures.delayed else palette.muted),
-            Segment("".join(f"{UNKNOWN if ms is None else duration(ms):>9}" for ms in times)),
         ]
         return clip(row, width)
 
     def _widths(self, width: int) -> tuple[int, int]:
-        """Of the route and the bar. The bar only repeats a figure, so it gets what the names leave."""
-        room = width - 51 - 7 * self._has_abandoned - 9 * (width >= _WIDE_FROM) - 9 * (self._earlier is not None)
-        name = min(max(max((len(row.figures.route) for row in self._items), default=0) + 2, 16), max(room, 12))
-        return name, min(max(room - name, 0), 30)
+        """Of the route and the bar, which gets what the names leave."""
+        room = width - 45 - 7 * self._has_abandoned - 15 * (width >= _WIDE_FROM) - 9 * (self._earlier is not None)
+        longest = max((len(row.figures.route) for row in self._items), default=0)
+        name = min(max(longest + 1, 12), max(room - _NARROWEST_BAR, 12))
+        return name, min(max(room - name, 0), _WIDEST_BAR)
 
 
 def _share(requests: int | None, ended: int) -> str:

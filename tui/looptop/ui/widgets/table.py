@@ -32,7 +32,7 @@ class Table(RowList[Item], Generic[Item]):
     def site(self, item: Item) -> Frame | None:
         return None
 
-    def choose_site(self, site: Frame | None) -> None:
+    def choose_evidence(self, site: Frame | None, route: str | None) -> None:
         items = self.items(self.view) if self.view else ()
         self._chosen_key = next((self.key(item) for item in items if site and self.site(item) == site), None)
         self.redraw()

@@ -27,7 +27,7 @@ class WaitList(FeatureTable[Wait]):
 
     def orders(self) -> Sequence[Order]:
         return [
-            ("trouble", lambda wait: (bool(wait.trouble), _is_own(wait), wait.count)),
+            ("trouble", lambda wait: (bool(wait.trouble), not wait.delegates, _is_own(wait), wait.count)),
             ("count", lambda wait: wait.count),
             ("longest", lambda wait: wait.longest),
             ("growth", lambda wait: wait.growth or 0),

@@ -9,6 +9,7 @@ const NOT_FOUND = 404;
 const FIRST_SERVER_ERROR = 500;
 const NO_ROUTE = "(no route)";
 const POLL_QUERY = ["transport=polling", "EIO=", "sid="]; // Socket.IO's. Its handshake has no sid, and is not held.
+const PATTERN_MARKS = ["{", "(", "?", "\\"]; // of a template whose segments may be more or fewer than a path's
 const METHODS = new Set(["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT", "QUERY"]);
 
 class HttpRequest extends Request {
@@ -93,6 +94,18 @@ class HttpRequest extends Request {
     return isExpressApp(this.server._events.request) || this.#adapter.serversWithRouter.has(this.server)
       ? undefined
       : name;
+  }
+
+  /** @param {string} route its plain segments are compared with the path's */
+  mayBe(route) {
+    if (!route.startsWith(this.#method)) return false;
+    const [wanted, given] = [route.split("/"), this.path().split("/")];
+    for (let at = 1; at < wanted.length; at++) {
+      if (at === wanted.length - 1 && wanted[at].includes("*")) return true;
+      if (PATTERN_MARKS.some((mark) => wanted[at].includes(mark))) return true;
+      if (wanted[at] !== (given[at] ?? "") && !wanted[at].includes(":") && wanted[at] !== "*") return false;
+    }
+    return wanted.length > 1 && !given[wanted.length];
   }
 
   client() {

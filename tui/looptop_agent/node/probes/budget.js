@@ -4,7 +4,7 @@
 
 const { Figure } = require("../transport/mailbox");
 
-/** @typedef {"profile" | "routes" | "waits"} Account */
+/** @typedef {"profile" | "routes" | "time" | "waits"} Account */
 
 // Shares of a core.
 const USUAL = 0.003;
@@ -19,7 +19,7 @@ const PAY_EVERY_MS = 500;
 
 class Budget {
   /** @type {Record<Account, number>} */
-  #balances = { profile: LIMIT_MS, routes: LIMIT_MS, waits: LIMIT_MS };
+  #balances = { profile: LIMIT_MS, routes: LIMIT_MS, time: LIMIT_MS, waits: LIMIT_MS };
   #figures;
   #profileSpent;
   #isLifted = false;
@@ -42,6 +42,14 @@ class Budget {
   /** @param {Account} account */
   allows(account) {
     return this.#isLifted || this.#balances[account] > 0;
+  }
+
+  /**
+   * Whether it can afford work that is not much needed.
+   * @param {Account} account
+   */
+  isAmple(account) {
+    return this.#isLifted || this.#balances[account] > LIMIT_MS / 2;
   }
 
   /**

@@ -26,15 +26,15 @@ const PLAIN_GLOBAL = vm.constants?.DONT_CONTEXTIFY;
 const HEADS = ["", "async ", "static ", "function ", "async function "];
 const NAMELESS_HEADS = ["", "function", "function "];
 const READER = `
-  Error.stackTraceLimit = ${MAX_FRAMES};
   Error.prepareStackTrace = (_, sites) => sites;
-  () => {
+  (limit) => {
     const holder = {};
+    Error.stackTraceLimit = limit;
     Error.captureStackTrace(holder);
     return holder.stack;
   }`;
 
-/** @type {(() => NodeJS.CallSite[] | string) | undefined} */
+/** @type {((limit: number) => NodeJS.CallSite[] | string) | undefined} */
 let reader;
 let costlyAt = -Infinity;
 let pausedUntil = 0;
@@ -43,14 +43,14 @@ let pausedUntil = 0;
  * The first call takes a millisecond or two. It gives nothing for a while after stacks that were costly.
  * @returns {NodeJS.CallSite[]}
  */
-function callSites() {
+function callSites(limit = MAX_FRAMES) {
   if (!PLAIN_GLOBAL && "gc" in globalThis) return [];
   reader ??= vm.runInContext(READER, vm.createContext(PLAIN_GLOBAL ?? {}, { name: "looptop" }), __filename);
   const began = now();
   if (began < pausedUntil) return [];
   // Only a second costly stack needs the CPU clock, which tells it from a wait for a core.
   const cpuBefore = began - costlyAt < ONE_OFF_MS ? ownUsage() : Infinity;
-  const stack = reader?.();
+  const stack = reader?.(limit);
   const ended = now();
   if (ended - began >= COSTLY_MS) {
     const spentMs = Math.min(ended - began, ownUsage() - cpuBefore);

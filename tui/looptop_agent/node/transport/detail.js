@@ -1,7 +1,7 @@
 // What readers ask for beyond lag and stalls.
 "use strict";
 
-/** @typedef {{level: string, wanted: string[], stuckMs: number, doze: boolean, unhurried?: boolean}} Detail */
+/** @typedef {{level: string, wanted: string[], stuckMs: number, roots: string[], doze: boolean, unhurried?: boolean}} Detail */
 
 const LEVELS = ["off", "auto", "full"];
 const FEATURES = ["profile", "routes", "waits"];
@@ -11,11 +11,12 @@ const DEFAULT_STUCK_MS = 10_000;
  * @param {Record<string, any>} command
  * @returns {Detail}
  */
-function readDetail({ level, wanted, stuck, doze, unhurried }) {
+function readDetail({ level, wanted, stuck, roots, doze, unhurried }) {
   return {
     level: LEVELS.includes(level) ? level : "off",
     wanted: FEATURES.filter((feature) => Array.isArray(wanted) && wanted.includes(feature)),
     stuckMs: typeof stuck === "number" && stuck > 0 && stuck < 1e13 ? stuck : DEFAULT_STUCK_MS,
+    roots: Array.isArray(roots) ? roots.map(String) : [],
     doze: doze === true,
     unhurried: unhurried === true,
   };
@@ -31,13 +32,14 @@ function combine(asked) {
     level: LEVELS[Math.max(0, ...asked.map(({ level }) => LEVELS.indexOf(level)))],
     wanted: FEATURES.filter((feature) => asked.some(({ wanted }) => wanted.includes(feature))),
     stuckMs: asked.length ? Math.min(...asked.map(({ stuckMs }) => stuckMs)) : DEFAULT_STUCK_MS,
+    roots: asked.flatMap(({ roots }) => roots),
     doze: asked.every(({ doze }) => doze),
     unhurried: asked.every(({ unhurried }) => unhurried),
   };
 }
 
 /**
- * As one number, for a cell of shared memory. `stuckMs` has a cell of its own, and `unhurried` is the watcher's.
+ * As one number, for a cell of shared memory. `stuckMs` and `roots` have places of their own, and `unhurried` is the watcher's.
  * @param {Detail} detail
  */
 function pack({ level, wanted, doze }) {
@@ -50,13 +52,15 @@ function pack({ level, wanted, doze }) {
 /**
  * @param {number} bits
  * @param {number} stuckMs
+ * @param {string[]} roots
  * @returns {Detail}
  */
-function unpack(bits, stuckMs) {
+function unpack(bits, stuckMs, roots) {
   return {
     level: LEVELS[bits & 3],
     wanted: FEATURES.filter((_, i) => bits & (8 << i)),
     stuckMs,
+    roots,
     doze: Boolean(bits & 4),
   };
 }

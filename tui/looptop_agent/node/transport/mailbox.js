@@ -29,6 +29,7 @@ const Cell = Object.freeze({
   FLUSH: 18, // a reader waits for the counts that the loop has not sent
   KEEP_SESSIONS: 19, // none may disconnect: see probes/heap_ids.js
   DISCONNECTING: 20,
+  ROOTS: 21, // the length in bytes of the folders of the app's own code
 });
 
 const Wanted = Object.freeze({ STALL: 1, PROFILE: 2 });
@@ -45,12 +46,15 @@ const Figure = Object.freeze({
   PROFILE_SPENT_MS: 7, // on all samples so far; the only one that the watcher writes
   WORKED_AT: 8, // the latest beat before which it did more than idle or wait for a core
   STIRRED_AT: 9, // when it last began to doze after the app had woken it
+  RAN_AT: 10, // when a traced request last ran for long enough to need the profile
 });
 
 const CELLS = 24;
-const FIGURES = 10;
+const FIGURES = 11;
 const CELL_BYTES = CELLS * 4 + FIGURES * 8;
 const REQUEST_BYTES = 1024;
+const ROOTS_BYTES = 2048;
+const HEAD_BYTES = CELL_BYTES + REQUEST_BYTES + ROOTS_BYTES;
 const SLOT_BYTES = 8;
 const SLOTS = 64 * 1024; // half of an empty ring is always in one piece, so a note of 256 KB fits
 
@@ -70,13 +74,15 @@ class Mailbox {
   #slots;
   #bytes;
   #request;
+  #roots;
 
-  constructor(memory = new SharedArrayBuffer(CELL_BYTES + REQUEST_BYTES + SLOTS * SLOT_BYTES)) {
+  constructor(memory = new SharedArrayBuffer(HEAD_BYTES + SLOTS * SLOT_BYTES)) {
     this.memory = memory;
     this.cells = new Int32Array(memory, 0, CELLS);
     this.figures = new Float64Array(memory, CELLS * 4, FIGURES);
-    this.#slots = new Float64Array(memory, CELL_BYTES + REQUEST_BYTES);
-    this.#bytes = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES);
+    this.#slots = new Float64Array(memory, HEAD_BYTES);
+    this.#bytes = Buffer.from(memory, HEAD_BYTES);
+    this.#roots = Buffer.from(memory, CELL_BYTES + REQUEST_BYTES, ROOTS_BYTES);
     this.#request = Buffer.from(memory, CELL_BYTES, REQUEST_BYTES);
   }
 
@@ -106,12 +112,14 @@ class Mailbox {
   putWishes(detail, thresholdMs) {
     this.cells[Cell.STUCK_MS] = Math.min(detail.stuckMs, 2 ** 31 - 1);
     this.cells[Cell.STALL_GAP_MS] = HEARTBEAT_MS + thresholdMs;
+    Atomics.store(this.cells, Cell.ROOTS, this.#roots.write(detail.roots.map((root) => `${root}\0`).join("")));
     Atomics.store(this.cells, Cell.DETAIL, pack(detail));
   }
 
   /** What the readers ask for. */
   detail() {
-    return unpack(this.cells[Cell.DETAIL], this.cells[Cell.STUCK_MS]);
+    const roots = this.#roots.toString("utf8", 0, this.cells[Cell.ROOTS]).split("\0").slice(0, -1);
+    return unpack(this.cells[Cell.DETAIL], this.cells[Cell.STUCK_MS], roots);
   }
 
   /** @param {Note} note */

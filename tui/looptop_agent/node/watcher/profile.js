@@ -14,9 +14,11 @@ const ASKED_PERIOD_MS = 10;
 const AUTO_PERIOD_MS = { inCredit: 22, inDebt: 250 };
 const LONGEST_LOOK_MS = 2; // a longer one waited for a core
 const BUSY_MEMORY_MS = 1000;
+const FOR_REQUESTS_MS = 5000;
 // Shares of recent time that the loop was busy.
 const AUTO_STARTS = 0.25;
 const AUTO_STOPS = 0.15;
+const WORTH_LINES = 0.05; // while a route's running time needs them
 const SATURATED = 0.95;
 const WORTH_WAKING = 0.08; // where an idle thread cannot be told from a busy one, each sample wakes it
 // A sample stands for at most this many periods. More busy time than that was not looked at.
@@ -92,7 +94,9 @@ class Profile {
     const isAsked = level === "full" || wanted.includes("profile") || wanted.includes("routes");
     const askedFrom = seesIdle ? 0 : WORTH_WAKING;
     const autoFrom = this.periodMs ? AUTO_STOPS : AUTO_STARTS;
-    const isOn = level !== "off" && this.#recentlyBusy >= (isAsked ? askedFrom : autoFrom);
+    const requestsRun = this.#countedUntil - this.#figures[Figure.RAN_AT] < FOR_REQUESTS_MS;
+    const from = isAsked ? askedFrom : requestsRun ? Math.max(askedFrom, WORTH_LINES) : autoFrom;
+    const isOn = level !== "off" && this.#recentlyBusy >= from;
     if (!isOn) return this.stop();
     if (!this.periodMs) this.#beginSpan();
     const isInCredit = this.#figures[Figure.PROFILE_SPENT_MS] < this.#figures[Figure.PROFILE_LIMIT_MS];

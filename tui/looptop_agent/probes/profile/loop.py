@@ -143,7 +143,7 @@ class LoopProfile(LoopProbe):
         self._count(clocks)
         detail = self._budget.detail
         always = detail.level == "full" or not _SHOWN_BY.isdisjoint(detail.wanted)
-        on = always or clocks.at < self._busy_until
+        on = always or clocks.at < max(self._busy_until, self._budget.profile_wanted_until)
         keeps_sampler = self._keeps_sampler(clocks.at)
         if (window := self.window) and not (on and keeps_sampler and clocks.at - window.since < _WINDOW_MS):
             self._count_turns(window)

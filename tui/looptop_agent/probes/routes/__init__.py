@@ -4,13 +4,15 @@ import sys
 from collections import defaultdict
 from functools import partial
 
+from looptop_agent.atomic import has_gil
 from looptop_agent.budget import Budget
 from looptop_agent.frameworks import Frameworks
 from looptop_agent.loops.heartbeat import Heartbeat, Stall
 from looptop_agent.own_words import own_words
-from looptop_agent.probes.probe import LoopProbe
+from looptop_agent.probes.probe import NO_GIL, LoopProbe
 from looptop_agent.probes.routes.listening import is_listening
 from looptop_agent.probes.routes.sampling import Sampling
+from looptop_agent.probes.routes.time import Timing
 from looptop_agent.probes.routes.tracker import RouteNames, Tracker
 from looptop_agent.request import following
 from looptop_agent.transport.outbox import Outbox
@@ -32,7 +34,7 @@ _UNKNOWN_SERVER = "requests reach {} from a server that looptop cannot follow. d
 
 class Routes:
     def __init__(self, outbox: Outbox, budget: Budget) -> None:
-        self._outbox = outbox
+        self._outbox, self._budget = outbox, budget
         self._frameworks = Frameworks()
         self._modules = 0
         self._imported_at = now()
@@ -45,7 +47,7 @@ class Routes:
     def watch(self, heartbeat: Heartbeat) -> LoopProbe:
         tracker = self._trackers[heartbeat.ident]
         tracker.heartbeat = heartbeat
-        return _RoutesProbe(self, tracker, heartbeat, self._outbox)
+        return _RoutesProbe(self, tracker, heartbeat, self._outbox, self._budget)
 
     def forget(self, heartbeat: Heartbeat) -> None:
         if (tracker := self._trackers.pop(heartbeat.ident, None)) and not tracker.is_empty():
@@ -75,9 +77,13 @@ class Routes:
 class _RoutesProbe(LoopProbe):
     feature = "routes"
 
-    def __init__(self, routes: Routes, tracker: Tracker, heartbeat: Heartbeat, outbox: Outbox) -> None:
+    def __init__(self, routes: Routes, tracker: Tracker, heartbeat: Heartbeat, outbox: Outbox, budget: Budget) -> None:
         self._routes, self._tracker, self._heartbeat, self._outbox = routes, tracker, heartbeat, outbox
         self._stalls: list[Stall] = []  # no deque, which free-threaded 3.13 cannot copy while it changes
+        self._why_untimed = heartbeat.tasks.why_unlisted or (None if has_gil() else NO_GIL)
+        self._timing = None if self._why_untimed else Timing(heartbeat, tracker, budget)
+        if self._timing:
+            tracker.current_task, tracker.on_begin = heartbeat.tasks.current(), self._timing.on_begin
         routes.patch_new_imports(now())
 
     def poll(self, at: float) -> float:
@@ -88,6 +94,8 @@ class _RoutesProbe(LoopProbe):
             self._report_delayed(ended_before=at - (_CATCH_UP_MS if has_caught_up else _LONGEST_CATCH_UP_MS))
             due = min(due, at + _CATCH_UP_MS / 2)
         tracker.end_abandoned(at)
+        if self._timing:
+            self._timing.poll(at)
         has_gone_quiet = tracker.has_news() and at - tracker.last_ended_at() >= _QUIET_MS
         ends_start_up = not tracker.has_told_first_end and tracker.has_news()  # a reader judges stalls by it
         if ends_start_up or at - tracker.reported_at >= (_SOONEST_REPORT_MS if has_gone_quiet else _REPORT_MS):
@@ -113,9 +121,18 @@ class _RoutesProbe(LoopProbe):
 
     def stop(self) -> None:
         self._routes.forget(self._heartbeat)
+        if self._timing:
+            self._timing.stop()
 
     def _report(self, at: float) -> None:
         if message := self._tracker.report(self._heartbeat.id, at):
+            if self._timing:
+                self._timing.on_report(message)
+            elif reason := self._why_untimed:
+                self._why_untimed = None
+                self._outbox.put(
+                    {"type": "unavailable", "loop": self._heartbeat.id, "feature": "time", "reason": reason}
+                )
             self._outbox.put_bulk(message)
         elif (router := following.stray_router) and self._routes.has_followed_none():
             following.stray_router = None

@@ -2,13 +2,16 @@
 
 import weakref
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
+from types import NoneType
+from typing import Any
 
 from looptop_agent.gc_guard import guard
 from looptop_agent.loops.heartbeat import LAGGING_GAP_MS, Heartbeat, Stall
 from looptop_agent.probes.routes.leaving import Leaving, Left
 from looptop_agent.probes.routes.sampling import Sampling
+from looptop_agent.probes.routes.spent import DELAYED, PartList, RouteSpent, Spent
 from looptop_agent.request import ABANDONED, FAILED, OK, OTHER, Request
 from looptop_agent.transport.protocol import HEARTBEAT_MS, Message, now
 from looptop_agent.unpatched import _thread
@@ -42,12 +45,14 @@ class _Counts:
         self.latencies: Counter[str] = Counter()
         self.lengths: dict[str, Counter[str]] = {}  # by outcome, of all but the ok ones that have a latency
         self.in_flight = 0
+        self.spent = RouteSpent()
 
-    def describe(self, route: str) -> Message:
+    def describe(self, route: str, parts: PartList) -> Message:
         outcomes = {outcome: self.outcomes[outcome] for outcome in (FAILED, ABANDONED)}
         counts = {"requests": self.outcomes.total(), "in_flight": self.in_flight}
         lengths = {_LENGTH_FIELDS[outcome]: _describe_times(times) for outcome, times in self.lengths.items()}
-        return {"route": route, "latencies": _describe_times(self.latencies)} | counts | outcomes | lengths
+        times = {"latencies": _describe_times(self.latencies)} | lengths | self.spent.describe(parts)
+        return {"route": route} | counts | outcomes | times
 
     def add(self, request: Request) -> None:
         self.outcomes[request.outcome] += request.weight
@@ -72,7 +77,10 @@ def _describe_times(times: Counter[str]) -> list[tuple[float, int]]:
 class Tracker:
     def __init__(self, names: RouteNames, sampling: Sampling) -> None:
         self.heartbeat: Heartbeat | None = None  # a request may come before the loop's probe is made
-        self.stall_ended = self.on_time_until = 0.0
+        self.current_task: Callable[[], Any] = NoneType
+        # It is told of a request after each call of `tell_of_next`, and returns whether it wants the next one too.
+        self.on_begin: Callable[[Request], bool] | None = None
+        self.stall_ended = self.look_closer_from = 0.0
         self.has_told_first_end = False
         self.reported_at = now()
         self._names, self._sampling = names, sampling
@@ -87,12 +95,20 @@ class Tracker:
         self._leaving = Leaving(self.open)
         self._first_ended_at = 0.0
 
-    def look_for_wait(self, request: Request) -> None:
+    def look_closer(self, request: Request) -> None:
+        self._look_for_wait(request)
+        if (on_begin := self.on_begin) and on_begin(request):
+            self.tell_of_next()
+
+    def tell_of_next(self) -> None:
+        self.look_closer_from = 0
+
+    def _look_for_wait(self, request: Request) -> None:
         """To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there."""
         heartbeat, at = self.heartbeat, request.read_at
         if heartbeat and at - heartbeat.lagged_at >= _AFTER_LAG_MS and at - self.stall_ended >= _AFTER_STALL_MS:
-            self.on_time_until = heartbeat.clocks.at + LAGGING_GAP_MS
-        if at <= self.on_time_until:
+            self.look_closer_from = heartbeat.clocks.at + LAGGING_GAP_MS
+        if at <= self.look_closer_from:
             return
         waited = request.waited_ms()
         if waited is None:
@@ -100,6 +116,8 @@ class Tracker:
                 request.may_have_waited = HEARTBEAT_MS
         elif waited > _KERNEL_TICK_MS:
             request.waited = request.may_have_waited = waited
+            request.spent = Spent()
+            request.spent.add(DELAYED, waited)
 
     def count_batch(self) -> None:
         if self._counting.acquire(blocking=False):
@@ -147,8 +165,10 @@ class Tracker:
         had_open, self._had_open = self._had_open, has_open
         if not (counts or had_open):
             return None
-        routes = [each.describe(route) for route, each in counts.items()]
+        parts = PartList()
+        routes = [each.describe(route, parts) for route, each in counts.items()]
         message = {"type": "routes", "loop": loop, "since": round(since, 2), "at": round(at, 2), "routes": routes}
+        message |= parts.describe()
         if requests and not self.has_told_first_end:
             self.has_told_first_end = True
             message["first_ended"] = round(max(at - self._first_ended_at, 0), 2)
@@ -181,6 +201,7 @@ class Tracker:
         if uncounted and not self._first_ended_at:
             self._first_ended_at = uncounted[0].ended
         alike: dict[tuple[Hashable, int], tuple[Request, list[float]]] = {}  # by label and weight: one, and latencies
+        timed: list[Request] = []
         for _ in range(len(uncounted)):
             if label := (request := uncounted[0]).label:
                 found = alike.get(key := (label, request.weight)) or alike.setdefault(key, (request, []))
@@ -189,10 +210,17 @@ class Tracker:
                 self._counts[route].add(request)
             else:
                 break
+            if request.spent is not None:
+                timed.append(request)
             recent.append(uncounted.popleft())
             self._followed += 1
         for request, latencies in alike.values():
             self._counts[self._route_of(request) or OTHER].add_ok(latencies, request.weight)
+        for request in timed:
+            spent, request.spent = request.spent, None
+            if self.on_begin and (request.label or request.is_answered):
+                latency = _two_digits(request.ended - request.read_at + request.waited)
+                self._counts[self._route_of(request) or OTHER].spent.add(spent, latency, request.weight)
 
     def _route_of(self, ended: Request) -> str | None:
         """None while its name is not known yet."""

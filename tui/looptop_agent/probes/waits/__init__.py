@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from looptop_agent.atomic import has_gil
 from looptop_agent.budget import Budget
 from looptop_agent.loops.heartbeat import Heartbeat, Stall
-from looptop_agent.probes.probe import NEVER, SLICE_MS, LoopProbe, run_slice
+from looptop_agent.probes.probe import NEVER, NO_GIL, SLICE_MS, LoopProbe, run_slice
 from looptop_agent.probes.waits.census import Census
 from looptop_agent.probes.waits.chain import forget_classes
 from looptop_agent.probes.waits.origins import Origins
@@ -20,7 +20,6 @@ _PERIOD_MS = 1000
 _FIRST_PASSES, _FIRST_SLICE_MS = 2, 1.5
 # After a block this long, tasks have waited for the loop, whatever they seem to wait for. It first has to catch up.
 _BLOCKED_MS, _CATCH_UP_MS = 1500, 100
-_NO_GIL = "this Python has no GIL, without which its tasks cannot be read safely. Run it with PYTHON_GIL=1."
 
 
 class Waits:
@@ -28,7 +27,7 @@ class Waits:
         self._outbox, self._budget = outbox, budget
 
     def watch(self, heartbeat: Heartbeat) -> LoopProbe:
-        if reason := heartbeat.tasks.why_unlisted or (None if has_gil() else _NO_GIL):
+        if reason := heartbeat.tasks.why_unlisted or (None if has_gil() else NO_GIL):
             self._outbox.put({"type": "unavailable", "loop": heartbeat.id, "feature": "waits", "reason": reason})
             return LoopProbe()
         return _CensusProbe(heartbeat, self._outbox, self._budget)

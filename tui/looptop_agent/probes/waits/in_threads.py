@@ -1,5 +1,7 @@
 """Where the thread stands that a request awaits. Such a request gets further for as long as its thread does."""
 
+import gc
+import weakref
 from collections.abc import Iterator
 from functools import partial
 from types import CodeType, FunctionType, MethodType
@@ -10,6 +12,7 @@ from looptop_agent.paths import STANDARD_LIBRARY, is_own
 from looptop_agent.probes.stacks import Frame, Line, describe_stack, read_stack
 from looptop_agent.probes.threads import app_threads, thread_cpu_s
 from looptop_agent.probes.waits.chain import Link, class_names, stack_of, variables
+from looptop_agent.probes.waits.kinds import executor_callback
 from looptop_agent.probes.waits.register import Register, ThreadSighting
 from looptop_agent.probes.waits.wait import Wait, full_chain
 
@@ -23,6 +26,28 @@ class Spot(NamedTuple):
     line: object  # the innermost of the app's own. None if the thread only waits for the loop.
     stack: list[Frame]  # the thread's, and then the await chain
     since: float
+
+
+class Job:
+    """What shows which thread runs the job that a task awaits. It keeps nothing of the app's alive."""
+
+    def __init__(self, links: list[Link], own: int, waiter: Any) -> None:
+        values = [] if own == len(links) - 1 else variables(links[-1][1])
+        self.thread = _thread_among(values)  # its ident, where the pool tells
+        self._future = next(map(weakref.ref, _executor_futures([waiter, *values])), None)
+        # Otherwise it is one that runs a function which the task has, or names.
+        searched = links[max(own, 0) :] if self.thread is None else []
+        self._codes = {id(code) for _, owner in searched for code in codes_among(variables(owner))}
+        self._codes.update(map(id, links[own][0].co_consts if own >= 0 else ()))
+        self._names = links[own][0].co_names if own >= 0 else ()
+
+    def is_queued(self) -> bool:
+        future = self._future() if self._future else None
+        return future is not None and future._state == "PENDING"
+
+    def may_run_in(self, stack: list[Line]) -> bool:
+        code = _job_function(stack)
+        return code is not None and (id(code) in self._codes or code.co_name in self._names)
 
 
 class Threads:
@@ -55,34 +80,35 @@ class Threads:
         return None
 
     def _find(self, wait: Wait, links: list[Link], own: int) -> Spot | None:
-        exact = None if own == len(links) - 1 else _thread_among(variables(links[-1][1]))
-        candidates = [exact] if exact in self._stacks else self._running_its_function(links, own)
+        job = Job(links, own, wait())
+        if job.is_queued():
+            return None
+        exact, stacks = job.thread, self._stacks
+        candidates = [exact] if exact in stacks else [ident for ident in stacks if job.may_run_in(stacks[ident])]
         seen = self._register.threads
         free = (each for each in candidates if each == exact or each not in self._taken)
         if (ident := min(free, key=lambda each: seen[each].idle_since, default=None)) is None:
             return None
         self._taken.add(ident)
         stack, line = self._stacks[ident], seen[ident].line
-        files = (code.co_filename for code, _, _ in stack if not code.co_filename.startswith(STANDARD_LIBRARY))
-        if next(files, "").endswith(_BACK_ON_THE_LOOP):
+        if is_back_on_the_loop(stack):
             return Spot(None, [], self._at)
         # One of several may be at its line again for each of many short jobs, so it must also have used no CPU.
         since = max(seen[ident].since if len(candidates) == 1 else seen[ident].idle_since, wait.since)
         return line and Spot(line, describe_stack(stack) + stack_of(links[: own + 1]), since)
 
-    def _running_its_function(self, links: list[Link], own: int) -> list[int]:
-        """A pool does not tell which thread has which job. These run a function that the task has, or names."""
-        codes = {id(code) for _, owner in links[max(own, 0) :] for code in _codes_among(variables(owner))}
-        names = links[own][0].co_names if own >= 0 else ()
-        codes.update(map(id, links[own][0].co_consts if own >= 0 else ()))
-        jobs = ((ident, _job(stack)) for ident, stack in self._stacks.items())
-        return [ident for ident, job in jobs if job and (id(job) in codes or job.co_name in names)]
+
+def is_back_on_the_loop(stack: list[Line]) -> bool:
+    files = (code.co_filename for code, _, _ in stack if not code.co_filename.startswith(STANDARD_LIBRARY))
+    return next(files, "").endswith(_BACK_ON_THE_LOOP)
 
 
 def _thread_among(values: list[Any]) -> int | None:
-    """asgiref has an executor with one thread in a variable."""
+    """anyio has its worker in a variable, and asgiref an executor with one thread."""
     for value in values:
         names = class_names(value)
+        if "anyio.WorkerThread" in names:
+            return int(value._ident)
         if "asgiref.CurrentThreadExecutor" in names:
             return int(value._work_thread._ident)
         if "concurrent.ThreadPoolExecutor" in names and value._max_workers == 1 and value._threads:
@@ -90,17 +116,24 @@ def _thread_among(values: list[Any]) -> int | None:
     return None
 
 
-def _codes_among(values: list[Any]) -> Iterator[CodeType]:
+def _executor_futures(values: list[Any]) -> Iterator[Any]:
+    """asyncio ties a future to an executor's by a callback, whose closure holds that one."""
+    for callback in filter(None, map(executor_callback, values)):
+        held = gc.get_referents(*callback.__closure__ or ())
+        yield from (each for each in held if "concurrent.Future" in class_names(each))
+
+
+def codes_among(values: list[Any]) -> Iterator[CodeType]:
     for value in values:
         if type(value) is partial:
-            yield from _codes_among([value.func, *value.args, *value.keywords.values()])
+            yield from codes_among([value.func, *value.args, *value.keywords.values()])
         elif type(value) is MethodType:
-            yield from _codes_among([value.__func__])
+            yield from codes_among([value.__func__])
         elif type(value) is FunctionType:
             yield value.__code__
 
 
-def _job(stack: list[Line]) -> CodeType | None:
+def _job_function(stack: list[Line]) -> CodeType | None:
     """The outermost function of the app's in a pool's thread."""
     is_pool = False
     for code, _, _ in reversed(stack):

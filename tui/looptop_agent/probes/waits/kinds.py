@@ -29,6 +29,7 @@ _WEBSOCKET = Kind("WebSocket", "stream")
 POLL = Kind("Socket.IO poll", "stream")
 _THREAD = Kind("thread", in_thread=True)
 _TASK_GROUP = Kind("TaskGroup", on_tasks=True)
+_CALL_NEXT = Kind("call_next", on_tasks=True)
 
 
 def _pool(library: str, holder: str) -> Kind:
@@ -91,8 +92,11 @@ _PAIRS = {
     ("run_sync_in_worker_thread", "wait"): ("/anyio/", _THREAD),
     ("to_thread_run_sync", "wait_task_rescheduled"): ("/trio/", _THREAD),
     ("run_sync", "wait_task_rescheduled"): ("/trio/", _THREAD),
-    ("call_next", "receive"): ("/starlette/middleware/", Kind("call_next", on_tasks=True)),
+    ("call_next", "receive"): ("/starlette/middleware/", _CALL_NEXT),
+    ("body_stream", "receive"): ("/starlette/middleware/", _CALL_NEXT),
+    ("body_stream", "__anext__"): ("/starlette/middleware/", _CALL_NEXT),
 }
+_TIES_FUTURES = "_call_check_cancel"
 _FIRST_OF_PAIRS = frozenset(first for first, _ in _PAIRS)
 
 
@@ -138,10 +142,10 @@ def lock_in(links: list[Link], kind: Kind) -> Any:
     return None
 
 
-def _is_executors(future: Any) -> bool:
-    """asyncio ties a future to an executor's by this callback."""
-    callbacks = future._callbacks if "_asyncio.Future" in class_names(future) else None
-    return any(type(each) is FunctionType and each.__name__ == "_call_check_cancel" for each, _ in callbacks or ())
+def executor_callback(future: Any) -> FunctionType | None:
+    """asyncio ties a future to an executor's by this."""
+    callbacks = (future._callbacks if "_asyncio.Future" in class_names(future) else None) or ()
+    return next((each for each, _ in callbacks if type(each) is FunctionType and each.__name__ == _TIES_FUTURES), None)
 
 
 def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
@@ -151,7 +155,7 @@ def _unlisted(links: list[Link], own: int, waiter: Any) -> Kind:
         return Kind("gather", on_tasks=True)
     last = len(links) - 1
     if own == last:
-        return Kind("executor", in_thread=True) if _is_executors(waiter) else Kind("Future")
+        return Kind("executor", in_thread=True) if executor_callback(waiter) else Kind("Future")
     # People know the function that they called, and not the event that it awaits in turn.
     called = (link for link in links[own + 1 :] if not link[0].co_filename.endswith("/asyncio/tasks.py"))
     code, owner = next(called, links[last]) if own >= 0 else links[last]

@@ -11,9 +11,7 @@ KINDS = {
     "uvloop": ASYNCIO._replace(machinery=r"/uvloop/\w+\.py$"),
     "trio": TRIO,
     "gevent": GEVENT,
-    "node": LoopKind(
-        "node", impossible=("deadlock",), latency_note="Node.js cannot time the wait before it reads a request."
-    ),
+    "node": LoopKind("node", impossible=("deadlock",), misses_kernel_wait=True),
 }
 
 _UNKNOWN = LoopKind(language=None)

@@ -31,4 +31,4 @@ class LoopKind(NamedTuple):
     scheduler: str = NEVER  # a pattern for the files of frames that lie outside every callback, and are never blamed
     pools: Mapping[str, str] = {}  # the remedy for each of its thread pools, by name
     impossible: tuple[str, ...] = ()  # the rules whose fault it cannot have
-    latency_note: str = ""  # what a delayed request's latency leaves out
+    misses_kernel_wait: bool = False  # a request's latency begins only when the loop reads it

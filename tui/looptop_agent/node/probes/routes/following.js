@@ -150,4 +150,4 @@ class Following {
   }
 }
 
-module.exports = { Following };
+module.exports = { Following, HOOK_MS };

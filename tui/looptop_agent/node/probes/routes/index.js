@@ -2,7 +2,7 @@
 "use strict";
 
 const { ADAPTERS } = require("../../adapters");
-const { failed } = require("../../failures");
+const { failed, quietly } = require("../../failures");
 const { Figure } = require("../../transport/mailbox");
 const { now, round } = require("../../transport/protocol");
 const { currentRoute } = require("../current_route");
@@ -10,6 +10,7 @@ const { Slices } = require("../slices");
 const { Delays } = require("./delays");
 const { Requests } = require("./requests");
 const { Tally } = require("./tally");
+const { Timing } = require("./time");
 
 /** @typedef {import("./request").Request} Request */
 
@@ -23,6 +24,7 @@ class RoutesProbe {
   #delays;
   #requests;
   #tally = new Tally();
+  #timing;
   #slices = new Slices("routes");
   #countsAll = false;
   #since = now();
@@ -38,6 +40,7 @@ class RoutesProbe {
   constructor(mailbox, budget) {
     this.#mailbox = mailbox;
     this.#delays = new Delays(mailbox);
+    this.#timing = new Timing(budget, this.#tally);
     this.#requests = new Requests(budget, this, ADAPTERS);
     currentRoute.find = (inStall) => {
       try {
@@ -49,13 +52,14 @@ class RoutesProbe {
   }
 
   /** @param {import("../../transport/detail").Detail} detail */
-  configure({ level }) {
-    this.#countsAll = level === "full";
-    this.#requests.following.configure(level);
+  configure(detail) {
+    this.#countsAll = detail.level === "full";
+    this.#requests.following.configure(detail.level);
+    this.#timing.configure(detail);
   }
 
   get needsNextBeat() {
-    return this.#delays.isCatchingUp || this.#requests.following.needsNextBeat;
+    return this.#delays.isCatchingUp || this.#requests.following.needsNextBeat || this.#timing.needsNextBeat;
   }
 
   get hasUnsent() {
@@ -75,7 +79,9 @@ class RoutesProbe {
     }
     if (requests.anySeen) this.#delays.onBeat(since, at, stalled ? requests.open : null);
     requests.onBeat(at);
-    if (!requests.anySeen || this.#slices.running) return;
+    if (!requests.anySeen) return;
+    quietly(() => this.#time(since, at), "time");
+    if (this.#slices.running) return;
     const isQuiet = at - this.#lastEnd >= QUIET_MS && !this.#tally.isEmpty;
     const endsStartUp = this.#firstEnd > this.#begunAt; // a reader judges stalls by it
     if (!endsStartUp && at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;
@@ -87,6 +93,7 @@ class RoutesProbe {
     this.#delays.report();
     // Reading the app's code runs regular expressions, which would change its RegExp.$1.
     if (!inInterrupt) this.#requests.ownWords.hurry();
+    if (!inInterrupt) quietly(() => this.#timing.flush(), "time");
     this.#slices.cancel();
     Array.from(this.#report());
   }
@@ -101,6 +108,7 @@ class RoutesProbe {
       if (this.#requests.anySeen) this.flush();
     } finally {
       this.#slices.cancel();
+      this.#timing.stop();
       this.#requests.stop();
     }
   }
@@ -114,6 +122,7 @@ class RoutesProbe {
   /** @param {Request} request */
   onBegin(request) {
     this.#delays.onBegin(request);
+    this.#timing.onBegin(request);
   }
 
   /** @type {import("./requests").Listener["onEnd"]} */
@@ -123,9 +132,23 @@ class RoutesProbe {
     this.#tally.add(request, outcome, answered);
     if (answered) this.#delays.onAnswered(request);
     if (request.adopted) return;
+    this.#timing.onEnd(request, answered);
     this.#mailbox.figures[Figure.REQUESTS] += request.weight;
     // Where none can be followed, the profile gives what it has, and there is nothing to scale up.
     if (request.followed || !this.#requests.following.isSafe) this.#mailbox.figures[Figure.FOLLOWED] += request.weight;
+  }
+
+  /**
+   * @param {number} since
+   * @param {number} at
+   */
+  #time(since, at) {
+    const timing = this.#timing;
+    timing.onBeat(since, at, this.#requests.following.isRationed);
+    this.#mailbox.figures[Figure.RAN_AT] = timing.ranAt;
+    if (!timing.whyNot) return;
+    this.#mailbox.post({ type: "unavailable", feature: "time", reason: timing.whyNot });
+    timing.whyNot = undefined;
   }
 
   /** @param {boolean} inStall */

@@ -66,6 +66,14 @@ class Request {
     return this.name();
   }
 
+  /**
+   * As it begins, before any router has named it.
+   * @param {string} route
+   */
+  mayBe(route) {
+    return this.name() === route;
+  }
+
   /** @returns {object} the same for the requests of a client that asks again only after its answer */
   client() {
     return this;

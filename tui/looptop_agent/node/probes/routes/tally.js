@@ -5,8 +5,10 @@ const { round } = require("../../transport/protocol");
 
 /** @typedef {import("./request").Request} Request */
 /** @typedef {import("./request").Outcome} Outcome */
+/** @typedef {import("./time/explain").Part} Part */
 
 const MAX_UNNAMED = 10_000;
+const MAX_PARTS = 120; // with their stacks they must fit in the mailbox
 const LENGTH_FIELDS = { failed: "failed_after", abandoned: "abandoned_after", ok: "untimed_ok_after" };
 
 /** @param {number} ms */
@@ -25,6 +27,10 @@ class RouteCounts {
   latencies = new Map();
   /** @type {Record<string, Map<number, number>>} by field: those of all but the ok requests that have a latency */
   lengths = {};
+  /** @type {[latency: number, part: number, ms: number][] | undefined} */
+  spent;
+  /** @type {object[] | undefined} */
+  traces;
 
   /**
    * @param {Request} request
@@ -42,6 +48,8 @@ class Tally {
   #counts = new Map();
   /** @type {[Request, Outcome, boolean][]} they wait for the app's own words */
   #unnamed = [];
+  /** @type {Map<string, [number, Part]>} */
+  #parts = new Map();
   #isEstimate = false;
   #timed = 0;
   #followed = 0;
@@ -76,6 +84,23 @@ class Tally {
   }
 
   /**
+   * @param {string} route
+   * @param {import("./time/explain").Explained} explained
+   */
+  addTrace(route, { ms, tracedMs, whole, sums }) {
+    const counts = this.#countsOf(route);
+    const steps = [];
+    counts.spent ??= [];
+    for (const { part, ms: ownMs, sharedMs, aloneMs, awaits, rows } of sums) {
+      if (ownMs) counts.spent.push([twoDigits(ms), this.#number(part), round(ownMs)]);
+      if (sharedMs) counts.spent.push([twoDigits(ms), this.#number({ ...part, shared: true }), round(sharedMs)]);
+      if (part.stack) steps.push([this.#number(part), awaits.size, round(aloneMs), rows.map(({ size }) => size)]);
+    }
+    counts.traces ??= [];
+    counts.traces.push({ ms: round(tracedMs), whole, steps });
+  }
+
+  /**
    * Gives the fields of a `routes` message, and starts again.
    * @param {Map<string, number>} inFlight by route
    */
@@ -91,11 +116,25 @@ class Tally {
     }));
     const share = this.#followed / this.#timed;
     const followed = share < 1 ? Number(share.toPrecision(2)) : undefined;
-    const fields = { routes, estimated: this.#isEstimate || undefined, followed };
+    const parts = this.#parts.size ? Array.from(this.#parts.values(), ([, part]) => part) : undefined;
+    const fields = { routes, parts, estimated: this.#isEstimate || undefined, followed };
+    this.#parts.clear();
     this.#counts.clear();
     this.#isEstimate = false;
     this.#timed = this.#followed = 0;
     return fields;
+  }
+
+  /**
+   * @param {Part} part
+   * @returns {number} its place in the message's list. Once that is full, any other is unknown.
+   */
+  #number(part) {
+    const key = `${part.kind} ${part.on} ${part.shared} ${part.stack}`;
+    const known = this.#parts.get(key);
+    if (known) return known[0];
+    if (part.stack && this.#parts.size >= MAX_PARTS) return this.#number({ kind: "unknown" });
+    return this.#parts.set(key, [this.#parts.size, part]).size - 1;
   }
 
   /** @param {string} route */

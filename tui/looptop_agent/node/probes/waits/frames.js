@@ -11,8 +11,19 @@ const MAX_FRAMES = 12;
 const HOOKS = ["node:internal/promise_hooks", "node:internal/async_hooks"];
 const PACKAGES = "/node_modules/";
 
-/** @param {string} file */
-const isOwnFile = (file) => !file.startsWith("node:") && !file.includes(PACKAGES);
+/** @type {string[]} an app may be installed like a library */
+let appRoots = [];
+
+/** @param {string[]} roots */
+function setAppRoots(roots) {
+  appRoots = roots.filter((root) => root.includes(PACKAGES)).map((root) => (root.endsWith("/") ? root : `${root}/`));
+}
+
+/** @param {string} file a path, or its URL */
+function isOwnFile(file) {
+  if (!file.includes(PACKAGES)) return !file.startsWith("node:");
+  return appRoots.some((root) => file.includes(root) && !file.includes(PACKAGES, file.indexOf(root) + root.length - 1));
+}
 
 /** @param {RawFrame} frame */
 const isOwn = ([file]) => isOwnFile(file);
@@ -53,4 +64,4 @@ function packageOf(file) {
   return first.startsWith("@") ? `${first}/${second}` : first;
 }
 
-module.exports = { appSites, isOwn, packageOf, siteOf, toFrames };
+module.exports = { HOOKS, appSites, isOwn, isOwnFile, packageOf, setAppRoots, siteOf, toFrames };

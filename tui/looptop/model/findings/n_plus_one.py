@@ -1,0 +1,18 @@
+"""A request makes many round trips at one line, one after another."""
+
+from collections.abc import Iterator
+
+from looptop.formatting import duration, percent, printable
+from looptop.model.findings.finding import Facts, Finding, at_site
+
+_MAX_LINES = 10
+
+
+def find(facts: Facts) -> Iterator[Finding]:
+    for each in facts.repeats[:_MAX_LINES]:
+        times = f"{'' if each.whole else 'at least '}{each.times:,} times in a row"
+        share = f"{percent(each.ms / each.traced_ms)} of its {'' if each.whole else 'first '}{duration(each.traced_ms)}"
+        once = "one query" if each.on.startswith("query") else "one request"
+        remedy = f"ask for them all in {once}, or run them side by side with {facts.remedies.together}"
+        text = f"{printable(each.route)} awaits {printable(each.on)} {times}{at_site(each.site)}, {share}: {remedy}."
+        yield Finding(text, each.site, f"repeats in {each.route}", each.route, each.is_open, tab="Routes")

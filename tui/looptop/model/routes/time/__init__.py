@@ -1,0 +1,1 @@
+"""A route's mean latency, split into parts that add up to it."""

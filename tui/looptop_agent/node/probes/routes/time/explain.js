@@ -1,0 +1,172 @@
+// Splits a traced request's time into parts that add up to it. Waits that overlap share their time.
+"use strict";
+
+const { Walk, isSameLine } = require("./walk");
+
+/** @typedef {import("./walk").Piece} Piece */
+/** @typedef {import("./walk").Await} Await */
+/** @typedef {import("../../../transport/protocol").RawFrame} RawFrame */
+/** @typedef {{kind: string, on?: string, category?: string, stack?: RawFrame[], shared?: boolean}} Part as it is sent */
+/** @typedef {{part: Part, ms: number, sharedMs: number, aloneMs: number, awaits: Set<object>, rows: Set<Await>[]}} Sum */
+/** @typedef {{ms: number, runningMs: number, whole: boolean, tracedMs: number, sums: Sum[]}} Explained */
+
+const MAX_OWN_FRAMES = 8;
+const MAX_PARTS = 48;
+const SETTLE_MS = 12; // a wait that ends this soon after the loop was late may have been over long before
+const SAME_CALL_MS = 1;
+/** @type {Record<string, string>} */
+const CATEGORIES = { Timeout: "sleep", Request: "stream", "pg pool": "lock", "lookup queue": "lock" };
+
+/**
+ * @param {import("./recorder").Trace} trace
+ * @param {[since: number, until: number][]} lateSpans of the loop
+ * @returns {Explained}
+ */
+function explain(trace, lateSpans) {
+  const { began, endedAt } = trace.request;
+  const pieces = withQueues(new Walk(trace).pieces, trace.queued).flatMap((piece) => withDelay(piece, lateSpans));
+  const sums = new Sums();
+  sums.shareOut(pieces, began, Number(endedAt));
+  const running = sums.of({ kind: "running" });
+  const costMs = Math.min(trace.costMs, running.ms);
+  running.ms -= costMs;
+  const ms = Number(endedAt) - began - costMs;
+  const tracedMs = trace.isCut ? trace.last.at - began : ms;
+  return { ms, runningMs: running.ms, whole: !trace.isCut, tracedMs, sums: sums.all() };
+}
+
+/**
+ * A wait in a queue takes its time from the await that began at its line, and nearest before it.
+ * @param {Piece[]} pieces
+ * @param {import("./queues").Queued[]} queued
+ */
+function withQueues(pieces, queued) {
+  /** @type {Piece[]} */
+  const added = [];
+  const free = new Set(queued.length ? pieces.filter(({ context }) => context) : []);
+  for (const { on, place, since, until } of queued) {
+    const atLine = [...free].filter(
+      ({ context, ...piece }) =>
+        piece.until > since && piece.since < until && isSameLine(context?.line ?? context?.await?.frame, place.own),
+    );
+    const apart = (/** @type {Piece} */ piece) => Math.max(piece.since - since - SAME_CALL_MS, since - piece.since, 0);
+    const [piece] = atLine.sort((one, other) => apart(one) - apart(other) || one.until - other.until);
+    if (!piece) continue;
+    free.delete(piece);
+    const [from, to] = [Math.max(since, piece.since), Math.min(until, piece.until)];
+    added.push({ ...piece, until: from }, { ...piece, on, since: from, until: to });
+    piece.since = to;
+  }
+  return [...pieces, ...added].filter(({ since, until }) => until > since);
+}
+
+/**
+ * Nothing shows when a wait ended while the loop was late. It is taken to have lasted as long again as it had before,
+ * up to half of that time.
+ * @param {Piece} piece
+ * @param {[since: number, until: number][]} lateSpans
+ * @returns {Piece[]}
+ */
+function withDelay(piece, lateSpans) {
+  const span =
+    piece.context && lateSpans.find(([since, until]) => piece.until > since && piece.until < until + SETTLE_MS);
+  if (!span || piece.since >= span[1]) return [piece];
+  const from = Math.max(span[0], piece.since);
+  const over = from + Math.min(from - piece.since, (piece.until - from) / 2);
+  return [
+    { ...piece, until: over },
+    { kind: "delayed", since: over, until: piece.until },
+  ];
+}
+
+class Sums {
+  /** @type {Map<string, Sum>} */
+  #sums = new Map();
+
+  all() {
+    return [...this.#sums.values()];
+  }
+
+  /**
+   * @param {Part} part
+   * @returns {Sum}
+   */
+  of(part) {
+    const key = `${part.kind} ${part.on} ${part.stack}`;
+    let sum = this.#sums.get(key);
+    if (!sum && part.stack && this.#sums.size >= MAX_PARTS) return this.of({ kind: "unknown" });
+    if (!sum) {
+      const rows = (part.stack ?? []).map(() => new Set());
+      sum = { part, ms: 0, sharedMs: 0, aloneMs: 0, awaits: new Set(), rows };
+      this.#sums.set(key, sum);
+    }
+    return sum;
+  }
+
+  /**
+   * @param {Piece[]} pieces
+   * @param {number} since
+   * @param {number} until
+   */
+  shareOut(pieces, since, until) {
+    const edges = pieces.flatMap((piece) => {
+      const sum = this.#sumOf(piece);
+      return [
+        { at: piece.since, sum, change: 1 },
+        { at: piece.until, sum, change: -1 },
+      ];
+    });
+    edges.sort((one, other) => one.at - other.at);
+    /** @type {Map<Sum, number>} how many pieces of each go on */
+    const open = new Map();
+    let at = since;
+    for (const edge of edges) {
+      this.#give(open, edge.at - at);
+      at = edge.at;
+      const count = (open.get(edge.sum) ?? 0) + edge.change;
+      if (count) open.set(edge.sum, count);
+      else open.delete(edge.sum);
+    }
+    this.#give(open, until - at);
+  }
+
+  /**
+   * While any of its code runs, a request is running, and it is delayed only while it has nothing else to wait for.
+   * @param {Map<Sum, number>} open
+   * @param {number} ms
+   */
+  #give(open, ms) {
+    if (ms <= 0) return;
+    const all = [...open];
+    const waits = all.filter(([{ part }]) => part.kind !== "delayed");
+    const running = waits.filter(([{ part }]) => part.kind === "running");
+    const takers = [running, waits, all].find(({ length }) => length) ?? [[this.of({ kind: "unknown" }), 1]];
+    const total = takers.reduce((sum, [, count]) => sum + count, 0);
+    for (const [sum, count] of takers) {
+      sum[takers.length > 1 ? "sharedMs" : "ms"] += (ms * count) / total;
+      if (total === 1) sum.aloneMs += ms;
+    }
+  }
+
+  /** @param {Piece} piece */
+  #sumOf({ kind, on = "", context }) {
+    if (!context) return this.of({ kind });
+    /** @type {Await[]} */
+    const awaits = [];
+    for (let each = context.await; each && awaits.length < MAX_OWN_FRAMES; each = each.outer) awaits.push(each);
+    const inside = context.line ? [...context.called, context.line] : context.called;
+    const sum = this.of({
+      kind,
+      on,
+      category: CATEGORIES[on],
+      stack: [...inside, ...awaits.map(({ frame }) => frame)],
+    });
+    sum.awaits.add(context.await ?? context);
+    awaits.forEach((each, index) => {
+      if (each.isInRow) sum.rows[inside.length + index].add(each);
+    });
+    return sum;
+  }
+}
+
+module.exports = { explain };

@@ -1,0 +1,262 @@
+// Records what a traced request makes and runs: each promise, timer and socket, and which run of code settled what.
+// It keeps ids, lines and times, and none of the app's objects.
+"use strict";
+
+const { createHook, executionAsyncId } = require("node:async_hooks");
+const { failed } = require("../../../failures");
+const { now } = require("../../../transport/protocol");
+const { nextAsyncId } = require("../../internals");
+const { HOOK_MS } = require("../following");
+const { NOWHERE, placeOfCaller } = require("./places");
+const { Queues } = require("./queues");
+
+/** @typedef {import("../request").Request} Request */
+/** @typedef {import("./places").Place} Place */
+/** @typedef {{run: Run | undefined, at: number}} Moment its run is undefined if that was no code of this request's */
+
+const MAX_STEPS = 4000; // of one request. What it does after that is unknown.
+const STACKS_A_RUN = 100; // a few milliseconds
+const LONGEST_CHARGE_MS = 0.2; // a longer time was a collection, or a wait for a core
+
+/** An async resource. */
+class Step {
+  /** @type {Step | undefined} for an await or a then, the promise that it waits for */
+  awaited;
+  /** @type {Moment | undefined} of a promise: when it was last resolved, perhaps with another promise */
+  settled;
+  /** @type {Run | undefined} its latest */
+  run;
+  /** @type {Step[] | undefined} the thens of one Promise.all */
+  group;
+
+  /**
+   * @param {Trace} trace
+   * @param {string} type
+   * @param {Moment} made
+   * @param {Place} place
+   */
+  constructor(trace, type, made, place) {
+    this.trace = trace;
+    this.type = type;
+    this.made = made;
+    this.place = place;
+    /** @type {Place} the nearest with a line of the app's, among those that led to it */
+    this.origin = place.own ? place : (made.run?.step.origin ?? place);
+  }
+}
+
+/** One callback, or one job of a promise. */
+class Run {
+  ended = Infinity;
+  stacks = 0;
+
+  /**
+   * @param {Step} step
+   * @param {number} began
+   */
+  constructor(step, began) {
+    this.step = step;
+    this.began = began;
+    this.previous = step.run;
+    /** A promise that runs although it is resolved is about to follow the thenable that it was resolved with. */
+    this.queued = step.settled;
+  }
+}
+
+class Trace {
+  /** @type {number[]} */
+  ids = [];
+  /** @type {Step | undefined} */
+  latest;
+  /** @type {Moment} where the explanation starts from, backwards */
+  last;
+  /** @type {import("./queues").Queued[]} */
+  queued = [];
+  isCut = false;
+  /** Of the recording itself, which the request would not have had otherwise. */
+  costMs = 0;
+
+  /** @param {Request} request */
+  constructor(request) {
+    this.request = request;
+    this.last = { run: undefined, at: request.began };
+  }
+}
+
+class Recorder {
+  /** @type {Map<Request, Trace>} */
+  traces = new Map();
+  /** @type {Map<number, Step>} by async id */
+  #steps = new Map();
+  #budget;
+  #queues = new Queues(() => this.#running());
+  /** 0 while the hook is off */
+  #chargedId = 0;
+  // Not v8.promiseHooks: beside another hook, they make a stack overflow fatal.
+  #hook = createHook({
+    init: (id, type, triggerId, resource) => this.#onInit(id, type, triggerId, resource),
+    before: (id) => this.#onBefore(id),
+    after: (id) => this.#onAfter(id),
+    promiseResolve: (id) => this.#onResolve(id),
+  });
+
+  /** @param {import("../../budget").Budget} budget */
+  constructor(budget) {
+    this.#budget = budget;
+  }
+
+  /** @param {Request} request */
+  begin(request) {
+    const id = executionAsyncId();
+    if (!id || this.#steps.get(id)?.type === "Request") return; // its code could not be told from another's
+    const trace = new Trace(request);
+    const root = new Step(trace, "Request", trace.last, NOWHERE);
+    root.run = new Run(root, request.began);
+    trace.last = { run: root.run, at: request.began };
+    trace.ids.push(id);
+    this.#steps.set(id, root);
+    this.traces.set(request, trace);
+    this.#queues.observeLoaded();
+    this.#chargedId ||= nextAsyncId();
+    this.#hook.enable();
+  }
+
+  /** @param {Request} request in the callback that ends it */
+  end(request) {
+    const trace = this.traces.get(request);
+    if (!trace) return undefined;
+    const run = this.#running();
+    if (run?.step.trace === trace) trace.last = { run, at: Number(request.endedAt) };
+    this.traces.delete(request);
+    this.#forget(trace);
+    return trace;
+  }
+
+  /** @param {number} tooOld a request that began before this is not followed any further */
+  onBeat(tooOld) {
+    if (!this.#chargedId) return;
+    const id = nextAsyncId();
+    this.#budget.spend("time", (id - this.#chargedId) * HOOK_MS);
+    const isOverdrawn = this.#budget.isExhausted("time");
+    for (const [request, trace] of this.traces) {
+      if (isOverdrawn || request.began < tooOld) this.#cut(trace);
+      if (request.began < tooOld) this.traces.delete(request);
+    }
+    this.#chargedId = this.#steps.size ? id : 0;
+    if (!this.#chargedId) this.#hook.disable();
+  }
+
+  stop() {
+    this.#hook.disable();
+    this.#queues.stop();
+    this.#chargedId = 0;
+    this.#steps.clear();
+    this.traces.clear();
+  }
+
+  #running() {
+    return this.#steps.get(executionAsyncId())?.run;
+  }
+
+  /** @param {Trace} trace */
+  #cut(trace) {
+    trace.isCut = true;
+    this.#forget(trace);
+  }
+
+  /** @param {Trace} trace */
+  #forget(trace) {
+    for (const id of trace.ids.splice(0)) if (this.#steps.get(id)?.trace === trace) this.#steps.delete(id);
+    this.#queues.forget(trace);
+  }
+
+  // If any of the next four threw, Node would end the process.
+
+  /**
+   * @param {number} id
+   * @param {string} type
+   * @param {number} triggerId for an await or a then, the promise that it waits for
+   * @param {object} resource
+   */
+  #onInit(id, type, triggerId, resource) {
+    try {
+      const run = this.#running();
+      if (!run || type === "looptop") return;
+      const { trace } = run.step;
+      if (trace.ids.length >= MAX_STEPS) return this.#cut(trace);
+      const at = now();
+      const needsStack = type !== "TickObject" || !run.step.origin.own || run.step.type !== "PROMISE";
+      const step = new Step(
+        trace,
+        type,
+        { run, at },
+        needsStack && run.stacks++ < STACKS_A_RUN ? placeOfCaller() : NOWHERE,
+      );
+      if (type === "PROMISE") this.#link(step, triggerId);
+      else this.#queues.onResource(step, resource);
+      trace.ids.push(id);
+      this.#steps.set(id, step);
+      const costMs = Math.min(now() - at, LONGEST_CHARGE_MS);
+      trace.costMs += costMs;
+      this.#budget.spend("time", costMs);
+    } catch (error) {
+      failed.time = error;
+    }
+  }
+
+  /** @param {number} id */
+  #onBefore(id) {
+    try {
+      this.#queues.onRun(id);
+      const step = this.#steps.get(id);
+      if (step) step.run = new Run(step, now());
+    } catch (error) {
+      failed.time = error;
+    }
+  }
+
+  /** @param {number} id */
+  #onAfter(id) {
+    try {
+      this.#queues.look();
+      const step = this.#steps.get(id);
+      if (!step?.run) return;
+      step.run.ended = now();
+      if (step.place.own || !step.trace.last.run?.step.place.own)
+        step.trace.last = { run: step.run, at: step.run.ended };
+    } catch (error) {
+      failed.time = error;
+    }
+  }
+
+  /** @param {number} id */
+  #onResolve(id) {
+    try {
+      const step = this.#steps.get(id);
+      if (!step) return;
+      const run = this.#running();
+      step.settled = { run: run?.step.trace === step.trace ? run : undefined, at: now() };
+    } catch (error) {
+      failed.time = error;
+    }
+  }
+
+  /**
+   * @param {Step} step a promise
+   * @param {number} triggerId
+   */
+  #link(step, triggerId) {
+    const { trace, place } = step;
+    const awaited = this.#steps.get(triggerId);
+    if (awaited?.trace === trace && triggerId !== executionAsyncId()) step.awaited = awaited;
+    const before = trace.latest?.made.run === step.made.run ? trace.latest : undefined;
+    // Past its limit of stacks, a run that was in the middle of a Promise.all is taken to be there still.
+    if (place.combines || (place === NOWHERE && before?.group && step.awaited)) {
+      step.group = before?.group ?? [];
+      step.group.push(step);
+    }
+    trace.latest = step;
+  }
+}
+
+module.exports = { Recorder, Run, Step, Trace };

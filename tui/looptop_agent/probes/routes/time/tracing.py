@@ -1,0 +1,183 @@
+"""Counts the awaits of a few requests, by looking after each step of their tasks. Samples cannot count repeats."""
+
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from looptop_agent import failures
+from looptop_agent.budget import Budget
+from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.probes.routes.spent import Part, Spent, Step, Trace
+from looptop_agent.probes.routes.time.leaves import Leaf, Leaves
+from looptop_agent.probes.stacks import Frame
+from looptop_agent.request import Request
+from looptop_agent.transport.protocol import now
+
+_MAX_AT_ONCE = 16
+_MAX_STEPS = 2000
+_MAX_PARTS = 32
+_LONGEST_MS = 60_000
+_WANTED_SHARE = 0.005  # of a core
+_BURST_MS = 40
+_STEP_COST_MS = 0.01  # of the callback, which is not timed
+_AGAIN_AFTER_MS = 2000  # for one route
+_WANTED_FOR_MS = 10_000
+_MAX_ROUTES = 256
+
+_Path = tuple[Frame, ...]  # a frame, and those outside it
+
+
+class Tracing:
+    def __init__(self, heartbeat: Heartbeat, budget: Budget, tell_of_next: Callable[[], None]) -> None:
+        self.are_few = True  # requests. Any of a few is traced, and of many only those that may be of a slow route.
+        self._heartbeat, self._budget, self._tell_of_next = heartbeat, budget, tell_of_next
+        self._tracers: set[_Tracer] = set()
+        self._traced_at: dict[str, float] = {}  # by route
+        self._wanted: dict[str, float] = {}  # the slow routes that are due for a trace, each with when it was last seen
+        self._credit_ms, self._paid_at, self._spent_ms = float(_BURST_MS), now(), 0.0
+        self._stopped = False
+
+    def offer(self, request: Request) -> bool:
+        """Of one that begins. Returns whether the next is wanted too."""
+        if self._stopped or self._credit_ms <= 0 or not (self.are_few or self._wanted):
+            return False
+        if len(self._tracers) < _MAX_AT_ONCE and (task := request.task and request.task()) is not None:
+            self._tracers.add(tracer := _Tracer(request))
+            self._watch(tracer, [task])
+        return True
+
+    def on_slow(self, request: Request, at: float) -> None:
+        route = None if self.are_few else request.route()
+        if route and self._is_due(route, at) and len(self._wanted) < _MAX_ROUTES:
+            self._wanted[route] = at
+            self._tell_of_next()
+
+    def poll(self, at: float) -> None:
+        if self._spent_ms or self._credit_ms < _BURST_MS:
+            wanted_ms = (cost_ms := max(self._spent_ms, 0.1)) / _WANTED_SHARE
+            share = cost_ms / self._budget.interval_ms(self, cost_ms, wanted_ms)
+            self._credit_ms, self._spent_ms = min(self._credit_ms + (at - self._paid_at) * share, _BURST_MS), 0
+        self._paid_at = at
+        if self._wanted:
+            self._wanted = {route: seen for route, seen in self._wanted.items() if at - seen < _WANTED_FOR_MS}
+        for tracer in [each for each in self._tracers if at - each.began > _LONGEST_MS or each.request() is None]:
+            self._end(tracer, at, whole=False)
+        if self._credit_ms > 0 and (self.are_few or self._wanted):
+            self._tell_of_next()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._heartbeat.tasks.forget_steps()
+
+    def _is_due(self, route: str, at: float) -> bool:
+        is_stale = at - self._traced_at.get(route, -_AGAIN_AFTER_MS) >= _AGAIN_AFTER_MS
+        return is_stale and all(each.route != route for each in self._tracers)
+
+    def _watch(self, tracer: "_Tracer", tasks: list[Any]) -> None:
+        on_step = self._heartbeat.between_beats(partial(self._on_step, weakref.ref(tracer)))
+        for task in tasks:
+            if (reference := weakref.ref(task)) not in tracer.watched:
+                tracer.watched.add(reference)
+                self._heartbeat.tasks.after_step(task, partial(on_step, reference))
+
+    def _on_step(self, reference: "weakref.ref[_Tracer]", task: "weakref.ref[Any]") -> None:
+        if (tracer := reference()) is None or self._stopped:
+            return
+        at = now()
+        try:
+            tracer.watched.discard(task)
+            self._follow(tracer, at)
+        except Exception as error:
+            self._tracers.discard(tracer)
+            failures.note("time", error)
+        cost_ms = min(now() - at, 1) + _STEP_COST_MS
+        self._credit_ms, self._spent_ms = self._credit_ms - cost_ms, self._spent_ms + cost_ms
+
+    def _follow(self, tracer: "_Tracer", at: float) -> None:
+        request = tracer.request()
+        task = request and request.tracker and request.task and request.task()
+        if request is None or task is None:
+            self._end(tracer, at, whole=True)
+            return
+        if tracer.route is None and (route := request.route()):
+            if not self._is_due(route, at) or not (self.are_few or self._wanted.pop(route, None) is not None):
+                self._tracers.discard(tracer)
+                return
+            if len(self._traced_at) >= _MAX_ROUTES:
+                self._traced_at.clear()
+            tracer.route, self._traced_at[route] = route, at
+        leaves = Leaves(self._heartbeat.tasks, tracer.spent, at)
+        tracer.note(leaves.under(task, []), leaves.is_whole, at)
+        if tracer.steps >= _MAX_STEPS or self._credit_ms < -_BURST_MS:
+            self._end(tracer, at, whole=False)
+        else:
+            self._watch(tracer, leaves.visited)
+
+    def _end(self, tracer: "_Tracer", at: float, whole: bool) -> None:
+        self._tracers.discard(tracer)
+        request = tracer.request()
+        if tracer.route and request:
+            tracer.spent.trace = tracer.finish(request.ended or at, whole)
+
+
+class _Tracer:
+    """Of one request."""
+
+    def __init__(self, request: Request) -> None:
+        self.spent = request.spent = request.spent or Spent()
+        self.request, self.began = weakref.ref(request), request.read_at
+        self.route: str | None = None
+        self.watched: set[weakref.ref[Any]] = set()  # the tasks whose next step it will hear of
+        self.steps = 0
+        self._alone: Part | None = None  # what it has waited for since the last step, if that was all
+        self._noted_at = self.began
+        self._alone_ms: dict[Part, float] = {}
+        self._pending: set[tuple[_Path, int]] = set()
+        self._held: list[object] = []  # the references whose ids are in `_pending`
+        self._times: Counter[_Path] = Counter()
+        self._in_a_row: Counter[_Path] = Counter()
+        self._sites: dict[Part, _Path] = {}
+        self._saw_all = True
+
+    def note(self, leaves: list[Leaf], is_whole: bool, at: float) -> None:
+        self._close(at)
+        self.steps, self._saw_all = self.steps + 1, self._saw_all and is_whole
+        pending: set[tuple[_Path, int]] = set()
+        held: list[object] = []
+        for leaf in leaves:
+            if leaf.wait is None or (leaf.part not in self._alone_ms and len(self._alone_ms) >= _MAX_PARTS):
+                continue
+            stack, levels = leaf.part.stack, leaf.wait.levels
+            self._alone_ms.setdefault(leaf.part, 0)
+            self._alone = leaf.part if len(leaves) == 1 and is_whole else None
+            self._sites[leaf.part] = stack[next((at for at, each in enumerate(levels) if each.is_own), 0) :]
+            for index, level in enumerate(levels):
+                if level.awaited is not None and (key := (stack[index:], id(level.awaited))) not in pending:
+                    pending.add(key)
+                    held.append(level.awaited)
+                    self._times[key[0]] += key not in self._pending
+                    self._in_a_row[key[0]] += key not in self._pending and self._alone is not None
+        # A task that is ready shows no frames, and may come back to the await where it stood.
+        if all(leaf.wait for leaf in leaves):
+            self._pending, self._held = pending, held
+        else:
+            self._pending, self._held = self._pending | pending, self._held + held
+
+    def finish(self, at: float, whole: bool) -> Trace:
+        self._close(at)
+        steps = {
+            part: Step(
+                self._times[self._sites[part]] if self._saw_all else 0,
+                round(ms, 2),
+                tuple(self._in_a_row[part.stack[index:]] for index in range(len(part.stack))),
+            )
+            for part, ms in self._alone_ms.items()
+        }
+        return Trace(at - self.began, steps, whole)
+
+    def _close(self, at: float) -> None:
+        if self._alone is not None:
+            self._alone_ms[self._alone] += max(at - self._noted_at, 0)
+        self._alone, self._noted_at = None, at
