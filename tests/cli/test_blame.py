@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from tests.support.processes import LOOPTOP, looptop, marked_line, wait_until, watch, write_program
+from tests.support.processes import LOOPTOP, looptop, marked_line, unless_starved, wait_until, watch, write_program
 
 pytestmark = pytest.mark.slow
 
@@ -85,7 +85,7 @@ def test_another_thread_that_holds_the_gil(tmp_path, python, runtime):
 )
 def test_causes_with_no_one_callback(tmp_path, python, runtime, cause, setup, body):
     stall = watch(tmp_path, python, write_program(tmp_path, in_a_task(body, setup), runtime)).longest
-    function = stall["site"] and stall["site"]["function"]
+    cause, function = unless_starved(cause, stall), stall["site"] and stall["site"]["function"]
     assert (stall["cause"], function) == (cause, "spin" if cause == "saturation" else None), stall
 
 

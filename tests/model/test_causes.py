@@ -130,6 +130,13 @@ def test_a_busy_host_does_not_hide_a_thread_that_holds_the_gil():
     assert verdict(story.loop.stalls.current) == (Cause.GIL, "live", 20)
 
 
+def test_a_sleep_is_not_the_gil_while_the_agents_thread_is_too_busy_to_sample_it():
+    story, loading = Story(), (LIBRARY, frame(f"{AGENT}/watcher.py", 40, "run"))
+    story.silence(300, in_call=1)
+    story.dump(OutsideThread(7, "MainThread", False, (HANDLER,)), OutsideThread(8, "", True, loading))
+    assert verdict(story.loop.stalls.current) == (Cause.BLOCKING_CALL, "live", 10)
+
+
 def test_a_sleep_beside_a_computing_thread_is_not_the_gil():
     assert verdict(Story().stall(300, others_share=1)) == (Cause.BLOCKING_CALL, "live", 10)
 

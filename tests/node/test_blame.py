@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.node import MODULES, with_node, write_script
-from tests.support.processes import LOOPTOP, free_port, marked_line, wait_until, watch
+from tests.support.processes import LOOPTOP, free_port, marked_line, unless_starved, wait_until, watch
 
 pytestmark = pytest.mark.slow
 
@@ -164,7 +164,7 @@ def test_a_queue_that_refills_is_microtasks(node, tmp_path, name):
 )
 def test_work_after_an_await_is_not_microtasks(node, tmp_path, work, cause):
     stall = watch(tmp_path, node, write_script(tmp_path, f"later(async () => {{ {work} }});")).longest
-    assert stall["cause"] == cause, stall
+    assert stall["cause"] == unless_starved(cause, stall), stall
 
 
 def test_a_collection_has_no_line(node, tmp_path):

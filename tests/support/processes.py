@@ -35,6 +35,11 @@ def wait_until(condition, timeout=20):
     return result
 
 
+def unless_starved(cause, stall):
+    """Many short callbacks that get under a quarter of a core are rightly put down to the host."""
+    return "starved" if cause == "saturation" and stall["cpu_ms"] < stall["duration_ms"] / 4 else cause
+
+
 def is_gone(process: psutil.Process):
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

@@ -66,6 +66,14 @@ def innermost_lines() -> dict[int, Line]:
     return {ident: line for ident, line in zip(found, lines, strict=True) if ident != _thread.get_ident()}
 
 
+def running_code(idents: Iterable[int]) -> list[list[CodeType]]:
+    """For each thread, the functions that it is in, innermost first."""
+    frames: dict[int, FrameType] = {}
+    fill, empty = map(frames.update, call_once(sys._current_frames)), call_once(frames.clear)
+    stacks = (map(attrgetter("f_code"), outwards(map(frames.get, [ident]))) for ident in idents)
+    return read_at_once(fill, *stacks, empty)[1:-1]
+
+
 def frames_using(names: frozenset[str]) -> Iterator[FrameType]:
     """The frames of other threads whose code uses one of these names. It is meant for frames that last."""
     for ident in innermost_lines():

@@ -1,6 +1,6 @@
 """What is known of one process's code: whose each file is, and the source of the lines that may be blamed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from looptop.model.code.excerpt import Excerpt, Excerpts
 from looptop.model.code.frames import Frame, Origin, Stack, choose_site, own_frame
@@ -38,6 +38,10 @@ class Code:
             elif not frame.file.startswith(_AGENT_WRAPPERS, len(self._agent_root)):
                 frames.clear()
         return tuple(frames)
+
+    def is_agents(self, stack: Sequence[wire.Frame]) -> bool:
+        """Whether it is that of a thread of the agent's."""
+        return bool(stack) and stack[-1].file.startswith(self._agent_root)
 
     def callback(self, stack: Iterable[wire.Frame]) -> Stack:
         """The running callback's part of a loop's stack. It is empty while the loop runs only its own code."""

@@ -74,7 +74,7 @@ class SampleLog:
         for thread in stacks.threads:
             if thread.ident == loop.ident:
                 own = self._thread_stack(self._code.callback(_above_base(thread.stack, loop)))
-            elif thread.owns_gil:
+            elif thread.owns_gil and not self._code.is_agents(thread.stack):
                 holder = self._thread_stack(self._code.frames(thread.stack), thread.name)
         loading = own is not None and self._code.language.loads_built_in(own.stack)
         self._add(Sample(stacks.since, stacks.at, True, own, holder, None, loading=loading))

@@ -51,7 +51,7 @@ class RouteList(FeatureTable[RouteRow]):
             return f"Routes · {view.span}{view.scope}", ""
         estimated = " · ~ is an estimate" if any(row.figures.estimated for row in items) else ""
         kinds = legend(
-            {part.kind for parts in self._times.values() for part in parts or () if part.ms > parts[0].ms / 20}
+            {part.kind for parts in filter(None, self._times.values()) for part in parts if part.ms > parts[0].ms / 20}
         )
         subtitle = " · ".join(filter(None, [kinds, count(len(items), "route")]))
         return f"Routes by {order} · {view.span}{view.scope}", subtitle + estimated

@@ -20,6 +20,7 @@ _POOLS = ("/concurrent/futures/thread.py", "/anyio/_backends/_asyncio.py", "/tri
 # A thread that waits in one of these has called back into the loop, where the request has another task.
 _BACK_ON_THE_LOOP = ("/asgiref/current_thread_executor.py", "/anyio/from_thread.py", "/trio/_threads.py")
 _MAX_THREADS = 128
+_SEARCHED_LINKS = 4  # the innermost of a library's, which hand the function to the pool
 
 
 class Spot(NamedTuple):
@@ -36,7 +37,7 @@ class Job:
         self.thread = _thread_among(values)  # its ident, where the pool tells
         self._future = next(map(weakref.ref, _executor_futures([waiter, *values])), None)
         # Otherwise it is one that runs a function which the task has, or names.
-        searched = links[max(own, 0) :] if self.thread is None else []
+        searched = [*links[own : own + 1], *links[own + 1 :][-_SEARCHED_LINKS:]] if self.thread is None else []
         self._codes = {id(code) for _, owner in searched for code in codes_among(variables(owner))}
         self._codes.update(map(id, links[own][0].co_consts if own >= 0 else ()))
         self._names = links[own][0].co_names if own >= 0 else ()
@@ -45,9 +46,8 @@ class Job:
         future = self._future() if self._future else None
         return future is not None and future._state == "PENDING"
 
-    def may_run_in(self, stack: list[Line]) -> bool:
-        code = _job_function(stack)
-        return code is not None and (id(code) in self._codes or code.co_name in self._names)
+    def may_be(self, function: CodeType | None) -> bool:
+        return function is not None and (id(function) in self._codes or function.co_name in self._names)
 
 
 class Threads:
@@ -56,12 +56,14 @@ class Threads:
     def __init__(self, register: Register, at: float) -> None:
         self._register, self._at = register, at
         self._stacks: dict[int, list[Line]] = {}
+        self._functions: dict[int, CodeType | None] = {}
         self._taken: set[int] = set()
 
     def read(self) -> Iterator[None]:
         before, self._register.threads = self._register.threads, {}
         for thread in app_threads()[-_MAX_THREADS:]:
             stack = self._stacks[thread.ident] = read_stack(thread.ident)
+            self._functions[thread.ident] = job_function([code for code, _, _ in stack])
             own = next(((code.co_filename, line) for code, line, _ in stack if is_own(code.co_filename)), None)
             seen = ThreadSighting(own, self._at, thread_cpu_s(thread.native_id), self._at)
             if (old := before.get(thread.ident)) and old.line == own:
@@ -84,7 +86,7 @@ class Threads:
         if job.is_queued():
             return None
         exact, stacks = job.thread, self._stacks
-        candidates = [exact] if exact in stacks else [ident for ident in stacks if job.may_run_in(stacks[ident])]
+        candidates = [exact] if exact in stacks else [ident for ident in stacks if job.may_be(self._functions[ident])]
         seen = self._register.threads
         free = (each for each in candidates if each == exact or each not in self._taken)
         if (ident := min(free, key=lambda each: seen[each].idle_since, default=None)) is None:
@@ -104,8 +106,8 @@ def is_back_on_the_loop(stack: list[Line]) -> bool:
 
 
 def _thread_among(values: list[Any]) -> int | None:
-    """anyio has its worker in a variable, and asgiref an executor with one thread."""
-    for value in values:
+    """An older anyio has its worker in a variable, and asgiref an executor with one thread."""
+    for value in (each for each in values if type(each).__name__.endswith(("Thread", "Executor"))):
         names = class_names(value)
         if "anyio.WorkerThread" in names:
             return int(value._ident)
@@ -120,7 +122,7 @@ def _executor_futures(values: list[Any]) -> Iterator[Any]:
     """asyncio ties a future to an executor's by a callback, whose closure holds that one."""
     for callback in filter(None, map(executor_callback, values)):
         held = gc.get_referents(*callback.__closure__ or ())
-        yield from (each for each in held if "concurrent.Future" in class_names(each))
+        yield from (each for each in held if type(each).__module__ == "concurrent.futures._base")
 
 
 def codes_among(values: list[Any]) -> Iterator[CodeType]:
@@ -133,10 +135,10 @@ def codes_among(values: list[Any]) -> Iterator[CodeType]:
             yield value.__code__
 
 
-def _job_function(stack: list[Line]) -> CodeType | None:
+def job_function(stack: list[CodeType]) -> CodeType | None:
     """The outermost function of the app's in a pool's thread."""
     is_pool = False
-    for code, _, _ in reversed(stack):
+    for code in reversed(stack):
         if is_own(code.co_filename):
             return code if is_pool else None
         is_pool = is_pool or code.co_filename.endswith(_POOLS)

@@ -144,7 +144,8 @@ def lock_in(links: list[Link], kind: Kind) -> Any:
 
 def executor_callback(future: Any) -> FunctionType | None:
     """asyncio ties a future to an executor's by this."""
-    callbacks = (future._callbacks if "_asyncio.Future" in class_names(future) else None) or ()
+    kind = type(future)
+    callbacks = (future._callbacks if kind.__name__ == "Future" and kind.__module__ == "_asyncio" else None) or ()
     return next((each for each, _ in callbacks if type(each) is FunctionType and each.__name__ == _TIES_FUTURES), None)
 
 

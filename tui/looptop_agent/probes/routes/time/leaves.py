@@ -65,7 +65,7 @@ class Leaves:
     def __init__(self, tasks: Tasks, spent: Spent, at: float) -> None:
         self.visited: list[Any] = []  # the tasks
         self.is_whole = True
-        self._tasks, self._waits, self._at = tasks, spent.waits, at
+        self._tasks, self._waits, self.at = tasks, spent.waits, at
         if len(self._waits) > _MAX_WAITS:
             self._waits.clear()
 
@@ -76,9 +76,9 @@ class Leaves:
             return [Leaf(DELAYED, 1, reference, None)]
         wait = self._waits.get(reference)
         if wait is None or wait.waiter() is not waiter:
-            wait = self._waits[reference] = Wait(tasks, task, waiter, above, self._at)
+            wait = self._waits[reference] = Wait(tasks, task, waiter, above, self.at)
         elif len(wait.children) == _MAX_CHILDREN and not any(self._pending(wait)):
-            wait.children = Wait(tasks, task, waiter, above, self._at).children
+            wait.children = Wait(tasks, task, waiter, above, self.at).children
         children = list(self._pending(wait)) if depth < _MAX_DEPTH else []
         if len(children) > room:
             self.is_whole, first = False, int(uniform() * len(children))

@@ -2,6 +2,7 @@
 
 import weakref
 from functools import lru_cache
+from itertools import compress, count, groupby, islice
 from types import AsyncGeneratorType, CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from looptop_agent.probes.stacks import Frame, Line, describe_line
 from looptop_agent.probes.waits.chain import Link, frame_of
 
 MAX_LEVELS = 24
-_OWN = ""
+_MAX_LIBRARIES = 6
 
 
 class Level(NamedTuple):
@@ -23,18 +24,21 @@ class Level(NamedTuple):
 def of_chain(links: list[Link], waiter: Any) -> list[Level]:
     """Innermost first."""
     levels, inwards = [], links[::-1]
-    for index in _telling([code for code, _ in inwards]):
+    for index, is_apps in _telling([code for code, _ in inwards]):
         code, owner = inwards[index]
+        if not is_apps:  # its line is never shown, and to read it would make the frame's object
+            levels.append(Level(describe_line(code, None, []), is_own=False))
+            continue
         awaited = inwards[index - 1][1] if index else waiter
         kind, frame = type(awaited), frame_of(owner)
         reference = None if kind is AsyncGeneratorType else weakref.ref(waiter if kind is FrameType else awaited)
-        levels.append(Level(describe_line(code, frame and frame.f_lineno, []), is_own(code.co_filename), reference))
+        levels.append(Level(describe_line(code, frame and frame.f_lineno, []), True, reference))
     return levels
 
 
 def of_thread(stack: list[Line]) -> list[Level]:
-    lines = map(stack.__getitem__, _telling([code for code, _, _ in stack]))
-    return [Level(describe_line(code, line, stack), is_own(code.co_filename)) for code, line, _ in lines]
+    lines = ((stack[index], is_apps) for index, is_apps in _telling([code for code, _, _ in stack]))
+    return [Level(describe_line(code, line if is_apps else None, stack), is_apps) for (code, line, _), is_apps in lines]
 
 
 def joined(inner: list[Level], outer: list[Level]) -> list[Level]:
@@ -46,24 +50,22 @@ def has_own(levels: list[Level]) -> bool:
     return any(each.is_own for each in levels)
 
 
-def _telling(codes: list[CodeType]) -> list[int]:
-    """Given innermost first. Libraries that called the app's code, such as a framework, are left out."""
-    packages = [(index, name) for index, code in enumerate(codes) if (name := _package(code.co_filename)) is not None]
-    kept, past_own = [], False
-    for at, (index, name) in enumerate(packages):
-        past_own = past_own or name == _OWN
-        is_edge = at in (0, len(packages) - 1) or name != packages[at - 1][1] or name != packages[at + 1][1]
-        if name == _OWN or (is_edge and not past_own):
-            kept.append(index)
-    return kept[:MAX_LEVELS]
+def _telling(codes: list[CodeType]) -> list[tuple[int, bool]]:
+    """Given innermost first. Gives indexes, each with whether it is the app's.
 
-
-def _package(file: str) -> str | None:
-    return _OWN if is_own(file) else _library(file)
+    Libraries that called the app's code are left out. With no line of the app's, all but the innermost few are.
+    """
+    files = [code.co_filename for code in codes]
+    own = list(compress(count(), map(is_own, files)))
+    edges: list[int] = []
+    inside = (index for index in range(own[0] if own else len(files)) if not files[index].startswith(AGENT))
+    for _, (first, *rest) in islice(groupby(inside, lambda index: _library(files[index])), _MAX_LIBRARIES):
+        edges += [first, *rest[-1:]]
+    if own and own[0] and own[0] - 1 not in edges and not files[own[0] - 1].startswith(AGENT):
+        edges.append(own[0] - 1)
+    return [*((index, False) for index in edges), *((index, True) for index in own)][:MAX_LEVELS]
 
 
 @lru_cache(maxsize=2048)
-def _library(file: str) -> str | None:
-    if file.startswith(AGENT):
-        return None
-    return file.rpartition("-packages/")[2].removeprefix(STANDARD_LIBRARY).partition("/")[0] or "/"
+def _library(file: str) -> str:
+    return file.rpartition("-packages/")[2].removeprefix(STANDARD_LIBRARY).partition("/")[0]

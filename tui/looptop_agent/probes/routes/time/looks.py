@@ -28,7 +28,8 @@ _AGE_SHARE = 0.02  # of the youngest request's age. Long polls and streams need 
 _LONGEST_PERIOD_MS = 2000
 _PLAN_EVERY_MS = 250
 _REQUESTS_A_LOOK = 12
-_LONGEST_LOOK_MS = 1
+_LONGEST_LOOK_MS = 1.5
+_FIRST_ANSWER_MS, _FIRST_ANSWER_SHARE = 150, 0.015  # of CPU, which is spent before the budget is asked
 _WAKE_COST_MS = 0.03  # of the timer, which is not timed
 _NEW_COST_SHARE = 0.1
 _HELD_MS = 2.5  # a look that is this late found the loop held by something
@@ -54,7 +55,7 @@ class Looks:
         self._due = self._settle_due = _NEVER
         # There is one look at a random place in each slot, and it stands for the whole slot.
         self._slot_ms = self._period_ms = float(_PERIOD_MS)
-        self._slot_end = self._plan_due = self._slow_at = self._cost_ms = 0.0
+        self._slot_end = self._plan_due = self._slow_at = self._cost_ms = self._spent_ms = 0.0
         self._held: list[tuple[_Sample, float]] = []  # each with the share of it that was a wait, if it is over
         self._weights = self._looks = 0.0
         self._is_for_old = False  # the slots are long, because all requests in flight are old
@@ -99,6 +100,7 @@ class Looks:
                 self._look(at, due)
                 cost_ms = (time.thread_time() - began_s) * 1000 + _WAKE_COST_MS
                 self._cost_ms += (cost_ms - self._cost_ms) * _NEW_COST_SHARE
+                self._spent_ms += cost_ms
         except Exception as error:
             failures.note("time", error)
         finally:
@@ -183,10 +185,14 @@ class Looks:
                 spent.add(DELAYED, ms * (1 - waited))
 
     def _plan(self, at: float, youngest_ms: float) -> None:
-        wanted_ms = _PERIOD_MS if self.are_few or at - self._slow_at < _SLOW_LATELY_MS else _QUICK_PERIOD_MS
+        wanted_ms: float = _PERIOD_MS if self.are_few or at - self._slow_at < _SLOW_LATELY_MS else _QUICK_PERIOD_MS
         for_age_ms = min(youngest_ms * _AGE_SHARE, _LONGEST_PERIOD_MS)
         self._is_for_old = for_age_ms > wanted_ms
         if self._is_for_old:
             self._tracker.tell_of_next()
-        self._period_ms = self._budget.interval_ms(self, self._cost_ms, max(wanted_ms, for_age_ms))
+        wanted_ms = max(wanted_ms, for_age_ms)
+        if self._spent_ms < _FIRST_ANSWER_MS:
+            self._period_ms = max(wanted_ms, self._cost_ms / _FIRST_ANSWER_SHARE)
+        else:
+            self._period_ms = self._budget.interval_ms(self, self._cost_ms, wanted_ms)
         self._plan_due = at + _PLAN_EVERY_MS
