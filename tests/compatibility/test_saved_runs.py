@@ -19,7 +19,7 @@ from tests.support.recordings import read_events
 from tests.ui.conftest import User
 
 SAVED = Path(__file__).with_name("34845af")
-SENTENCES = ("advice", "evidence", "text")  # these may be reworded
+SENTENCES = ("advice", "evidence", "text", "on")  # these may be reworded
 CORRECTED = ("busy_ms", "delayed")  # of a route
 
 pytestmark = pytest.mark.parametrize("name", ["python", "node"])

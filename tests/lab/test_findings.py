@@ -36,6 +36,10 @@ def busy_a_request(run):
     return run.figures.elu * run.total / int(run.result.split()[0])
 
 
+def took_ms(run):
+    return int(run.output[0].split()[-2].replace(",", ""))
+
+
 def test_a_hot_path(bench):
     hot, cached = bench.once("hot-path"), bench.once("cached", seconds=2)
     assert assert_found(bench, hot, "overloaded", "sqrt", "for ").route == "GET /search"
@@ -49,6 +53,20 @@ def test_a_spin(bench):
     assert spin.result == waited.result
     assert waited.figures.elu < 0.4 < spin.figures.elu
     assert waited.findings == ()
+
+
+def test_queries_in_a_loop(bench):
+    each, batch = bench.once("query-loop", seconds=4), bench.once("one-query", seconds=4)
+    assert assert_found(bench, each, "n-plus-one", "await query").route == "GET /feed"
+    assert each.result == batch.result
+    assert took_ms(batch) < took_ms(each) / 2
+    assert batch.findings == ()
+
+
+def test_awaits_in_a_row(bench):
+    in_a_row, together = bench.pair("in-a-row", "side-by-side", seconds=1)
+    assert took_ms(together) < took_ms(in_a_row)
+    assert took_ms(in_a_row) > 350
 
 
 def test_a_deadlock(bench):

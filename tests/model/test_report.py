@@ -191,7 +191,7 @@ def test_the_summary_lists_a_lone_long_wait_and_gives_no_age_that_is_unknown():
         wire.WaitGroup("task", "Queue.get", 3, 0, at_least=True, stack=(frame("/srv/app/jobs.py", 8, "work"),)),
     )
     assert summary(story.model.report(0)).partition("  Waits\n")[2].splitlines() == [
-        "    3 tasks on Queue.get at jobs.py:8 in work",
+        "    3 tasks on queue at jobs.py:8 in work",
         "    1 task on Event.wait at boot.py:5 in main, longest 8.0 s",
     ]
     assert "least 0 ms" not in render(".html", story.model.report(0))

@@ -24,7 +24,7 @@ def test_a_lock_that_does_not_change_hands_is_stuck_and_its_holder_is_named():
     story.census(group(category="lock", unchanged=12_000, holders=holders, routes=RATES, at_least=True))
     (finding,) = story.loop.findings
     assert finding.text.startswith(
-        "5 tasks waited at least 12.0 s on Lock at views.py:10 in handler (GET /rates), held at views.py:11"
+        "5 tasks waited at least 12.0 s on lock at views.py:10 in handler (GET /rates), held at views.py:11"
     )
     assert "looptop_stuck_waits{" in render_metrics(story.model.snapshot(), story.model.totals()).decode()
     story.census()
@@ -37,7 +37,7 @@ def test_a_cycle_is_one_deadlock():
     story = Story()
     story.census(*(group(stack=(frame(line=n),), count=1, category="lock", unchanged=11_000, cycle=1) for n in (3, 8)))
     assert rules(story) == [("deadlock", True)]
-    assert "views.py:3 in handler and on Lock at views.py:8" in story.loop.findings[0].text
+    assert "views.py:3 in handler and on lock at views.py:8" in story.loop.findings[0].text
 
 
 @pytest.mark.parametrize(

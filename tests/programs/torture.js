@@ -1,6 +1,7 @@
 // node --expose-gc torture.js SECONDS: does at once all that is hard on an agent, and prints each distinct result of each
 // step. So the output does not depend on how long it ran, and one wrong result in a million shows.
 const { AsyncLocalStorage } = require("node:async_hooks");
+const { lookup } = require("node:dns/promises");
 const { once } = require("node:events");
 const http = require("node:http");
 const { setTimeout: sleep } = require("node:timers/promises");
@@ -64,6 +65,13 @@ const computing = {
       for (const end = Date.now() + random(120); Date.now() < end; ) await null;
       return `${storage.getStore()} ${typeof new Error().stack}`;
     }),
+  async fanOut() {
+    const settled = await Promise.allSettled([sleep(2), Promise.reject(new Error("no")), lookup("localhost")]);
+    // biome-ignore lint/suspicious/noThenProperty: query builders are awaited like this
+    const thenable = { then: (resolve) => setImmediate(resolve, settled.map(({ status }) => status).join()) };
+    await Promise.all(Array.from({ length: random(400) }, () => sleep(1)));
+    return thenable;
+  },
   ticks: () =>
     new Promise((resolve) => {
       const end = Date.now() + random(80);

@@ -29,10 +29,13 @@ own_threads = {threading.get_native_id()}
 def hurry_the_agent():
     from looptop_agent.probes import counters, stalls, waits
     from looptop_agent.probes.profile import loop
+    from looptop_agent.probes.routes.time import looks, tracing
 
     stalls._FASTEST_MS, stalls._SLOWEST_MS, stalls._COST_SHARE = 0.2, 1, 0.5
     loop.PERIOD_MS, loop._STEP_MS, loop._WINDOW_MS = 1, 30, 100
     waits._PERIOD_MS = counters._REPORT_MS = counters._WITH_THREADS_MS = 10
+    looks._PERIOD_MS = looks._QUICK_PERIOD_MS = 2
+    looks._FIRST_ANSWER_MS, tracing._AGAIN_AFTER_MS, tracing._WANTED_SHARE = 0, 0, 0.1
 
 
 def as_server(handler):
@@ -172,6 +175,9 @@ async def short_tasks(chance, database):
 
 async def handle(cursor, chance):
     await asyncio.sleep(chance.choice([0, 0, 0.003]))
+    if chance.random() < 0.05:
+        await asyncio.gather(asyncio.shield(asyncio.sleep(0.002)), asyncio.wait_for(asyncio.sleep(0.003), 600))
+        await asyncio.to_thread(time.sleep, 0.003)
     if chance.random() < 0.02:
         dive(chance, 100, cursor.database)
     if chance.random() < 0.1:

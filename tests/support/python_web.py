@@ -66,7 +66,13 @@ class Service:
 def serve(spawn, socket_folder, tmp_path):
     def start(app, server="own", run=None, **environment):
         """With `run`, under `looptop run` with those options."""
-        for package in {app.partition("_")[0], server.partition("-")[0]} - {"own", "asgi", "outages"}:
+        for package in {app.partition("_")[0], server.partition("-")[0]} - {
+            "own",
+            "asgi",
+            "outages",
+            "timed",
+            "postgres",
+        }:
             if not importlib.util.find_spec(package):
                 pytest.skip(f"{package} is not installed: it is in the frameworks extra")
         port = free_port()

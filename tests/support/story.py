@@ -95,9 +95,9 @@ class Story:
             self.steady(1, elu=sum(each.ms for each in sent) / 1000)
             self.say(wire.Profile(self.tid, self.now - 1000, self.now, 100, tuple(frames), sent, **more))
 
-    def requests(self, *routes, estimated=False, followed=1):
+    def requests(self, *routes, estimated=False, followed=1, **more):
         self.steady(1)
-        self.say(wire.Routes(self.tid, self.now - 1000, self.now, routes, estimated, followed))
+        self.say(wire.Routes(self.tid, self.now - 1000, self.now, routes, estimated, followed, **more))
 
     def census(self, *groups):
         self.steady(1)

@@ -7,6 +7,7 @@ import pytest
 from looptop.wire import messages as wire
 from tests.support.shop import LOAD, busy_shop, stuck_shop
 from tests.support.story import Story
+from tests.support.timed_shop import AUTHOR, repeating, timed_shop
 from tests.ui.conftest import showing
 
 SIZES = pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=str)
@@ -53,6 +54,37 @@ async def test_a_route_opens_with_its_own_profile(size):
 
 
 @SIZES
+async def test_enter_goes_from_a_calm_banner_to_the_slowest_routes_parts(size):
+    async with showing(timed_shop(), size) as user:
+        await user.sees("● OK", "Slowest: GET /feed, 400 ms: 75%", "db.py:12")
+        await user.press("enter")
+        await user.sees("Where its 400 ms go", "query (asyncpg)", "300 ms", "from feed.py:31 in feed", "sleep")
+        await user.press("escape", "o")
+        await user.sees("Routes by latency", "░░░░░░", "░ await")
+
+
+async def test_enter_goes_from_an_n_plus_one_to_its_route():
+    story = Story()
+    story.requests(wire.RouteCounts("GET /busy", 900, 0, ((2.0, 900),), failed=0, abandoned=0))
+    repeating(story)
+    async with showing(story, (80, 24)) as user:
+        await user.sees("N-PLUS-ONE", "feed.py:31")
+        await user.press("enter")
+        await user.sees("query (asyncpg) ×25")
+
+
+async def test_top_has_the_cpu_time_of_a_requests_thread():
+    story = Story()
+    heavy = wire.RouteCounts(
+        "GET /pdf", 2, 0, ((400.0, 2),), failed=0, abandoned=0, spent=(wire.Spent(400, 0, 800, 700),)
+    )
+    story.requests(heavy, parts=(wire.Part("thread", stack=(AUTHOR,)),), look_every=20)
+    async with showing(story, (160, 45)) as user:
+        await user.press("3")
+        await user.sees("threads 700 ms", "db.py:12", "GET /pdf", "in a thread")
+
+
+@SIZES
 async def test_routes_show_how_their_requests_ended(size):
     story = Story()
     story.requests(
@@ -92,7 +124,7 @@ async def test_enter_goes_from_the_banner_to_the_stuck_lock_and_its_holder(size)
     async with showing(story, size) as user:
         await user.sees("STUCK", "rates.py:9")
         await user.press("enter")
-        await user.sees("Waits by trouble", "LEAK", "5 tasks on Lock", "rates.py:10")
+        await user.sees("Waits by trouble", "LEAK", "5 tasks on lock", "rates.py:10")
         story.census()
         await user.sees("● OK")
         await user.until(lambda: "LEAK" not in user.text)

@@ -46,7 +46,7 @@ def test_an_exhausted_postgresql_pool_is_named_with_its_route_and_its_line(tmp_p
     assert (finding["site"]["line"], finding["route"]) == (marked_line(program), "GET /orders/{id}")
     stuck = {wait["site"]["line"]: wait for wait in watched.loop["waits"] if wait["stuck"]}
     queued = stuck[marked_line(program, "queue")]
-    assert (queued["on"], queued["count"]) == ("asyncpg pool", 3)
+    assert (queued["on"], queued["count"]) == ("pool (asyncpg)", 3)
     assert [holder["line"] for holder in queued["holders"]] == [marked_line(program)]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import handlers
 from django.conf import settings
@@ -25,9 +26,19 @@ async def batch(request):
         await asyncio.wait([asyncio.ensure_future(asyncio.sleep(0.2))])
 
 
+def report(request):
+    time.sleep(0.2)  # report
+    return HttpResponse()
+
+
+async def rates(request):
+    await asyncio.sleep(0.2)  # rates
+    return HttpResponse()
+
+
 async def control(request, what):
     return HttpResponse(await handlers.control(what))
 
 
-urlpatterns = [path("export", export), path("batch", batch), path("control/<what>", control)]
+urlpatterns = [*(path(view.__name__, view) for view in (export, batch, report, rates)), path("control/<what>", control)]
 app = get_asgi_application()

@@ -111,7 +111,12 @@ def _with_slowest(plain: Headline, view: View) -> Headline:
         place = [f"{route}: {share_of_largest(parts)} at {parts[0].site.place}"] if parts[0].site else []
         told = (f"Slowest: {each}" for each in (full, short, *place))
         wordings = [f"{plain.wordings[0]} Slowest: {full}.", *told, wordings[1]]
-    return plain._replace(wordings=(*wordings, *plain.wordings), tab="Routes", route=slowest.route)
+    serves = [loop for loop in (view.loop, *view.snapshot.current_loops) if loop and _serves(loop, slowest.route)]
+    return plain._replace(wordings=(*wordings, *plain.wordings), loop=serves[0], tab="Routes", route=slowest.route)
+
+
+def _serves(loop: LoopSnapshot, route: str) -> bool:
+    return loop.routes is not None and any(each.route == route for each in loop.routes.recent.pieces)
 
 
 def _of_health(loop: LoopSnapshot, view: View) -> Headline:

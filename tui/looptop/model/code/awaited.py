@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from looptop.model.code.frames import Frame, Origin, Stack
+from looptop.model.code.loops import KINDS
 
 
 class Nature(StrEnum):
@@ -85,9 +86,10 @@ _VAGUE = _table(
     ("worker", "MESSAGEPORT WORKER Piscina.Task"),
 )
 # A loop around one of these moves the chunks of one stream, and makes no round trip for each.
-_CHUNKS = re.compile(r"_*(a?next|a?iter|read|recv|receive|write|drain|send_|send$|fetch(one|many)|wait|sleep)", re.I)
-_THREAD_FILES = ("/anyio/to_thread.py", "/trio/_threads.py")
-_PLUMBING = frozenset(("anyio", "trio", "greenlet", "starlette", "fastapi", "asgiref", "express", "router", "fastify"))
+_CHUNKS = re.compile(r"_*(a?next|a?iter|(read|write)(?!File|dir)|recv|receive|drain|send_|fetch(one|many)|wait|sleep)")
+_TO_THREAD = re.compile("|".join(kind.to_thread for kind in KINDS.values()))
+_SOCKETS = re.compile("|".join(kind.sockets for kind in KINDS.values()))
+_PLUMBING = frozenset((*KINDS, "anyio", "greenlet", "starlette", "fastapi", "asgiref", "express", "router", "fastify"))
 
 
 def name_awaited(on: str, category: str, stack: Stack) -> Awaited:
@@ -95,7 +97,7 @@ def name_awaited(on: str, category: str, stack: Stack) -> Awaited:
     inside = _inside_own(stack)
     if library := on.removesuffix(" pool") if on.endswith(" pool") and on != "thread pool" else None:
         return Awaited(f"pool ({library})", Nature.POOL)
-    if category == "lock" and any(frame.file.endswith(_THREAD_FILES) for frame in inside):
+    if category == "lock" and any(_TO_THREAD.search(frame.file) for frame in inside):
         return _PLAIN["thread pool"]
     if on in _PLAIN and (on not in ("thread", "executor") or not _by_library(inside)):
         return _PLAIN[on]
@@ -148,5 +150,5 @@ def _by_name(on: str, inside: Stack) -> Awaited:
     called = next((frame for frame in reversed(inside) if frame.package and frame.package not in _PLUMBING), None)
     if called is None or called is not inside[-1] or not called.function.isidentifier():
         return Awaited(_VAGUE.get(on, on), Nature.IO if on in ("HTTPCLIENTREQUEST", "FSREQCALLBACK") else Nature.OTHER)
-    reaches_socket = _VAGUE.get(on) == "socket" or inside[0].file.endswith("/asyncio/streams.py")
+    reaches_socket = _VAGUE.get(on) == "socket" or _SOCKETS.search(inside[0].file)
     return Awaited(f"{called.function} ({called.package})", Nature.IO if reaches_socket else Nature.OTHER)

@@ -20,10 +20,7 @@ def compare_findings(pair: Pair) -> list[FindingChange]:
 
 def _are_one(before: MergedFinding, after: MergedFinding, pair: Pair) -> bool:
     """What either of them does not say cannot tell them apart."""
-    # The words for what a line waits on may differ between releases.
-    is_wait_at_line = before.rule in ("deadlock", "stuck", "leak") and before.site and after.site
-    is_other_subject = before.subject and after.subject and before.subject != after.subject and not is_wait_at_line
-    if before.rule != after.rule or is_other_subject:
+    if before.rule != after.rule or (before.subject and after.subject and before.subject != after.subject):
         return False
     if before.site is None or after.site is None or after.is_about_route:
         return True

@@ -17,4 +17,4 @@ def find(facts: Facts) -> Iterator[Finding]:
         origin = f", made{at_site(made)}" if made and made != wait.site else ""
         speed = f", {rate(wait.growth)} more a second" if wait.growth and wait.growth > 0 else ""
         remedy = f"{_REMEDIES.get(wait.kind, 'close each one')} when its work is done"
-        yield Finding(f"{what}{origin}{speed}: {remedy}.", wait.site, wait.on, route, is_open, tab="Waits")
+        yield Finding(f"{what}{origin}{speed}: {remedy}.", wait.site, wait.subject, route, is_open, tab="Waits")

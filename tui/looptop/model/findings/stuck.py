@@ -19,7 +19,7 @@ def describe(wait: Wait, is_open: bool) -> Finding:
     some = "The oldest of " if wait.count > 1 and not wait.is_lock else ""  # the others may be moving
     what = f"{some}{count(wait.count, wait.kind)} waited {wait.age} on {printable(wait.on)}"
     text = f"{what}{at_site(wait.site)}{in_route(route)}{_holder_and_remedy(wait)}."
-    subject = wait.on if wait.site else f"{wait.on} {route or ''}"
+    subject = wait.subject if wait.site else f"{wait.subject} {route or ''}"
     return Finding(text, wait.site, subject, route, is_open, tab="Waits", rule="stuck")
 
 

@@ -84,6 +84,7 @@ class WaitsState:
         return Wait(
             kind=group.kind,
             on=on,
+            subject=group.on,
             delegates=nature is Nature.TASKS,
             site=own_frame(stack) or own_frame(made) or choose_site(stack or made),
             count=group.count,

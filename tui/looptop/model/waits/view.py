@@ -39,6 +39,9 @@ class Wait(Struct, frozen=True):
     stuck: bool = False
     cycle: int | None = None  # of a deadlock
     leaks: bool = False
+    subject: str = (
+        ""  # the agent's own name for `on`. It does not change with looptop's wording, so reports can be compared.
+    )
     delegates: bool = False  # it waits for other tasks, whose own waits say more
 
     def __deepcopy__(self, _: object) -> "Wait":

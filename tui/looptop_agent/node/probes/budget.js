@@ -45,11 +45,12 @@ class Budget {
   }
 
   /**
-   * Whether it can afford work that is not much needed.
+   * From 1 for an account that is full, to -1 for one that owes all that it may.
    * @param {Account} account
+   * @param {number} promisedMs for work that has begun
    */
-  isAmple(account) {
-    return this.#isLifted || this.#balances[account] > LIMIT_MS / 2;
+  fullness(account, promisedMs = 0) {
+    return this.#isLifted ? 1 : (this.#balances[account] - promisedMs) / LIMIT_MS;
   }
 
   /**

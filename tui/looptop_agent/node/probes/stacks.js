@@ -39,26 +39,38 @@ let reader;
 let costlyAt = -Infinity;
 let pausedUntil = 0;
 
+/** The first call takes a millisecond or two. */
+function prepareReader() {
+  if (!PLAIN_GLOBAL && "gc" in globalThis) return undefined;
+  reader ??= vm.runInContext(READER, vm.createContext(PLAIN_GLOBAL ?? {}, { name: "looptop" }), __filename);
+  return reader;
+}
+
 /**
- * The first call takes a millisecond or two. It gives nothing for a while after stacks that were costly.
+ * For a caller that limits its own cost.
+ * @param {number} limit
  * @returns {NodeJS.CallSite[]}
  */
-function callSites(limit = MAX_FRAMES) {
-  if (!PLAIN_GLOBAL && "gc" in globalThis) return [];
-  reader ??= vm.runInContext(READER, vm.createContext(PLAIN_GLOBAL ?? {}, { name: "looptop" }), __filename);
+function innermostSites(limit) {
+  const stack = prepareReader()?.(limit);
+  return Array.isArray(stack) ? stack : []; // it is text if the app was itself in the middle of formatting a stack
+}
+
+/** It gives nothing for a while after stacks that were costly. */
+function callSites() {
+  prepareReader();
   const began = now();
   if (began < pausedUntil) return [];
   // Only a second costly stack needs the CPU clock, which tells it from a wait for a core.
   const cpuBefore = began - costlyAt < ONE_OFF_MS ? ownUsage() : Infinity;
-  const stack = reader?.(limit);
+  const stack = innermostSites(MAX_FRAMES);
   const ended = now();
   if (ended - began >= COSTLY_MS) {
     const spentMs = Math.min(ended - began, ownUsage() - cpuBefore);
     if (spentMs >= COSTLY_MS) pausedUntil = ended + spentMs / COSTLY_SHARE;
     costlyAt = Math.max(ended, pausedUntil);
   }
-  // It is text if the app was itself in the middle of formatting a stack.
-  return Array.isArray(stack) ? stack : [];
+  return stack;
 }
 
 /**
@@ -138,4 +150,4 @@ function describe(site, file) {
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
 
-module.exports = { callSites, captureStack, describe, hasInterruptedApp };
+module.exports = { callSites, captureStack, describe, hasInterruptedApp, innermostSites };

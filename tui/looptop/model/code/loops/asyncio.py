@@ -17,6 +17,8 @@ ASYNCIO = LoopKind(
         file="use await asyncio.to_thread(…), or read in pieces with anyio or aiofiles",
         thread_wait="await asyncio.wrap_future(…), or use asyncio's own locks and queues",
     ),
+    to_thread=r"/anyio/to_thread\.py$",
+    sockets=r"/asyncio/streams\.py$",
     machinery=r"/(asyncio/\w+|selectors)\.py$",
     pools={"executor": "give slow jobs a pool of their own, or set a larger one with loop.set_default_executor()"},
 )

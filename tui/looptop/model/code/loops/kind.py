@@ -29,6 +29,8 @@ class LoopKind(NamedTuple):
     fixes: Fixes = Fixes()
     machinery: str = NEVER  # a pattern for the files in which the loop turns. Time spent there may be a spin.
     scheduler: str = NEVER  # a pattern for the files of frames that lie outside every callback, and are never blamed
+    to_thread: str = NEVER  # a pattern for the files that hand a job to a thread
+    sockets: str = NEVER  # a pattern for the files in which a read or a write on a socket waits
     pools: Mapping[str, str] = {}  # the remedy for each of its thread pools, by name
     impossible: tuple[str, ...] = ()  # the rules whose fault it cannot have
     misses_kernel_wait: bool = False  # a request's latency begins only when the loop reads it

@@ -20,6 +20,7 @@ TRIO = LoopKind(
         file=f"use {_THREAD}, or read in pieces with trio.open_file",
         thread_wait="use trio's own locks and channels",
     ),
+    to_thread=r"/trio/_threads\.py$",
     machinery=r"/trio/_core/\w+\.py$",
     scheduler=r"/trio/_core/",
     pools={"trio": "give slow jobs a CapacityLimiter of their own, or raise the default limiter's total_tokens"},

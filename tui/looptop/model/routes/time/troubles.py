@@ -59,6 +59,10 @@ class TimeTroubles:
                 if (key := (route, found.site)) in self._repeats or len(self._repeats) < _MAX_FOUND:
                     self._repeats[key], self._misses[key] = found, 0
 
+    def close_repeats(self) -> None:
+        """The routes may run other code from now on."""
+        self._misses = Counter(dict.fromkeys(self._repeats, _TRACES_TO_CLEAR))
+
     def is_starved(self, route: str) -> bool:
         return route in self._starved and self._starved[route].is_open
 

@@ -100,7 +100,10 @@ class Leaves:
 def _children(tasks: Tasks, task: Any, waiter: Any, links: list[Link], on_tasks: bool) -> list[TaskRef]:
     """The tasks that it awaits. The innermost frames that hold any have the ones that count."""
     found = tasks.awaited_tasks([waiter])
-    for link in reversed(links[innermost_own(links) + 1 :] if on_tasks and not found else ()):
+    searched = links[innermost_own(links) + 1 :] if on_tasks and not found else []
+    # What lies inside a wait for the client to leave is part of that wait.
+    end = next((at for at, (code, _) in enumerate(searched) if code.co_name.endswith("listen_for_disconnect")), None)
+    for link in reversed(searched[:end]):
         if found := [each for each in tasks.awaited_tasks(objects_in([link])) if each is not task]:
             break
     return list(map(weakref.ref, islice(found, _MAX_CHILDREN)))

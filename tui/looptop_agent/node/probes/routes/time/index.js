@@ -16,6 +16,8 @@ const { Recorder } = require("./recorder");
 
 const MAX_AT_ONCE = 8;
 const TRACES_PER_SECOND = 20; // even when the budget is lifted
+const AMPLE = 0.5; // with this much of its budget it traces any request, and with less only those of routes that are due
+const FIRST_COST_MS = 12;
 const LONGEST_TRACE_MS = 60_000;
 const SLOW_MS = 10;
 const AGAIN_AFTER_MS = { slow: 1000, quick: 10_000 };
@@ -40,6 +42,8 @@ class Timing {
   #tally;
   #recorder;
   #allowance = new Allowance(TRACES_PER_SECOND, TRACES_PER_SECOND);
+  /** Of a trace, lately. */
+  #costMs = FIRST_COST_MS;
   #isSafe = false;
   #isWatched = false;
   #isEager = false;
@@ -85,7 +89,9 @@ class Timing {
     try {
       const wanted = this.#wanted.findIndex((route) => request.mayBe(route));
       if (wanted < 0 && !this.#isEager) return;
-      if (this.#recorder.traces.size >= MAX_AT_ONCE || !this.#budget.allows("time") || !this.#allowance.take()) return;
+      const open = this.#recorder.traces.size;
+      const fullness = this.#budget.fullness("time", open * this.#costMs);
+      if (open >= MAX_AT_ONCE || fullness <= (wanted < 0 ? AMPLE : 0) || !this.#allowance.take()) return;
       const known = wanted < 0 ? undefined : this.#known.get(this.#wanted.splice(wanted, 1)[0]);
       if (known) known.tracedAt = request.began;
       this.#recorder.begin(request);
@@ -133,6 +139,7 @@ class Timing {
     const route = trace?.request.routeIfNamed();
     if (!trace || !route) return;
     const began = now();
+    this.#costMs += (trace.costMs - this.#costMs) / 4;
     const explained = explain(trace, this.#lateSpans);
     this.#tally.addTrace(route, explained);
     if (explained.runningMs >= Math.max(RUNNING.ms, explained.ms * RUNNING.share)) this.ranAt = began;
@@ -173,7 +180,7 @@ class Timing {
 
   /** @param {number} at */
   #plan(at) {
-    this.#isEager = this.#isSafe && (this.#isWatched || !this.#isRationed) && this.#budget.isAmple("time");
+    this.#isEager = this.#isSafe && (this.#isWatched || !this.#isRationed) && this.#budget.fullness("time") > AMPLE;
     if (!this.#isSafe || !this.#known.size) return;
     const due = [...this.#known].filter(([route, { endedAt, tracedAt, isSlow }]) => {
       if (at - endedAt > BOOST_EVERY_MS) this.#known.delete(route);

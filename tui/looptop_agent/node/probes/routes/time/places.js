@@ -2,7 +2,7 @@
 "use strict";
 
 const { AGENT_ROOT } = require("../../../failures");
-const { callSites, describe } = require("../../stacks");
+const { describe, innermostSites } = require("../../stacks");
 const { HOOKS, isOwnFile, packageOf } = require("../../waits/frames");
 
 /** @typedef {import("../../../transport/protocol").RawFrame} RawFrame */
@@ -20,12 +20,14 @@ const MAX_CALLED = 4;
 /** @type {Place} */
 const NOWHERE = { own: undefined, called: [], combines: false, iterates: false };
 
-/** @returns {Place} */
+/** @returns {Place | undefined} nothing if no stack can be taken */
 function placeOfCaller() {
+  const stack = innermostSites(FRAMES);
+  if (!stack.length) return undefined;
   /** @type {Map<string, NodeJS.CallSite>} */
   const entries = new Map();
   const place = { ...NOWHERE };
-  for (const site of callSites(FRAMES)) {
+  for (const site of stack) {
     const file = site.getFileName();
     if (site.isAsync()) break;
     if (!file) {

@@ -85,7 +85,7 @@ class Queues {
     const item = step && pool._isFull() && pool._pendingQueue.length > pool._idle.length && pool._pendingQueue.at(-1);
     if (!step || !item) return;
     const place = placeOfCaller();
-    this.#add(step.trace, "pg pool", place.own ? place : step.origin, () => !pool._pendingQueue.includes(item));
+    this.#add(step.trace, "pg pool", place?.own ? place : step.origin, () => !pool._pendingQueue.includes(item));
   }
 
   /**

@@ -14,15 +14,20 @@ const { Queues } = require("./queues");
 /** @typedef {import("./places").Place} Place */
 /** @typedef {{run: Run | undefined, at: number}} Moment its run is undefined if that was no code of this request's */
 
-const MAX_STEPS = 4000; // of one request. What it does after that is unknown.
+const MAX_STEPS = 3000; // of one request. What it does after that is unknown.
 const STACKS_A_RUN = 100; // a few milliseconds
+const SAME_TURN_MS = 5;
 const LONGEST_CHARGE_MS = 0.2; // a longer time was a collection, or a wait for a core
+// Unless it comes again and again: in a long chain of `then`s, V8 follows the chain to its end for each stack.
+const COSTLY_MS = 0.7;
+const MAX_COSTLY = 3;
 
 /** An async resource. */
 class Step {
   /** @type {Step | undefined} for an await or a then, the promise that it waits for */
   awaited;
-  /** @type {Moment | undefined} of a promise: when it was last resolved, perhaps with another promise */
+  hasParent = false;
+  /** @type {Moment | undefined} of a promise */
   settled;
   /** @type {Run | undefined} its latest */
   run;
@@ -41,7 +46,8 @@ class Step {
     this.made = made;
     this.place = place;
     /** @type {Place} the nearest with a line of the app's, among those that led to it */
-    this.origin = place.own ? place : (made.run?.step.origin ?? place);
+    this.origin = place.own ? place : (place === NOWHERE && made.run?.origin) || (made.run?.step.origin ?? place);
+    if (made.run) made.run.origin = this.origin;
   }
 }
 
@@ -49,6 +55,8 @@ class Step {
 class Run {
   ended = Infinity;
   stacks = 0;
+  /** @type {Place | undefined} of the latest step that it made */
+  origin;
 
   /**
    * @param {Step} step
@@ -58,12 +66,22 @@ class Run {
     this.step = step;
     this.began = began;
     this.previous = step.run;
-    /** A promise that runs although it is resolved is about to follow the thenable that it was resolved with. */
-    this.queued = step.settled;
+    /** A promise that runs and is no await or then is about to follow a thenable, with which it was resolved. */
+    const isContinuation = step.hasParent && !step.run && (!step.awaited || step.awaited.settled);
+    /** @type {Moment | undefined} for such a job, the end of the run that did that. No hook tells, so it is a guess. */
+    this.queued =
+      step.type === "PROMISE" && !isContinuation
+        ? endOf(step.run ?? (step.hasParent ? step.made.run : step.trace.latestRun), began)
+        : undefined;
   }
 }
 
+/** @type {(run: Run | undefined, now: number) => Moment} */
+const endOf = (run, now) => ({ run, at: Math.min(run?.ended ?? now, now) });
+
 class Trace {
+  /** @type {Run | undefined} */
+  latestRun;
   /** @type {number[]} */
   ids = [];
   /** @type {Step | undefined} */
@@ -92,6 +110,7 @@ class Recorder {
   #queues = new Queues(() => this.#running());
   /** 0 while the hook is off */
   #chargedId = 0;
+  #costlyInARow = 0;
   // Not v8.promiseHooks: beside another hook, they make a stack overflow fatal.
   #hook = createHook({
     init: (id, type, triggerId, resource) => this.#onInit(id, type, triggerId, resource),
@@ -111,7 +130,7 @@ class Recorder {
     if (!id || this.#steps.get(id)?.type === "Request") return; // its code could not be told from another's
     const trace = new Trace(request);
     const root = new Step(trace, "Request", trace.last, NOWHERE);
-    root.run = new Run(root, request.began);
+    trace.latestRun = root.run = new Run(root, request.began);
     trace.last = { run: root.run, at: request.began };
     trace.ids.push(id);
     this.#steps.set(id, root);
@@ -137,7 +156,7 @@ class Recorder {
     if (!this.#chargedId) return;
     const id = nextAsyncId();
     this.#budget.spend("time", (id - this.#chargedId) * HOOK_MS);
-    const isOverdrawn = this.#budget.isExhausted("time");
+    const isOverdrawn = this.#budget.fullness("time") <= -1;
     for (const [request, trace] of this.traces) {
       if (isOverdrawn || request.began < tooOld) this.#cut(trace);
       if (request.began < tooOld) this.traces.delete(request);
@@ -170,6 +189,17 @@ class Recorder {
     this.#queues.forget(trace);
   }
 
+  /**
+   * @param {Trace} trace
+   * @param {number} ms
+   */
+  #charge(trace, ms) {
+    this.#costlyInARow = ms >= COSTLY_MS ? this.#costlyInARow + 1 : 0;
+    trace.costMs += Math.min(ms, LONGEST_CHARGE_MS);
+    this.#budget.spend("time", this.#costlyInARow < MAX_COSTLY ? Math.min(ms, LONGEST_CHARGE_MS) : Infinity);
+    if (this.#costlyInARow >= MAX_COSTLY) this.#cut(trace);
+  }
+
   // If any of the next four threw, Node would end the process.
 
   /**
@@ -185,20 +215,15 @@ class Recorder {
       const { trace } = run.step;
       if (trace.ids.length >= MAX_STEPS) return this.#cut(trace);
       const at = now();
-      const needsStack = type !== "TickObject" || !run.step.origin.own || run.step.type !== "PROMISE";
-      const step = new Step(
-        trace,
-        type,
-        { run, at },
-        needsStack && run.stacks++ < STACKS_A_RUN ? placeOfCaller() : NOWHERE,
-      );
+      const isInnerTick = type === "TickObject" && run.step.type === "PROMISE" && !run.step.place.own;
+      const place = isInnerTick || run.stacks++ >= STACKS_A_RUN ? NOWHERE : placeOfCaller();
+      if (!place) return this.#cut(trace); // without it, the time would go to whichever line came before
+      const step = new Step(trace, type, { run, at }, place);
       if (type === "PROMISE") this.#link(step, triggerId);
       else this.#queues.onResource(step, resource);
       trace.ids.push(id);
       this.#steps.set(id, step);
-      const costMs = Math.min(now() - at, LONGEST_CHARGE_MS);
-      trace.costMs += costMs;
-      this.#budget.spend("time", costMs);
+      if (place !== NOWHERE) this.#charge(trace, now() - at);
     } catch (error) {
       failed.time = error;
     }
@@ -209,7 +234,7 @@ class Recorder {
     try {
       this.#queues.onRun(id);
       const step = this.#steps.get(id);
-      if (step) step.run = new Run(step, now());
+      if (step) step.trace.latestRun = step.run = new Run(step, now());
     } catch (error) {
       failed.time = error;
     }
@@ -248,7 +273,12 @@ class Recorder {
   #link(step, triggerId) {
     const { trace, place } = step;
     const awaited = this.#steps.get(triggerId);
-    if (awaited?.trace === trace && triggerId !== executionAsyncId()) step.awaited = awaited;
+    step.hasParent = triggerId !== executionAsyncId();
+    if (awaited?.trace === trace && step.hasParent) step.awaited = awaited;
+    // The promise that a function returns was usually made just before, which tells the run better than the order does.
+    const job = step.made.run;
+    const returnedIn = job?.queued && !job.previous && !job.step.hasParent ? step.awaited?.made.run : undefined;
+    if (job && returnedIn && job.began - returnedIn.ended < SAME_TURN_MS) job.queued = endOf(returnedIn, job.began);
     const before = trace.latest?.made.run === step.made.run ? trace.latest : undefined;
     // Past its limit of stacks, a run that was in the middle of a Promise.all is taken to be there still.
     if (place.combines || (place === NOWHERE && before?.group && step.awaited)) {
