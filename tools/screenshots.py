@@ -189,6 +189,14 @@ async def routes() -> None:
         await camera.run("blocking")
         await camera.open("Routes")
         camera.save("routes.svg")
+        await camera.pilot.press("r", "o")
+        await camera.run("in-a-row")
+        await camera.start("query-loop")
+        await camera.open("Routes")
+        await camera.finding_opens("n-plus-one", then_s=2.5)
+        await camera.pilot.press("down")
+        await asyncio.sleep(0.6)
+        camera.save("route-time.svg")
 
 
 async def processes_and_output() -> None:

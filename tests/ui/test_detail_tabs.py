@@ -59,6 +59,7 @@ async def test_enter_goes_from_a_calm_banner_to_the_slowest_routes_parts(size):
         await user.sees("● OK", "Slowest: GET /feed, 400 ms: 75%", "db.py:12")
         await user.press("enter")
         await user.sees("Where its 400 ms go", "query (asyncpg)", "300 ms", "from feed.py:31 in feed", "sleep")
+        await user.until(lambda: "req/s" not in user.text)  # the detail has the whole tab
         await user.press("escape", "o")
         await user.sees("Routes by latency", "░░░░░░", "░ await")
 

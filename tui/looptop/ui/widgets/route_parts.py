@@ -17,7 +17,8 @@ from looptop.ui.rows import Row, column
 from looptop.ui.view import View
 
 _SHADES = {"running": "█", "delayed": "▒", "thread": "▓", "await": "░", "unknown": "·"}
-_KIND, _TIME, _BAR = 9, 9, 10
+_KIND, _TIME = 9, 8
+_SCROLL_BAR = 2
 _SOURCE = 30  # the least room in which source text is put beside its part, and not below it
 
 
@@ -40,12 +41,13 @@ def legend(kinds: set[str]) -> str:
 
 def part_lines(time: Sequence[Part], tail: Sequence[Part] | None, view: View, width: int) -> Iterator[Text]:
     palette, rows, mean = view.palette, side_by_side(time, tail), sum(part.ms for part in time)
-    place = min(max((len(row.part.site.place) + 2 for row in rows if row.part.site), default=0), width // 3)
-    room = max(width - _KIND - place - 2 * _TIME - _BAR - 3, 8)
+    place = min(max((len(row.part.site.place) + 2 for row in rows if row.part.site), default=0), width * 3 // 10)
+    bar_width = min(width // 14, 16)
+    room = max(width - _SCROLL_BAR - _KIND - place - 2 * _TIME - bar_width - 4, 8)
     words = min(max(len(what(row.part)) + 2 for row in rows), room)
     source = room - words if room - words >= _SOURCE else 0
     title, lead = f"Where its {duration(mean)} go", _KIND + place + words + source
-    yield Text(f"{column(title, lead)}{'all':>{_TIME}}{'slowest 5%':>{_TIME + 2}}", palette.muted, no_wrap=True)
+    yield Text(f"{column(title, lead)}{'all':>{_TIME}}{'slowest 5%':>{_TIME + 3}}", palette.muted, no_wrap=True)
     for part, ms, tail_ms in rows:
         text = _source(part.site, view)
         named = (
@@ -59,8 +61,8 @@ def part_lines(time: Sequence[Part], tail: Sequence[Part] | None, view: View, wi
             (named[place if part.site else 0 :], palette.plain),
             (column(text, source), palette.muted),
             (f"{duration(ms):>{_TIME}}", palette.strong),
-            (f"{UNKNOWN if tail_ms is None else duration(tail_ms):>{_TIME + 2}} ", palette.plain),
-            (bar(ms / mean, _BAR), _style(part.kind, palette)),
+            (f"{UNKNOWN if tail_ms is None else duration(tail_ms):>{_TIME + 3}} ", palette.plain),
+            (bar(ms / mean, bar_width), _style(part.kind, palette)),
         )
         if text and not source:
             yield _line((" " * _KIND + text, palette.muted))

@@ -78,7 +78,7 @@ class WaitList(FeatureTable[Wait]):
 
     def _widths(self, width: int) -> tuple[int, int, int]:
         """Of the mark, the line and what is waited on."""
-        waits, most = self._items, max(width // 4, 12)
+        waits, most = self._items, max(width * 3 // 10, 12)
         mark = max((len(_TROUBLE[wait.trouble]) + 1 for wait in waits if wait.trouble), default=0)
         place = max((len(wait.site.place) for wait in waits if wait.site), default=0)
         return mark, min(max(place, 7) + 2, most), min(max((len(wait.on) for wait in waits), default=2) + 2, most)

@@ -1,0 +1,76 @@
+"""One route whose functions time themselves. With PYINSTRUMENT, each request is also profiled in its async mode."""
+
+import os
+import random
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import anyio
+import anyio.to_thread
+from fastapi import FastAPI
+
+app, spent, profiled = FastAPI(), Counter(), Counter()
+
+
+@contextmanager
+def timed(name):
+    began = time.perf_counter()
+    yield
+    spent[name] += time.perf_counter() - began
+
+
+async def stock():
+    with timed("stock"):
+        await anyio.sleep(random.uniform(0.02, 0.1))
+
+
+async def rates():
+    with timed("rates"):
+        await anyio.sleep(random.uniform(0.05, 0.25))
+
+
+def taxes():
+    with timed("taxes"):
+        time.sleep(0.04)
+
+
+def render():
+    with timed("render"):
+        end = time.perf_counter() + 0.025
+        while time.perf_counter() < end:
+            pass
+
+
+@app.get("/order")
+async def order():
+    await stock()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(rates)
+    await anyio.to_thread.run_sync(taxes)
+    render()
+
+
+@app.get("/truth")
+async def truth():
+    return {"spent": spent, "profiled": profiled}
+
+
+@app.middleware("http")
+async def profiling(request, call_next):
+    if not os.environ.get("PYINSTRUMENT") or request.url.path != "/order":
+        return await call_next(request)
+    from pyinstrument import Profiler
+
+    with Profiler(async_mode="enabled") as profiler:
+        response = await call_next(request)
+    add_up(profiler.last_session.root_frame())
+    return response
+
+
+def add_up(frame):
+    if frame.function in ("stock", "rates", "taxes", "render") or not frame.children:
+        profiled[frame.function] += frame.time
+    else:
+        for child in frame.children:
+            add_up(child)
