@@ -21,6 +21,14 @@ def test_one_that_asks_for_little_gets_it_and_the_others_share_the_rest():
     assert shares(Budget()) == pytest.approx([0.001, 0.0045, 0.0045])
 
 
+def test_what_is_spare_is_what_the_others_leave_but_never_nothing():
+    budget = Budget()
+    budget.interval_ms(CHEAP, 0.02, wanted_ms=10)
+    assert budget.spare_share() == pytest.approx(0.008)
+    shares(budget)
+    assert budget.spare_share() == pytest.approx(0.003)
+
+
 def test_more_is_spent_after_a_stall_but_not_for_ever():
     budget = Budget()
     budget.on_stall(now())

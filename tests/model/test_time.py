@@ -135,11 +135,22 @@ REPLY = wire.Part("await", "reply", stack=QUERY.stack[1:])
         {"alone": 230},
         {"alone": 95, "ms": 100},
         {"times": 2},
+        {"ms": 0},
         {"part": replace(QUERY, on="sleep", category="sleep")},
         {"part": CHUNK},
         {"part": REPLY, "in_a_row": (25, 1)},
     ],
-    ids=["nine", "overlapping", "under half", "brief", "mostly cached", "sleeps", "chunks", "reads of one socket"],
+    ids=[
+        "nine",
+        "overlapping",
+        "under half",
+        "brief",
+        "mostly cached",
+        "no length",
+        "sleeps",
+        "chunks",
+        "reads of one socket",
+    ],
 )
 def test_what_is_no_n_plus_one(other):
     repeating(story := Story(), **other)
@@ -231,6 +242,12 @@ def test_where_time_cannot_be_measured_nothing_is_called_ok():
     report = story.model.report(0)
     assert report.verdict.state == "unknown"
     assert "it is too old" in why_unchecked("n-plus-one", report)
+
+
+def test_a_middleware_is_not_blamed_for_what_it_passed_on():
+    passed_on = frame(f"{PACKAGES}/starlette/middleware/base.py", 1, "call_next"), HANDLER
+    looked(story := Story(), [400] * 10, {wire.Part("await", "client", "stream", passed_on): 4000})
+    assert parts(route_of(story).time) == {("await", "client", None): 400}
 
 
 def test_a_middlewares_wait_for_the_handler_is_listed_last():

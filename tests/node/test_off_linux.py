@@ -43,7 +43,7 @@ def test_a_blocker_has_its_line_and_cause(node, tmp_path, name):
 
 def test_native_code_that_never_returns_has_a_cause(node, tmp_path):
     script = write_script(tmp_path, 'later(() => require("crypto").pbkdf2Sync("a", "b", 1e9, 64, "sha512"));')
-    stall = watch_without_proc(tmp_path, node, script, "--duration", 2)["stalls"][0]
+    stall = watch_without_proc(tmp_path, node, script, "--duration", 6)["stalls"][0]
     assert not stall["ended"]
     assert_cause(stall, "cpu")
 

@@ -59,6 +59,16 @@ route("/feed", async () => {
 route("/together", async () => {
   for (const begun of Array.from({ length: 12 }, author)) await begun;
 });
+app.get("/events", async (_, response) => {
+  for (let n = 0; n < 12; n++) response.write(`${await author()}.`);
+  response.end();
+});
+app.get("/open", (_, response) => response.flushHeaders());
+route("/pattern", async () => {
+  /(mine)/.test("mine");
+  Promise.resolve();
+  return RegExp.$1;
+});
 route("/chunks", async () => {
   for await (const _ of (await fetch(far("/stream"))).body); // chunks
 });
@@ -98,6 +108,14 @@ route("/sql/feed", async () => {
   for (let post = 0; post < 15; post++) {
     await pool.query("select pg_sleep(0.01)"); // each query
   }
+});
+route("/sql/chain", () => {
+  const each = () => pool.query("select pg_sleep(0.01)"); // each then
+  return Array.from({ length: 15 }).reduce((before) => before.then(each), Promise.resolve());
+});
+app.get("/sql/callback", (_, response) => {
+  unawaited();
+  pool.query("select pg_sleep(0.15)", () => response.end());
 });
 
 const server = http.createServer(app).listen(0, "127.0.0.1", () => {

@@ -35,7 +35,7 @@ def hurry_the_agent():
     loop.PERIOD_MS, loop._STEP_MS, loop._WINDOW_MS = 1, 30, 100
     waits._PERIOD_MS = counters._REPORT_MS = counters._WITH_THREADS_MS = 10
     looks._PERIOD_MS = looks._QUICK_PERIOD_MS = 2
-    looks._FIRST_ANSWER_MS, tracing._AGAIN_AFTER_MS, tracing._WANTED_SHARE = 0, 0, 0.1
+    looks._FIRST_ANSWER_MS, tracing._AGAIN_AFTER_MS, tracing._MOST_SHARE = 0, 0, 0.1
 
 
 def as_server(handler):

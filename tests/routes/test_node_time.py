@@ -1,8 +1,10 @@
 """Which lines a Node.js route's time goes to. How near the shares are to the truth is for the benchmarks."""
 
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from urllib.request import urlopen
 
 import pytest
 
@@ -43,6 +45,7 @@ def test_round_trips_in_a_row_are_found_at_the_line_that_repeats(attach, node):
     app = attach(node)
     assert app.time_of("/together", "author", at_once=1)[app.line("author")].on == "HTTP response (fetch)"
     app.time_of("/chunks", "chunks", at_once=1)
+    app.time_of("/events", "author", at_once=1)
     finding = app.until_found("n-plus-one", "/feed")
     assert finding.site.line == app.line("repeats")
     assert "HTTP response (fetch) 12 times in a row" in finding.text
@@ -54,6 +57,9 @@ def test_postgresql_has_its_slow_query_its_repeats_and_its_pool(attach, node, po
     assert app.time_of("/sql/slow", "slow query", at_once=1)[app.line("slow query")].on == "query (pg)"
     repeats = app.until_found("n-plus-one", "/sql/feed")
     assert (repeats.site.line, "query (pg) 15 times" in repeats.text) == (app.line("each query"), True)
+    assert app.until_found("n-plus-one", "/sql/chain").site.line == app.line("each then")
+    lost = wait_until(lambda: app.ask("/sql/callback") and (route := app.route("GET /sql/callback")) and route.time, 60)
+    assert [part.kind for part in lost] == ["unknown"]
     assert app.findings("pool-starvation") == []
     assert "pool (pg) at timed.js" in app.until_found("pool-starvation", "/sql/slow", at_once=8).text
     assert "hunter2" not in repr(app.report())
@@ -86,6 +92,27 @@ def test_the_apps_objects_are_not_kept_and_endless_awaits_end(attach, node):
     wait_until(lambda: app.ask("/kept") == [b"0"])
     assert app.ask("/endless/1000000") + app.ask("/many/20000") == [b"1000000", b"20000"]
     assert app.report().unmeasured == ()
+
+
+def test_open_streams_leave_room_for_other_traces(attach, node):
+    app = attach(node)
+    app.time_of("/callback")
+    with ExitStack() as streams:
+        for _ in range(12):
+            streams.enter_context(urlopen(f"http://127.0.0.1:{app.port}/open"))
+        app.time_of("/helper", "nap")
+
+
+def test_a_trace_leaves_the_last_match_alone_although_it_follows_source_maps(attach, node, tmp_path):
+    (folder := tmp_path / "[id]").mkdir()
+    mapped = {"version": 3, "sources": ["timed.ts"], "mappings": "AAAA" + ";AACA" * 200}
+    (folder / "timed.js.map").write_text(json.dumps(mapped))
+    (folder / "timed.js").write_text("process.setSourceMapsEnabled(true); require('./mapped.js');")
+    (folder / "mapped.js").write_text(TIMED.read_text() + "//# sourceMappingURL=timed.js.map\n")
+    app = attach(node, script=folder / "timed.js", detail="auto")
+    app.source = TIMED
+    assert app.time_of("/helper", "nap")[app.line("nap")].site.file.endswith("timed.ts")
+    assert set(app.ask("/pattern", 10)) == {b'"mine"'}
 
 
 def test_an_app_that_is_installed_like_a_library_has_its_lines(attach, tmp_path):

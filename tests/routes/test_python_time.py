@@ -43,6 +43,7 @@ def test_time_goes_through_middleware_to_the_innermost_lines(attach, server):
 def test_awaited_tasks_count_and_others_do_not(attach, server):
     app = attach(server)
     assert app.line("unawaited") not in app.time_of("/tasks", "left", "right", "wait_for", "nap")
+    app.time_of("/later", "left")
 
 
 @EVERY_LOOP
@@ -50,6 +51,7 @@ def test_round_trips_in_a_row_are_found_at_the_line_that_repeats(attach, server)
     app = attach(server)
     assert app.time_of("/together", "author", at_once=1)[app.line("author")].on == "HTTP response (httpx)"
     assert app.time_of("/chunks", "chunks", at_once=1)[app.line("chunks")].on == "HTTP response (httpx)"
+    app.time_of("/events", "author", at_once=1)
     finding = app.until_found("n-plus-one", "/feed")
     assert finding.site.line == app.line("repeats")
     assert "HTTP response (httpx) 12 times in a row" in finding.text
@@ -69,7 +71,9 @@ def test_postgresql_has_its_slow_query_its_repeats_and_its_pool(attach, postgres
 
 def test_a_route_that_waits_for_its_turn_is_starved(attach):
     app = attach()
+    app.time_of("/fan-out", "few", at_once=1)  # it waits only for its own calls
     finding = app.until_found("pool-starvation", "/turn", at_once=8)
+    assert app.findings("pool-starvation") == [finding]
     assert (finding.site.line, "semaphore" in finding.text) == (app.line("turn"), True)
 
 

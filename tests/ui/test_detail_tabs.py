@@ -3,7 +3,11 @@
 import re
 
 import pytest
+from textual.containers import Horizontal
 
+from looptop.ui.tabs.tab import Tab
+from looptop.ui.widgets.flame_graph import FlameGraph
+from looptop.ui.widgets.panel import Panel
 from looptop.wire import messages as wire
 from tests.support.shop import LOAD, busy_shop, stuck_shop
 from tests.support.story import Story
@@ -21,6 +25,25 @@ async def test_enter_goes_from_the_banner_to_the_hot_line(size):
         await user.press("enter")
         await user.sees("Top by line", "61%", "GET /rank", "total += weight(item)", "4% unattributed")
         assert user.feed.detail_wanted == ("profile",)
+
+
+async def test_a_frame_that_comes_while_a_tab_is_being_built_leaves_no_panel_blank():
+    class Early(Panel):
+        def draw(self, view, width, height):
+            return []
+
+        def on_mount(self):
+            tab.show(self.app.view, at_once=True)
+
+    class Nested(Tab):
+        def compose(self):
+            yield from (Early(), Horizontal(late))
+
+    late, tab = FlameGraph(), Nested()
+    async with showing(busy_shop()) as user:
+        await user.app.mount(tab)
+        tab.show(user.app.view, at_once=True)
+        assert late.view is not None
 
 
 async def test_top_groups_and_filters():
@@ -59,8 +82,7 @@ async def test_enter_goes_from_a_calm_banner_to_the_slowest_routes_parts(size):
         await user.sees("● OK", "Slowest: GET /feed, 400 ms: 75%", "db.py:12")
         await user.press("enter")
         await user.sees("Where its 400 ms go", "query (asyncpg)", "300 ms", "from feed.py:31 in feed", "sleep")
-        await user.until(lambda: "req/s" not in user.text)  # the detail has the whole tab
-        await user.press("escape", "o")
+        await user.press("o")
         await user.sees("Routes by latency", "░░░░░░", "░ await")
 
 

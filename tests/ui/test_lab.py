@@ -90,7 +90,7 @@ async def test_the_tour_pauses_on_a_leak_that_has_been_undone(dashboard):
             await user.sees(step.title)
             await asyncio.sleep(0.2)  # or the next key would count as held down
         await user.until(lambda: user.app.view.paused, timeout=60)
-        await user.sees("LEAK", "leak.py:", "Event.wait")
+        await user.sees("LEAK", "leak.py:", "tasks on event")
         await user.press("right")
         await user.until(lambda: not user.app.view.paused)
 
@@ -135,8 +135,8 @@ async def test_a_held_key_starts_one_run(dashboard, monkeypatch):
 async def test_the_list_is_long_beside_results_and_live_shows_a_runs_finding(dashboard):
     async with dashboard() as user:
         await user.sees("♥")
-        await user.press("s", *["down"] * 12, "enter")
-        await user.sees("leak · running", "✗ blocking", "✓ pool-limited")
+        await user.press("s", *["down"] * 16, "enter")
+        await user.sees("leak · running", "✗ blocking", "✓ async-hash")
         await user.press("1")
         await user.until(lambda: finished(user), timeout=40)
         await user.sees("! leak", "piled up at leak.py:")

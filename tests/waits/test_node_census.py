@@ -133,9 +133,12 @@ def test_a_full_http_agent_names_those_that_wait_and_those_that_hold(service):
           if (request.url === "/hold") http.get(to, () => response.end()); // holder
           if (request.url === "/wait") http.get(to, () => response.end()); // blame
           if (request.url === "/upstream") response.write("never read to its end");
+          if (request.url === "/ping") response.end();
         });
     """)
     server.until("waits")  # from then on, the agent sees where an outgoing request is made
+    server.get("/ping")
+    wait_until(lambda: "GET /ping" in server.counts())  # and it has the app's own words, by which routes are named
     server.get("/hold")
     server.get("/hold")
     for _ in range(3):

@@ -1,4 +1,4 @@
-"""Shares a fixed part of a core among following requests, timing them, the profile and the census.
+"""Shares a fixed part of a core among following requests, the profile and the census. Routes' time gets the rest.
 
 Each says what one unit of its work was measured to cost, and how often it would like one. Those that ask for little
 get all of it, and the others share the rest equally.
@@ -9,6 +9,7 @@ from looptop_agent.transport.protocol import now
 
 _USUAL_SHARE = 0.01
 _CLOSE_LOOK_SHARE = 0.04  # while a screen shows detail, and after a stall
+_LEAST_SPARE = 0.3  # of either, and beyond it if the others take all
 _AFTER_STALL_MS = 5000  # a stall tends to come again
 _DEMAND_LASTS_MS = 2000  # beyond the time at which its asker is due to ask again
 
@@ -31,11 +32,21 @@ class Budget:
             return wanted_ms
         at, demand = now(), cost_ms / wanted_ms
         others = {key: each for key, each in self._demands.copy().items() if each[1] > at and key != id(asker)}
-        total = _CLOSE_LOOK_SHARE if self.detail.wanted or at < self._close_look_until else _USUAL_SHARE
-        most = _largest_share(total, [demand, *(share for share, _ in others.values())])
+        most = _largest_share(self._total(at), [demand, *(share for share, _ in others.values())])
         interval = max(wanted_ms, cost_ms / most)
         self._demands = others | {id(asker): (demand, at + interval + _DEMAND_LASTS_MS)}
         return interval
+
+    def spare_share(self) -> float:
+        """Of a core. Routes' time can wait for its samples, while a leak or a stuck request needs each census."""
+        if self.detail.level == "full":
+            return 1
+        at = now()
+        asked = sum(share for share, until in self._demands.copy().values() if until > at)
+        return max(self._total(at) - asked, self._total(at) * _LEAST_SPARE)
+
+    def _total(self, at: float) -> float:
+        return _CLOSE_LOOK_SHARE if self.detail.wanted or at < self._close_look_until else _USUAL_SHARE
 
 
 def _largest_share(total: float, demands: list[float]) -> float:

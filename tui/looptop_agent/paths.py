@@ -21,8 +21,6 @@ def set_app_roots(roots: frozenset[str]) -> None:
 @lru_cache(maxsize=2048)
 def is_own(file: str) -> bool:
     """Whether it seems to be the app's own. The model, which knows more, decides which line to show."""
-    if file.startswith((AGENT, "<frozen")):
-        return False
-    if any(file.startswith(root) and "-packages/" not in file[len(root) :] for root in _app_roots):
-        return True
-    return not (file.startswith(STANDARD_LIBRARY) or "-packages/" in file)
+    if "-packages/" not in file or file.startswith(AGENT):
+        return not file.startswith((STANDARD_LIBRARY, AGENT, "<frozen"))
+    return any(file.startswith(root) and "-packages/" not in file[len(root) :] for root in _app_roots)

@@ -93,6 +93,35 @@ async def together(request: Request):
             tasks.start_soon(author, request.base_url)
 
 
+@app.get("/events")
+async def events(request: Request):
+    async def polled():
+        for _ in range(12):
+            yield (await author(request.base_url)).text
+
+    return StreamingResponse(polled())
+
+
+@app.get("/fan-out")
+async def fan_out():
+    async def limited():
+        async with few:  # few
+            await anyio.sleep(0.01)
+
+    few = anyio.Semaphore(3)
+    await asyncio.gather(*(limited() for _ in range(100)))
+
+
+@app.get("/later")
+async def later():
+    async def first():
+        await anyio.sleep(0.05)
+        tasks.start_soon(left)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(first)
+
+
 @app.get("/chunks")
 async def chunks(request: Request):
     async with client.stream("GET", f"{request.base_url}stream") as answer:

@@ -214,7 +214,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     on: Words = ""  # as in WaitGroup, or the type of a Node.js resource
     category: Literal["lock", "sleep", "stream", "other"] = "other"
     stack: Stack = ()  # the app's own lines, and the frames where the innermost enters and leaves each library
-    shared: bool = False  # the request waited for something else as well
+    shared: bool = False  # the request got further meanwhile, at another wait
 
 
 class Spent(Struct, frozen=True, array_like=True):

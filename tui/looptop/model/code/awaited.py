@@ -62,7 +62,7 @@ _PLAIN = {
         ("turn at a name lookup", Nature.POOL, ["lookup queue"]),
         ("thread pool", Nature.OTHER, ["thread pool"]),
         ("thread", Nature.OTHER, ["thread", "executor"]),
-        ("request body", Nature.OTHER, ["Request", "Request body"]),
+        ("request body", Nature.OTHER, ["Request", "Request body", "content-type-parser:run"]),
         ("the handler", Nature.TASKS, ["call_next"]),
         ("tasks", Nature.TASKS, ["gather", "TaskGroup", "Nursery", "wait", "as_completed"]),
         ("task", Nature.TASKS, ["Task", "wait_for"]),
@@ -77,6 +77,7 @@ _VAGUE = _table(
     ("room in a queue", "Queue.put MemoryObjectSendStream.send MemorySendChannel.send"),
     ("future", "Future"),
     ("promise", "Promise"),
+    ("callback", "bound-anonymous-fn"),
     ("socket", "socket TCPWRAP TLSWRAP PIPEWRAP"),
     ("connection", "TCPCONNECTWRAP PIPECONNECTWRAP open_connection"),
     ("room to write", "WRITEWRAP SHUTDOWNWRAP"),
@@ -90,6 +91,12 @@ _VAGUE = _table(
 _CHUNKS = re.compile(r"_*(a?next|a?iter|(read|write)(?!File|dir)|recv|receive|drain|send_|fetch(one|many)|wait|sleep)")
 _TO_THREAD = re.compile("|".join(kind.to_thread for kind in KINDS.values()))
 _SOCKETS = re.compile("|".join(kind.sockets for kind in KINDS.values()))
+_PASS_ON = {
+    *((package, "next") for package in ("express", "router", "connect", "fastify")),
+    *((package, "__call__") for package in ("starlette", "fastapi")),
+    ("koa-compose", "dispatch"),
+    ("starlette", "call_next"),
+}
 _PLUMBING = frozenset((*KINDS, "anyio", "greenlet", "starlette", "fastapi", "asgiref", "express", "router", "fastify"))
 
 
@@ -113,6 +120,12 @@ def name_in_thread(stack: Stack) -> str:
     """Empty unless a library that looptop knows is at work."""
     found = _by_library(_inside_own(stack))
     return found.words if found else ""
+
+
+def is_passed_on(stack: Stack) -> bool:
+    """Whether the user's innermost line is only a middleware's call of the next one, and so is not what waits."""
+    inside = _inside_own(stack)
+    return bool(inside) and (inside[-1].package, inside[-1].function.rpartition(".")[2]) in _PASS_ON
 
 
 def _inside_own(stack: Stack) -> Stack:

@@ -14,8 +14,10 @@ class Tab(Container):
     _panels: tuple[Panel, ...] = ()
 
     def show(self, view: View, at_once: bool) -> None:
-        self._panels = self._panels or tuple(self.query(Panel))
-        for panel in self._panels:
+        panels = self._panels or tuple(self.query(Panel))
+        if self.is_mounted:  # a frame may come while only some of its panels are there
+            self._panels = panels
+        for panel in panels:
             panel.show(view, at_once)
 
     def keys(self, loops: int) -> tuple[Key, ...]:

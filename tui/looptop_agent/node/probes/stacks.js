@@ -138,10 +138,23 @@ const mayHaveMaps = () => process.sourceMapsEnabled !== false;
  * @param {string} file
  * @returns {RawFrame}
  */
-function describe(site, file) {
-  const name = clip(site.getFunctionName() || "<anonymous>");
-  const line = site.getLineNumber() ?? 1;
-  const column = site.getColumnNumber() ?? 1;
+const describe = (site, file) => toOriginal(rawFrame(site, file));
+
+/**
+ * As V8 gives it.
+ * @param {NodeJS.CallSite} site
+ * @param {string} file
+ * @returns {RawFrame}
+ */
+function rawFrame(site, file) {
+  return [file, site.getLineNumber() ?? 1, clip(site.getFunctionName() || "<anonymous>"), site.getColumnNumber() ?? 1];
+}
+
+/**
+ * @param {RawFrame} frame
+ * @returns {RawFrame}
+ */
+function toOriginal([file, line, name, column]) {
   // Code that was compiled in memory, as by tsx, has its map only in this thread. The watcher reads maps on disk.
   const isOwn = !file.startsWith("node:") && !file.includes("/node_modules/");
   // By its path where that is enough: given a URL, Node matches a regular expression, which changes the app's RegExp.$1.
@@ -150,4 +163,4 @@ function describe(site, file) {
   return original ? [clip(original.file), original.line, name, 0] : [clip(toPath(file)), line, name, column];
 }
 
-module.exports = { callSites, captureStack, describe, hasInterruptedApp, innermostSites };
+module.exports = { callSites, captureStack, describe, hasInterruptedApp, innermostSites, rawFrame, toOriginal };

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from looptop.model.code.awaited import Nature, name_awaited, name_in_thread
+from looptop.model.code.awaited import Nature, is_passed_on, name_awaited, name_in_thread
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Frame, Origin, Stack, caller_of, own_frame
 from looptop.model.routes.time.samples import NO_SAMPLES, Source, TimeSamples, bucket_of
 from looptop.wire import messages as wire
+
+_LEAST_MS = 0.005
 
 
 class Named(NamedTuple):
@@ -27,7 +29,7 @@ class TimeReader:
             return NO_SAMPLES
         spent: dict[tuple[int, Source], float] = defaultdict(float)
         cpu: dict[Source, float] = defaultdict(float)
-        for each in counts.spent:
+        for each in (each for each in counts.spent if each.ms >= _LEAST_MS):
             source = self.parts[each.part].source
             spent[bucket_of(each.latency), source] += each.ms
             if each.cpu and source.site:
@@ -65,7 +67,7 @@ def _name(part: wire.Part, code: Code) -> Named:
     words, nature = name_awaited(part.on, part.category, stack)
     if part.kind == "thread":
         words, nature = name_in_thread(stack), Nature.OTHER
-    site = own_frame(stack)
+    site = None if is_passed_on(stack) else own_frame(stack)
     code.want_source(site)
     source = Source(part.kind, words, site, caller_of(site, stack), nature is Nature.POOL and not part.shared)
     return Named(source, nature, stack)

@@ -110,7 +110,7 @@ def _repeats_in(route: str, trace: wire.Trace, parts: list[Named]) -> Iterator[R
         ms, times = sum(step.alone for step, _, _ in steps), max(times for _, _, times in steps)
         # A loop that mostly sleeps or finds its answers cached may make only a few round trips.
         makes_trips = sum(step.times or times for step, _, _ in steps) >= _FEWEST_REPEATS
-        if makes_trips and ms >= max(_LEAST_MS, trace.ms * _LEAST_SHARE):
+        if makes_trips and min(ms, trace.ms) >= max(_LEAST_MS, trace.ms * _LEAST_SHARE):
             on = rank((part.source.on, step.alone) for step, part, _ in steps)[0][0]
             yield Repeat(route, path[0], on, times, min(ms, trace.ms), trace.ms, trace.whole)
 

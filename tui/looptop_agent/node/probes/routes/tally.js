@@ -2,6 +2,7 @@
 "use strict";
 
 const { round } = require("../../transport/protocol");
+const { toOriginal } = require("../stacks");
 
 /** @typedef {import("./request").Request} Request */
 /** @typedef {import("./request").Outcome} Outcome */
@@ -94,7 +95,8 @@ class Tally {
     for (const { part, ms: ownMs, sharedMs, aloneMs, awaits, rows } of sums) {
       if (ownMs) counts.spent.push([twoDigits(ms), this.#number(part), round(ownMs)]);
       if (sharedMs) counts.spent.push([twoDigits(ms), this.#number({ ...part, shared: true }), round(sharedMs)]);
-      if (part.stack) steps.push([this.#number(part), awaits.size, round(aloneMs), rows.map(({ size }) => size)]);
+      const inARow = rows.map(({ size }) => size);
+      if (part.stack) steps.push([this.#number(part), Math.max(awaits.size, ...inARow), round(aloneMs), inARow]);
     }
     counts.traces ??= [];
     counts.traces.push({ ms: round(tracedMs), whole, steps });
@@ -134,7 +136,7 @@ class Tally {
     const known = this.#parts.get(key);
     if (known) return known[0];
     if (part.stack && this.#parts.size >= MAX_PARTS) return this.#number({ kind: "unknown" });
-    return this.#parts.set(key, [this.#parts.size, part]).size - 1;
+    return this.#parts.set(key, [this.#parts.size, { ...part, stack: part.stack?.map(toOriginal) }]).size - 1;
   }
 
   /** @param {string} route */

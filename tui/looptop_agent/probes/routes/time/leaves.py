@@ -77,7 +77,7 @@ class Leaves:
         wait = self._waits.get(reference)
         if wait is None or wait.waiter() is not waiter:
             wait = self._waits[reference] = Wait(tasks, task, waiter, above, self.at)
-        elif len(wait.children) == _MAX_CHILDREN and not any(self._pending(wait)):
+        elif wait.children and not any(self._pending(wait)):  # it may have more by now
             wait.children = Wait(tasks, task, waiter, above, self.at).children
         children = list(self._pending(wait)) if depth < _MAX_DEPTH else []
         if len(children) > room:
@@ -88,8 +88,6 @@ class Leaves:
             return [leaf._replace(share=leaf.share / len(found)) for branch in found for leaf in branch]
         if wait.kind is DISCONNECT:  # the request does not wait for its client to leave
             return []
-        if wait.children and not children and depth < _MAX_DEPTH:  # they have ended, and it has yet to hear of that
-            return [Leaf(DELAYED, 1, reference, None)]
         return [Leaf(wait.part, 1, reference, wait)]
 
     def _pending(self, wait: Wait) -> Iterator[Any]:
@@ -99,7 +97,7 @@ class Leaves:
 
 def _children(tasks: Tasks, task: Any, waiter: Any, links: list[Link], on_tasks: bool) -> list[TaskRef]:
     """The tasks that it awaits. The innermost frames that hold any have the ones that count."""
-    found = tasks.awaited_tasks([waiter])
+    found = [each for each in tasks.awaited_tasks([waiter]) if each is not task]
     searched = links[innermost_own(links) + 1 :] if on_tasks and not found else []
     # What lies inside a wait for the client to leave is part of that wait.
     end = next((at for at, (code, _) in enumerate(searched) if code.co_name.endswith("listen_for_disconnect")), None)

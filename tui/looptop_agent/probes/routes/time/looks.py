@@ -4,7 +4,9 @@ The heartbeat will not do for this: a late beat sets the times of the next ones,
 A look never finds a request running, since it runs on the same thread. The model works that time out.
 """
 
+import weakref
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from looptop_agent import failures
@@ -27,13 +29,17 @@ _SLOW_LATELY_MS = 5000
 _AGE_SHARE = 0.02  # of the youngest request's age. Long polls and streams need no more looks than that.
 _LONGEST_PERIOD_MS = 2000
 _PLAN_EVERY_MS = 250
-_REQUESTS_A_LOOK = 12
+_REQUESTS_A_LOOK, _OLD_A_LOOK = 12, 3
+_OLD_MS = 2000
 _LONGEST_LOOK_MS = 1.5
+_SPARE_SHARE = 0.7  # tracing has the rest
 _FIRST_ANSWER_MS, _FIRST_ANSWER_SHARE = 150, 0.015  # of CPU, which is spent before the budget is asked
 _WAKE_COST_MS = 0.03  # of the timer, which is not timed
 _NEW_COST_SHARE = 0.1
 _HELD_MS = 2.5  # a look that is this late found the loop held by something
 _SETTLE_MS = 12  # by then, a wait that ended while the loop was held is seen to be over
+
+_Reference = weakref.ref[Request]
 
 
 class _Sample(NamedTuple):
@@ -57,7 +63,9 @@ class Looks:
         self._slot_ms = self._period_ms = float(_PERIOD_MS)
         self._slot_end = self._plan_due = self._slow_at = self._cost_ms = self._spent_ms = 0.0
         self._held: list[tuple[_Sample, float]] = []  # each with the share of it that was a wait, if it is over
-        self._weights = self._looks = 0.0
+        self._weights = self._looks = self._youngest_ms = self._aged_at = 0.0
+        self._old: set[_Reference] = set()  # the requests that were in flight both at `_aged_at`, and `_OLD_MS` before
+        self._ageing: set[_Reference] = set()
         self._is_for_old = False  # the slots are long, because all requests in flight are old
         self._stopped = False
 
@@ -108,27 +116,47 @@ class Looks:
 
     def _look(self, at: float, due: float) -> None:
         weight = self._pass_slots(at)
-        references = list(self._tracker.open)
-        if not references:
+        if not self._tracker.open:
             self._due, self._slot_end = _NEVER, self._slot_end - self._slot_ms
             self._tracker.tell_of_next()
             return
-        first, found, looked, youngest_ms = int(uniform() * len(references)), [], 0, _NEVER
-        for looked in range(1, min(len(references), _REQUESTS_A_LOOK) + 1):
+        self._youngest_ms = _NEVER
+        young, old = self._by_age(at)
+        found = [
+            self._read_some(each, count, at, due) for each, count in ((young, _REQUESTS_A_LOOK), (old, _OLD_A_LOOK))
+        ]
+        self._weights, self._looks = self._weights + weight * (found[0][1] or found[1][1]), self._looks + 1
+        weighed = [
+            [each._replace(ms=each.ms * weight * scale) for each in one] for some, scale in found for one in some
+        ]
+        if at - due < _HELD_MS:
+            for sample in chain.from_iterable(weighed):
+                sample.spent.add(sample.part, sample.ms, min(sample.cpu_ms, sample.ms))
+        else:
+            self._hold(weighed, at, due)
+        if at >= self._plan_due:
+            self._plan(at, self._youngest_ms)
+
+    def _by_age(self, at: float) -> tuple[list[_Reference], list[_Reference]]:
+        """Thousands of open streams would otherwise take all the looks from the quick requests."""
+        every = self._tracker.open
+        if at >= self._aged_at + _OLD_MS:
+            kept = every.copy() if len(every) > _REQUESTS_A_LOOK else set()
+            self._aged_at, self._old, self._ageing = at, self._ageing & kept, kept
+        return (list(every - self._old), list(every & self._old)) if self._old else (list(every), [])
+
+    def _read_some(
+        self, references: list[_Reference], most: int, at: float, due: float
+    ) -> tuple[list[list[_Sample]], float]:
+        """Also gives the number of requests that each stands for."""
+        first, found, looked = int(uniform() * len(references)), [], 0
+        for looked in range(1, min(len(references), most) + 1):
             if (request := references[(first + looked) % len(references)]()) is not None:
-                youngest_ms = min(youngest_ms, at - request.read_at)
+                self._youngest_ms = min(self._youngest_ms, at - request.read_at)
                 found += [self._read(request, at)] if request.read_at <= due else []
             if now() - at > _LONGEST_LOOK_MS:
                 break
-        weight *= len(references) / looked
-        self._weights, self._looks = self._weights + weight, self._looks + 1
-        if at - due < _HELD_MS:
-            for sample in (each for samples in found for each in samples):
-                sample.spent.add(sample.part, sample.ms * weight, min(sample.cpu_ms, sample.ms * weight))
-        else:
-            self._hold(found, weight, at, due)
-        if at >= self._plan_due:
-            self._plan(at, youngest_ms)
+        return found, len(references) / (looked or 1)
 
     def _pass_slots(self, at: float) -> float:
         """Gives the time that the looks which have fallen due stand for."""
@@ -154,24 +182,24 @@ class Looks:
         for part, share, _, wait in leaves.under(task, []):
             part, cpu_ms = self._threads.look(wait, request, leaves) if wait and wait.job else (part, 0)
             samples.append(_Sample(spent, part, share, wait, cpu_ms))
-        if len(samples) > 1 and len({each.part for each in samples}) > 1:
+        if len(samples) > 1 and (not leaves.is_whole or any(each.part.category != "lock" for each in samples)):
             return [each._replace(part=each.part._replace(shared=True)) for each in samples]
         return samples or [_Sample(spent, UNKNOWN, 1, None)]
 
-    def _hold(self, found: list[list[_Sample]], weight: float, at: float, due: float) -> None:
+    def _hold(self, found: list[list[_Sample]], at: float, due: float) -> None:
         """The look was for a moment at which the loop was held, and the waits may have ended since, unseen."""
         has_moved = [any(each.wait and each.wait.since == at for each in samples) for samples in found]
         for samples, moved in zip(found, has_moved, strict=True):
             kept = 1 - 1 / sum(has_moved) if moved else 1  # one of those that have moved on was running then
             for sample in samples:
-                sample = sample._replace(ms=sample.ms * weight * kept)
                 if sample.part.kind == "thread":  # it went on meanwhile
-                    sample.spent.add(sample.part, sample.ms / kept if kept else weight, min(sample.cpu_ms, weight))
+                    sample.spent.add(sample.part, sample.ms, min(sample.cpu_ms, sample.ms))
                 elif sample.wait is None:
-                    sample.spent.add(sample.part, sample.ms)
-                elif sample.ms:
+                    sample.spent.add(sample.part, sample.ms * kept)
+                elif kept:
                     # Nothing shows when it ended. It is taken to have lasted as long again, up to half of the delay.
-                    self._held.append((sample, min(max(due - sample.wait.since, 0) / (at - due), 1 / 2)))
+                    waited = min(max(due - sample.wait.since, 0) / (at - due), 1 / 2)
+                    self._held.append((sample._replace(ms=sample.ms * kept), waited))
         if self._held:
             self._settle_due = min(self._settle_due, at + _SETTLE_MS)
 
@@ -190,9 +218,7 @@ class Looks:
         self._is_for_old = for_age_ms > wanted_ms
         if self._is_for_old:
             self._tracker.tell_of_next()
-        wanted_ms = max(wanted_ms, for_age_ms)
-        if self._spent_ms < _FIRST_ANSWER_MS:
-            self._period_ms = max(wanted_ms, self._cost_ms / _FIRST_ANSWER_SHARE)
-        else:
-            self._period_ms = self._budget.interval_ms(self, self._cost_ms, wanted_ms)
+        first_share = _FIRST_ANSWER_SHARE if self._spent_ms < _FIRST_ANSWER_MS else 0
+        share = max(self._budget.spare_share() * _SPARE_SHARE, first_share)
+        self._period_ms = max(wanted_ms, for_age_ms, self._cost_ms / share)
         self._plan_due = at + _PLAN_EVERY_MS

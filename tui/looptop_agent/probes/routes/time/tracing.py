@@ -19,8 +19,9 @@ _MAX_AT_ONCE = 16
 _MAX_STEPS = 2000
 _MAX_PARTS = 32
 _LONGEST_MS = 60_000
-_WANTED_SHARE = 0.002  # of a core
-_BURST_MS = 40
+_SPARE_SHARE = 0.3  # the looks have the rest
+_MOST_SHARE = 0.02  # of a core, even when the budget is lifted
+_BURST_MS, _OVERDRAFT_MS = 40, 10
 _STEP_COST_MS = 0.01  # of the callback, which is not timed
 _AGAIN_AFTER_MS = 2000  # for one route
 _WANTED_FOR_MS = 10_000
@@ -36,7 +37,7 @@ class Tracing:
         self._tracers: set[_Tracer] = set()
         self._traced_at: dict[str, float] = {}  # by route
         self._wanted: dict[str, float] = {}  # the slow routes that are due for a trace, each with when it was last seen
-        self._credit_ms, self._paid_at, self._spent_ms = float(_BURST_MS), now(), 0.0
+        self._credit_ms, self._paid_at = float(_BURST_MS), now()
         self._stopped = False
 
     def offer(self, request: Request) -> bool:
@@ -55,10 +56,9 @@ class Tracing:
             self._tell_of_next()
 
     def poll(self, at: float) -> None:
-        if self._spent_ms or self._credit_ms < _BURST_MS:
-            wanted_ms = (cost_ms := max(self._spent_ms, 0.1)) / _WANTED_SHARE
-            share = cost_ms / self._budget.interval_ms(self, cost_ms, wanted_ms)
-            self._credit_ms, self._spent_ms = min(self._credit_ms + (at - self._paid_at) * share, _BURST_MS), 0
+        if self._credit_ms < _BURST_MS:
+            share = min(self._budget.spare_share() * _SPARE_SHARE, _MOST_SHARE)
+            self._credit_ms = min(self._credit_ms + (at - self._paid_at) * share, _BURST_MS)
         self._paid_at = at
         if self._wanted:
             self._wanted = {route: seen for route, seen in self._wanted.items() if at - seen < _WANTED_FOR_MS}
@@ -92,8 +92,7 @@ class Tracing:
         except Exception as error:
             self._tracers.discard(tracer)
             failures.note("time", error)
-        cost_ms = min(now() - at, 1) + _STEP_COST_MS
-        self._credit_ms, self._spent_ms = self._credit_ms - cost_ms, self._spent_ms + cost_ms
+        self._credit_ms -= min(now() - at, 1) + _STEP_COST_MS
 
     def _follow(self, tracer: "_Tracer", at: float) -> None:
         request = tracer.request()
@@ -108,9 +107,12 @@ class Tracing:
             if len(self._traced_at) >= _MAX_ROUTES:
                 self._traced_at.clear()
             tracer.route, self._traced_at[route] = route, at
+        if request.answer_begun():  # the waits of a stream may rightly come one after another
+            self._end(tracer, at, whole=True)
+            return
         leaves = Leaves(self._heartbeat.tasks, tracer.spent, at)
         tracer.note(leaves.under(task, []), leaves.is_whole, at)
-        if tracer.steps >= _MAX_STEPS or self._credit_ms < -_BURST_MS:
+        if self._credit_ms < -_OVERDRAFT_MS or tracer.steps >= _MAX_STEPS:
             self._end(tracer, at, whole=False)
         else:
             self._watch(tracer, leaves.visited)

@@ -7,7 +7,7 @@ const { Walk, isSameLine } = require("./walk");
 /** @typedef {import("./walk").Await} Await */
 /** @typedef {import("../../../transport/protocol").RawFrame} RawFrame */
 /** @typedef {{kind: string, on?: string, category?: string, stack?: RawFrame[], shared?: boolean}} Part as it is sent */
-/** @typedef {{part: Part, ms: number, sharedMs: number, aloneMs: number, awaits: Set<object>, rows: Set<Await>[]}} Sum */
+/** @typedef {{part: Part, ms: number, sharedMs: number, aloneMs: number, awaits: Set<object>, rows: Set<object>[]}} Sum */
 /** @typedef {{ms: number, runningMs: number, whole: boolean, tracedMs: number, sums: Sum[]}} Explained */
 
 const MAX_OWN_FRAMES = 8;
@@ -26,7 +26,7 @@ function explain(trace, lateSpans) {
   const { began, endedAt } = trace.request;
   const pieces = withQueues(new Walk(trace).pieces, trace.queued).flatMap((piece) => withDelay(piece, lateSpans));
   const sums = new Sums();
-  sums.shareOut(pieces, began, Number(endedAt));
+  sums.shareOut(pieces, began, Number(endedAt), trace.answeredAt);
   const running = sums.of({ kind: "running" });
   const costMs = Math.min(trace.costMs, running.ms);
   running.ms -= costMs;
@@ -107,8 +107,9 @@ class Sums {
    * @param {Piece[]} pieces
    * @param {number} since
    * @param {number} until
+   * @param {number} answeredAt the waits of a stream that has begun may rightly come one after another
    */
-  shareOut(pieces, since, until) {
+  shareOut(pieces, since, until, answeredAt) {
     const edges = pieces.flatMap((piece) => {
       const sum = this.#sumOf(piece);
       return [
@@ -121,30 +122,32 @@ class Sums {
     const open = new Map();
     let at = since;
     for (const edge of edges) {
-      this.#give(open, edge.at - at);
+      this.#give(open, edge.at - at, at < answeredAt);
       at = edge.at;
       const count = (open.get(edge.sum) ?? 0) + edge.change;
       if (count) open.set(edge.sum, count);
       else open.delete(edge.sum);
     }
-    this.#give(open, until - at);
+    this.#give(open, until - at, false);
   }
 
   /**
    * While any of its code runs, a request is running, and it is delayed only while it has nothing else to wait for.
    * @param {Map<Sum, number>} open
    * @param {number} ms
+   * @param {boolean} countsAlone
    */
-  #give(open, ms) {
+  #give(open, ms, countsAlone) {
     if (ms <= 0) return;
     const all = [...open];
     const waits = all.filter(([{ part }]) => part.kind !== "delayed");
     const running = waits.filter(([{ part }]) => part.kind === "running");
     const takers = [running, waits, all].find(({ length }) => length) ?? [[this.of({ kind: "unknown" }), 1]];
     const total = takers.reduce((sum, [, count]) => sum + count, 0);
+    const getsFurther = takers.some(([{ part }]) => part.category !== "lock");
     for (const [sum, count] of takers) {
-      sum[takers.length > 1 ? "sharedMs" : "ms"] += (ms * count) / total;
-      if (total === 1) sum.aloneMs += ms;
+      sum[takers.length > 1 && getsFurther ? "sharedMs" : "ms"] += (ms * count) / total;
+      if (total === 1 && countsAlone) sum.aloneMs += ms;
     }
   }
 
@@ -162,6 +165,7 @@ class Sums {
       stack: [...inside, ...awaits.map(({ frame }) => frame)],
     });
     sum.awaits.add(context.await ?? context);
+    if (context.line && context.calledIn) sum.rows[inside.length - 1].add(context.calledIn);
     awaits.forEach((each, index) => {
       if (each.isInRow) sum.rows[inside.length + index].add(each);
     });

@@ -15,6 +15,7 @@ const { Recorder } = require("./recorder");
 /** @typedef {{endedAt: number, tracedAt: number, isSlow: boolean, longestMs: number, boostedAt: number}} Known */
 
 const MAX_AT_ONCE = 8;
+const MAX_WITH_CUT = 32; // with the streams, and those that were cut short and wait for their requests' ends
 const TRACES_PER_SECOND = 20; // even when the budget is lifted
 const AMPLE = 0.5; // with this much of its budget it traces any request, and with less only those of routes that are due
 const FIRST_COST_MS = 12;
@@ -89,7 +90,9 @@ class Timing {
     try {
       const wanted = this.#wanted.findIndex((route) => request.mayBe(route));
       if (wanted < 0 && !this.#isEager) return;
-      const open = this.#recorder.traces.size;
+      if (this.#allowance.left < 1 || this.#recorder.traces.size >= MAX_WITH_CUT) return;
+      // A stream may go on for long, and must not keep the other routes from being traced.
+      const open = this.#recorder.recording().filter(({ answeredAt }) => answeredAt === Infinity).length;
       const fullness = this.#budget.fullness("time", open * this.#costMs);
       if (open >= MAX_AT_ONCE || fullness <= (wanted < 0 ? AMPLE : 0) || !this.#allowance.take()) return;
       const known = wanted < 0 ? undefined : this.#known.get(this.#wanted.splice(wanted, 1)[0]);

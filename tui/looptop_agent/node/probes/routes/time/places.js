@@ -1,8 +1,9 @@
 // Where a promise or another resource was made: the app's innermost line, and the libraries that this line called.
+// Source maps are followed later, between callbacks, since that can change the app's RegExp.$1.
 "use strict";
 
 const { AGENT_ROOT } = require("../../../failures");
-const { describe, innermostSites } = require("../../stacks");
+const { innermostSites, rawFrame } = require("../../stacks");
 const { HOOKS, isOwnFile, packageOf } = require("../../waits/frames");
 
 /** @typedef {import("../../../transport/protocol").RawFrame} RawFrame */
@@ -36,7 +37,7 @@ function placeOfCaller() {
       place.iterates ||= name === "next";
     } else if (!file.startsWith(AGENT_ROOT) && !HOOKS.includes(file)) {
       if (isOwnFile(file)) {
-        place.own = describe(site, file);
+        place.own = rawFrame(site, file);
         break;
       }
       entries.set(packageOf(file) ?? file, site);
@@ -44,7 +45,7 @@ function placeOfCaller() {
   }
   const sites = [...entries.values()];
   sites.splice(MAX_CALLED / 2, Math.max(sites.length - MAX_CALLED, 0));
-  place.called = sites.map((site) => describe(site, String(site.getFileName())));
+  place.called = sites.map((site) => rawFrame(site, String(site.getFileName())));
   return place;
 }
 

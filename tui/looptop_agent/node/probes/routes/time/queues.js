@@ -13,19 +13,33 @@ const PG_POOL = "/node_modules/pg-pool/index.js";
 const LOOKUPS = ["GETADDRINFOREQWRAP", "GETNAMEINFOREQWRAP"];
 const LOOKUP_CLASSES = ["GetAddrInfoReqWrap", "GetNameInfoReqWrap"];
 const DEFAULT_THREADS = 4;
-const MAX_OPEN = 64;
+const MAX_LOOKUPS = 16;
+const MAX_OPEN = 256; // waits for one pool
+const LONG_QUEUE = 500;
+const LONGEST_LOOK_MS = 1;
+const LOOK_SHARE = 0.02; // of the thread's time
 const LOOK_FOR_MODULES_MS = 10_000;
 
 class Queues {
   #running;
+  #budget;
   #wrappers = new Wrappers("time");
   #modulesSeenAt = -Infinity;
-  /** @type {Map<Queued, {trace: Trace, isOver: () => boolean, ahead?: Set<number>}>} */
-  #open = new Map();
+  /** @type {Set<{trace: Trace, queued: Queued, ahead: Set<number>, turns: number}>} */
+  #lookups = new Set();
+  /** @type {Map<any, {head: object, waits: Map<object, {trace: Trace, queued: Queued}>}>} by pool, and by its item */
+  #pools = new Map();
+  /** @type {Set<number>} of all lookups that are ahead of any */
+  #lookupIds = new Set();
+  #lookDue = 0;
 
-  /** @param {() => import("./recorder").Run | undefined} running */
-  constructor(running) {
+  /**
+   * @param {() => import("./recorder").Run | undefined} running
+   * @param {import("../../budget").Budget} budget
+   */
+  constructor(running, budget) {
     this.#running = running;
+    this.#budget = budget;
   }
 
   /** It never loads a module. */
@@ -44,63 +58,81 @@ class Queues {
    * @param {object} resource
    */
   onResource({ type, trace, origin }, resource) {
-    if (!LOOKUPS.includes(type)) return;
+    if (!LOOKUPS.includes(type) || this.#lookups.size >= MAX_LOOKUPS) return;
     // libuv lets half of its threads do lookups, in the order of their coming.
     const turns = Math.ceil((Number(process.env.UV_THREADPOOL_SIZE) || DEFAULT_THREADS) / 2);
     const active = /** @type {any[]} */ (/** @type {any} */ (process)._getActiveRequests());
     const lookups = active.filter((each) => each !== resource && LOOKUP_CLASSES.includes(each.constructor.name));
     const ahead = new Set(lookups.map((each) => each.getAsyncId()));
-    if (ahead.size >= turns) this.#add(trace, "lookup queue", origin, () => ahead.size < turns, ahead);
+    if (ahead.size < turns) return;
+    for (const id of ahead) this.#lookupIds.add(id);
+    this.#lookups.add({ trace, queued: begin(trace, "lookup queue", origin), ahead, turns });
   }
 
   /** @param {number} id of a resource whose callback is about to run */
   onRun(id) {
-    if (this.#open.size) for (const { ahead } of this.#open.values()) ahead?.delete(id);
+    if (!this.#lookups.size || !this.#lookupIds.delete(id)) return;
+    for (const lookup of this.#lookups) {
+      if (!lookup.ahead.delete(id) || lookup.ahead.size >= lookup.turns) continue;
+      lookup.queued.until = now();
+      this.#lookups.delete(lookup);
+    }
   }
 
-  /** After any callback. */
+  /** After any callback. A queue is searched only once it has moved, and a long one only now and then. */
   look() {
-    if (!this.#open.size) return;
-    for (const [queued, { isOver }] of this.#open) {
-      if (!isOver()) continue;
-      queued.until = now();
-      this.#open.delete(queued);
+    if (!this.#pools.size) return;
+    for (const [pool, watched] of this.#pools) {
+      const began = pool._pendingQueue[0] === watched.head ? 0 : now();
+      if (began <= this.#lookDue) continue;
+      watched.head = pool._pendingQueue[0];
+      for (const [item, { queued }] of watched.waits) {
+        if (pool._pendingQueue.includes(item)) break; // and so are those that came after it
+        queued.until = began;
+        watched.waits.delete(item);
+      }
+      if (!watched.waits.size) this.#pools.delete(pool);
+      const ms = Math.min(now() - began, LONGEST_LOOK_MS);
+      this.#budget.spend("time", ms);
+      if (pool._pendingQueue.length > LONG_QUEUE) this.#lookDue = began + ms / LOOK_SHARE;
     }
   }
 
   /** @param {Trace} trace */
   forget(trace) {
-    for (const [queued, open] of this.#open) if (open.trace === trace) this.#open.delete(queued);
+    for (const lookup of this.#lookups) if (lookup.trace === trace) this.#lookups.delete(lookup);
+    if (!this.#lookups.size) this.#lookupIds.clear();
+    for (const [pool, { waits }] of this.#pools) {
+      for (const [item, wait] of waits) if (wait.trace === trace) waits.delete(item);
+      if (!waits.size) this.#pools.delete(pool);
+    }
   }
 
   stop() {
     this.#wrappers.remove();
     this.#modulesSeenAt = -Infinity;
-    this.#open.clear();
+    this.#lookups.clear();
+    this.#pools.clear();
   }
 
   /** @param {any} pool it has just been asked for a client */
   #onConnect(pool) {
     const step = this.#running()?.step;
     const item = step && pool._isFull() && pool._pendingQueue.length > pool._idle.length && pool._pendingQueue.at(-1);
-    if (!step || !item) return;
+    const watched = this.#pools.get(pool);
+    if (!step || !item || Number(watched?.waits.size) >= MAX_OPEN) return;
     const place = placeOfCaller();
-    this.#add(step.trace, "pg pool", place?.own ? place : step.origin, () => !pool._pendingQueue.includes(item));
+    const wait = { trace: step.trace, queued: begin(step.trace, "pg pool", place?.own ? place : step.origin) };
+    if (watched) watched.waits.set(item, wait);
+    else this.#pools.set(pool, { head: pool._pendingQueue[0], waits: new Map([[item, wait]]) });
   }
+}
 
-  /**
-   * @param {Trace} trace
-   * @param {string} on
-   * @param {import("./places").Place} place
-   * @param {() => boolean} isOver
-   * @param {Set<number>} [ahead]
-   */
-  #add(trace, on, place, isOver, ahead) {
-    if (this.#open.size >= MAX_OPEN) return;
-    const queued = { on, place, since: now(), until: Infinity };
-    trace.queued.push(queued);
-    this.#open.set(queued, { trace, isOver, ahead });
-  }
+/** @type {(trace: Trace, on: string, place: import("./places").Place) => Queued} */
+function begin(trace, on, place) {
+  const queued = { on, place, since: now(), until: Infinity };
+  trace.queued.push(queued);
+  return queued;
 }
 
 module.exports = { Queues };

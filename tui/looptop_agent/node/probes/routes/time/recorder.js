@@ -91,6 +91,8 @@ class Trace {
   /** @type {import("./queues").Queued[]} */
   queued = [];
   isCut = false;
+  /** When its answer began, if that is a stream. */
+  answeredAt = Infinity;
   /** Of the recording itself, which the request would not have had otherwise. */
   costMs = 0;
 
@@ -107,7 +109,7 @@ class Recorder {
   /** @type {Map<number, Step>} by async id */
   #steps = new Map();
   #budget;
-  #queues = new Queues(() => this.#running());
+  #queues;
   /** 0 while the hook is off */
   #chargedId = 0;
   #costlyInARow = 0;
@@ -122,6 +124,12 @@ class Recorder {
   /** @param {import("../../budget").Budget} budget */
   constructor(budget) {
     this.#budget = budget;
+    this.#queues = new Queues(() => this.#running(), budget);
+  }
+
+  /** The traces that still record. */
+  recording() {
+    return [...this.traces.values()].filter(({ isCut }) => !isCut);
   }
 
   /** @param {Request} request */
@@ -145,7 +153,8 @@ class Recorder {
     const trace = this.traces.get(request);
     if (!trace) return undefined;
     const run = this.#running();
-    if (run?.step.trace === trace) trace.last = { run, at: Number(request.endedAt) };
+    // If another's code gave the answer, nothing shows which of its own work the request waited for.
+    if (!trace.isCut) trace.last = { run: run?.step.trace === trace ? run : undefined, at: Number(request.endedAt) };
     this.traces.delete(request);
     this.#forget(trace);
     return trace;
@@ -153,14 +162,15 @@ class Recorder {
 
   /** @param {number} tooOld a request that began before this is not followed any further */
   onBeat(tooOld) {
+    for (const [request, trace] of this.traces) {
+      if (request.began >= tooOld) break;
+      this.#cut(trace);
+      this.traces.delete(request);
+    }
     if (!this.#chargedId) return;
     const id = nextAsyncId();
     this.#budget.spend("time", (id - this.#chargedId) * HOOK_MS);
-    const isOverdrawn = this.#budget.fullness("time") <= -1;
-    for (const [request, trace] of this.traces) {
-      if (isOverdrawn || request.began < tooOld) this.#cut(trace);
-      if (request.began < tooOld) this.traces.delete(request);
-    }
+    if (this.#budget.fullness("time") <= -1) for (const trace of this.traces.values()) this.#cut(trace);
     this.#chargedId = this.#steps.size ? id : 0;
     if (!this.#chargedId) this.#hook.disable();
   }
@@ -247,8 +257,9 @@ class Recorder {
       const step = this.#steps.get(id);
       if (!step?.run) return;
       step.run.ended = now();
-      if (step.place.own || !step.trace.last.run?.step.place.own)
-        step.trace.last = { run: step.run, at: step.run.ended };
+      const { trace, run } = step;
+      if (step.place.own || !trace.last.run?.step.place.own) trace.last = { run, at: run.ended };
+      if (trace.answeredAt === Infinity && trace.request.stage() === "answering") trace.answeredAt = run.ended;
     } catch (error) {
       failed.time = error;
     }

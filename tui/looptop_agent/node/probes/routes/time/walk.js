@@ -3,7 +3,6 @@
 
 /** @typedef {import("./recorder").Step} Step */
 /** @typedef {import("./recorder").Run} Run */
-/** @typedef {import("./places").Place} Place */
 /** @typedef {import("../../../transport/protocol").RawFrame} RawFrame */
 /**
  * @typedef {object} Await one of the app's own, with those that wait for it in turn
@@ -16,6 +15,7 @@
  * @property {Await | undefined} await the innermost
  * @property {RawFrame | undefined} line of the app's inside that await, which called a library and did not await it
  * @property {RawFrame[]} called the libraries below that line, innermost first
+ * @property {Run} [calledIn] tells one call at that line from the next
  */
 /**
  * @typedef {object} Piece
@@ -34,7 +34,8 @@ const MAX_VISITS = 20_000;
 const NO_CONTEXT = { await: undefined, line: undefined, called: [] };
 
 /** @type {(one: RawFrame | undefined, other: RawFrame | undefined) => boolean} */
-const isSameLine = (one, other) => Boolean(one && other && one[0] === other[0] && one[1] === other[1]);
+const isSameLine = (one, other) =>
+  Boolean(one && other && one[0] === other[0] && one[1] === other[1] && one[2] === other[2]);
 
 class Walk {
   /** @type {Piece[]} */
@@ -130,7 +131,8 @@ class Walk {
  * @param {Context} outer
  * @returns {Context}
  */
-function within({ place, awaited, made, group }, outer) {
+function within(step, outer) {
+  const { place, awaited, made, group } = step;
   let context = outer;
   if (place.own && !place.called.length) {
     const isRepeat = isSameLine(place.own, outer.await?.frame); // as for the thens of an awaited Promise.all
@@ -138,19 +140,20 @@ function within({ place, awaited, made, group }, outer) {
     const innermost = isRepeat ? outer.await : { frame: place.own, outer: outer.await, isInRow };
     context = { ...NO_CONTEXT, await: innermost };
   } else {
-    context = below(place, context);
+    context = below(step, context);
   }
-  return awaited ? below(awaited.place, context) : context;
+  return awaited ? below(awaited, context) : context;
 }
 
 /**
- * @param {Place} place of something that a library made
+ * @param {Step} step something that a library made
  * @param {Context} context
  * @returns {Context}
  */
-function below({ own, called }, context) {
+function below({ place: { own, called }, made }, context) {
   if (!called.length) return context;
-  if (own) return { ...context, line: isSameLine(own, context.await?.frame) ? undefined : own, called };
+  if (own)
+    return { ...context, line: isSameLine(own, context.await?.frame) ? undefined : own, called, calledIn: made.run };
   // A driver that a query builder calls later has no line of the app's on its stack.
   const added = called.filter(
     ([file]) => !file.startsWith("node:internal/process/") && !isListed(file, context.called),
