@@ -1,4 +1,4 @@
-"""A route's time by line, beside pyinstrument's async mode: how far each is from the functions' own stopwatches."""
+"""A route's time by line, beside pyinstrument's async mode: how far each is from the truth."""
 
 import json
 import os
@@ -51,15 +51,18 @@ def serve(command, environment):
 def looptops_error(command, environment):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        truth = serve([*LOOPTOP, "run", "--report", report, "--", *command], environment)["spent"]
+        truth = serve([*LOOPTOP, "run", "--report", report, "--", *command], environment)["asked"]
         (route,) = (each for each in json.loads(report.read_text())["routes"] if each["route"] == "GET /order")
     times = Counter()
     for part in route["time"]:
-        times[part["site"] and part["site"]["function"]] += part["ms"]
-    return worst_error(truth, times)
+        times["delayed" if part["kind"] == "delayed" else part["site"] and part["site"]["function"]] += part["ms"]
+    # What a request takes beyond the times that it asked for is its wait for the loop, while others render.
+    delayed = route["latency_ms"]["mean"] * route["requests"] - sum(truth.values())
+    return worst_error(truth | {"delayed": delayed}, times)
 
 
 def pyinstruments_error():
+    """It has no part for a delay, so its truth is the functions' stopwatches, which include that."""
     answer = serve([sys.executable, *PYTHONS["asyncio"].split()], os.environ | {"PYINSTRUMENT": "1"})
     return worst_error(answer["spent"], Counter(answer["profiled"]))
 

@@ -1,31 +1,29 @@
-// node order.js PORT: one route whose functions time themselves.
+// node order.js PORT: one route whose functions say how long they asked to take.
 const { setTimeout: sleep } = require("node:timers/promises");
 
 const app = require("express")();
-const spent = { stock: 0, rates: 0, taxes: 0, render: 0 };
+const asked = { stock: 0, rates: 0, taxes: 0, render: 0 };
+
+function ask(name, least, most = least) {
+  const ms = Math.round(least + (most - least) * Math.random());
+  asked[name] += ms;
+  return ms;
+}
 
 async function stock() {
-  const began = performance.now();
-  await sleep(20 + 80 * Math.random());
-  spent.stock += performance.now() - began;
+  await sleep(ask("stock", 20, 100));
 }
 
 async function rates() {
-  const began = performance.now();
-  await sleep(50 + 200 * Math.random());
-  spent.rates += performance.now() - began;
+  await sleep(ask("rates", 50, 250));
 }
 
 async function taxes() {
-  const began = performance.now();
-  await new Promise((resolve) => setTimeout(resolve, 40));
-  spent.taxes += performance.now() - began;
+  await new Promise((resolve) => setTimeout(resolve, ask("taxes", 40)));
 }
 
 function render() {
-  const began = performance.now();
-  for (const end = Date.now() + 25; Date.now() < end; );
-  spent.render += performance.now() - began;
+  for (const end = Date.now() + ask("render", 25); Date.now() < end; );
 }
 
 app.get("/order", async (_, response) => {
@@ -35,5 +33,5 @@ app.get("/order", async (_, response) => {
   render();
   response.end();
 });
-app.get("/truth", (_, response) => response.json({ spent }));
+app.get("/truth", (_, response) => response.json({ asked }));
 app.listen(Number(process.argv[2]), "127.0.0.1");

@@ -10,34 +10,35 @@ import anyio
 import anyio.to_thread
 from fastapi import FastAPI
 
-app, spent, profiled = FastAPI(), Counter(), Counter()
+app, asked, spent, profiled = FastAPI(), Counter(), Counter(), Counter()
 
 
 @contextmanager
-def timed(name):
+def timed(name, seconds):
     began = time.perf_counter()
-    yield
+    yield seconds
+    asked[name] += seconds * 1000
     spent[name] += time.perf_counter() - began
 
 
 async def stock():
-    with timed("stock"):
-        await anyio.sleep(random.uniform(0.02, 0.1))
+    with timed("stock", random.uniform(0.02, 0.1)) as seconds:
+        await anyio.sleep(seconds)
 
 
 async def rates():
-    with timed("rates"):
-        await anyio.sleep(random.uniform(0.05, 0.25))
+    with timed("rates", random.uniform(0.05, 0.25)) as seconds:
+        await anyio.sleep(seconds)
 
 
 def taxes():
-    with timed("taxes"):
-        time.sleep(0.04)
+    with timed("taxes", 0.04) as seconds:
+        time.sleep(seconds)
 
 
 def render():
-    with timed("render"):
-        end = time.perf_counter() + 0.025
+    with timed("render", 0.025) as seconds:
+        end = time.perf_counter() + seconds
         while time.perf_counter() < end:
             pass
 
@@ -53,7 +54,7 @@ async def order():
 
 @app.get("/truth")
 async def truth():
-    return {"spent": spent, "profiled": profiled}
+    return {"asked": asked, "spent": spent, "profiled": profiled}
 
 
 @app.middleware("http")

@@ -62,7 +62,9 @@ class Leaf(NamedTuple):
 class Leaves:
     """One reading of one request."""
 
-    def __init__(self, tasks: Tasks, spent: Spent, at: float) -> None:
+    def __init__(self, tasks: Tasks, spent: Spent, at: float, was_held: bool = False) -> None:
+        """After the loop was held, a wait that is over is given too, since it lasted for part of that time."""
+        self._was_held = was_held
         self.visited: list[Any] = []  # the tasks
         self.is_whole = True
         self._tasks, self._waits, self.at = tasks, spent.waits, at
@@ -72,7 +74,7 @@ class Leaves:
     def under(self, task: Any, above: list[Level], room: int = _MAX_LEAVES, depth: int = 0) -> list[Leaf]:
         tasks, reference = self._tasks, weakref.ref(task)
         self.visited.append(task)
-        if (waiter := tasks.waiter(task)) is None or tasks.is_over(waiter):
+        if (waiter := tasks.waiter(task)) is None or (tasks.is_over(waiter) and not self._was_held):
             return [Leaf(DELAYED, 1, reference, None)]
         wait = self._waits.get(reference)
         if wait is None or wait.waiter() is not waiter:

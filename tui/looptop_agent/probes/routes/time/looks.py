@@ -37,7 +37,7 @@ _FIRST_ANSWER_MS, _FIRST_ANSWER_SHARE = 150, 0.015  # of CPU, which is spent bef
 _WAKE_COST_MS = 0.03  # of the timer, which is not timed
 _NEW_COST_SHARE = 0.1
 _HELD_MS = 2.5  # a look that is this late found the loop held by something
-_SETTLE_MS = 12  # by then, a wait that ended while the loop was held is seen to be over
+_SETTLE_MS = 2  # a turn of the loop or more. By then, a wait that ended while the loop was held is seen to be over
 
 _Reference = weakref.ref[Request]
 
@@ -153,7 +153,7 @@ class Looks:
         for looked in range(1, min(len(references), most) + 1):
             if (request := references[(first + looked) % len(references)]()) is not None:
                 self._youngest_ms = min(self._youngest_ms, at - request.read_at)
-                found += [self._read(request, at)] if request.read_at <= due else []
+                found += [self._read(request, at, at - due >= _HELD_MS)] if request.read_at <= due else []
             if now() - at > _LONGEST_LOOK_MS:
                 break
         return found, len(references) / (looked or 1)
@@ -169,7 +169,7 @@ class Looks:
             self._next_slot()
         return weight + skipped_ms
 
-    def _read(self, request: Request, at: float) -> list[_Sample]:
+    def _read(self, request: Request, at: float, was_held: bool) -> list[_Sample]:
         """The samples' times are shares, which add up to 1."""
         spent = request.spent = request.spent or Spent()
         if at - request.read_at >= _SLOW_MS:
@@ -178,7 +178,7 @@ class Looks:
         task = request.task and request.task()
         if task is None or not self._tasks.is_pending(task):
             return [_Sample(spent, UNKNOWN, 1, None)]
-        leaves, samples = Leaves(self._tasks, spent, at), []
+        leaves, samples = Leaves(self._tasks, spent, at, was_held), []
         for part, share, _, wait in leaves.under(task, []):
             part, cpu_ms = self._threads.look(wait, request, leaves) if wait and wait.job else (part, 0)
             samples.append(_Sample(spent, part, share, wait, cpu_ms))
@@ -188,18 +188,21 @@ class Looks:
 
     def _hold(self, found: list[list[_Sample]], at: float, due: float) -> None:
         """The look was for a moment at which the loop was held, and the waits may have ended since, unseen."""
-        has_moved = [any(each.wait and each.wait.since == at for each in samples) for samples in found]
-        for samples, moved in zip(found, has_moved, strict=True):
-            kept = 1 - 1 / sum(has_moved) if moved else 1  # one of those that have moved on was running then
+        # What held it was a request that has ended since, or else one that has just yielded, or else one that has moved.
+        yielded = [any(each.part.kind == "delayed" for each in samples) for samples in found]
+        moved = [any(each.wait and each.wait.since == at for each in samples) for samples in found]
+        suspects = [False] * len(found) if self._tracker.last_ended_at() > due else yielded if any(yielded) else moved
+        for samples, is_suspect in zip(found, suspects, strict=True):
+            kept = 1 - 1 / sum(suspects) if is_suspect else 1
             for sample in samples:
-                if sample.part.kind == "thread":  # it went on meanwhile
-                    sample.spent.add(sample.part, sample.ms, min(sample.cpu_ms, sample.ms))
+                if sample.wait and sample.wait.goes_on(self._tasks) and sample.part.kind == "thread":
+                    sample.spent.add(sample.part, sample.ms, min(sample.cpu_ms, sample.ms))  # it went on meanwhile
                 elif sample.wait is None:
                     sample.spent.add(sample.part, sample.ms * kept)
                 elif kept:
                     # Nothing shows when it ended. It is taken to have lasted as long again, up to half of the delay.
-                    waited = min(max(due - sample.wait.since, 0) / (at - due), 1 / 2)
-                    self._held.append((sample._replace(ms=sample.ms * kept), waited))
+                    age_ms = max(due - sample.wait.since, 0) + self._period_ms / 2  # it began before a look saw it
+                    self._held.append((sample._replace(ms=sample.ms * kept), min(age_ms / (at - due), 1 / 2)))
         if self._held:
             self._settle_due = min(self._settle_due, at + _SETTLE_MS)
 

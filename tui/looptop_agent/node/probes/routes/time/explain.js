@@ -12,7 +12,7 @@ const { Walk, isSameLine } = require("./walk");
 
 const MAX_OWN_FRAMES = 8;
 const MAX_PARTS = 48;
-const SETTLE_MS = 12; // a wait that ends this soon after the loop was late may have been over long before
+const SETTLE_MS = 5; // a wait that ends this soon after the loop was late may have been over long before
 const SAME_CALL_MS = 1;
 /** @type {Record<string, string>} */
 const CATEGORIES = { Timeout: "sleep", Request: "stream", "pg pool": "lock", "lookup queue": "lock" };
