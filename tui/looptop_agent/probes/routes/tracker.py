@@ -80,6 +80,7 @@ class Tracker:
         self.current_task: Callable[[], Any] = NoneType
         # It is told of a request after each call of `tell_of_next`, and returns whether it wants the next one too.
         self.on_begin: Callable[[Request], bool] | None = None
+        self._tells_of_next = True
         self.stall_ended = self.look_closer_from = 0.0
         self.has_told_first_end = False
         self.reported_at = now()
@@ -97,11 +98,13 @@ class Tracker:
 
     def look_closer(self, request: Request) -> None:
         self._look_for_wait(request)
-        if (on_begin := self.on_begin) and on_begin(request):
-            self.tell_of_next()
+        if self._tells_of_next and (on_begin := self.on_begin):
+            self._tells_of_next = False
+            if on_begin(request):
+                self.tell_of_next()
 
     def tell_of_next(self) -> None:
-        self.look_closer_from = 0
+        self.look_closer_from, self._tells_of_next = 0, True
 
     def _look_for_wait(self, request: Request) -> None:
         """To ask the kernel is the dearest part, and a loop that keeps up leaves nothing waiting there."""

@@ -188,7 +188,7 @@ class Looks:
 
     def _hold(self, found: list[list[_Sample]], at: float, due: float) -> None:
         """The look was for a moment at which the loop was held, and the waits may have ended since, unseen."""
-        # What held it was a request that has ended since, or else one that has just yielded, or else one that has moved.
+        # What held it was a request that has ended since, or else one that has just yielded, or else one that moved.
         yielded = [any(each.part.kind == "delayed" for each in samples) for samples in found]
         moved = [any(each.wait and each.wait.since == at for each in samples) for samples in found]
         suspects = [False] * len(found) if self._tracker.last_ended_at() > due else yielded if any(yielded) else moved
