@@ -56,6 +56,15 @@ def test_too_few_looks_give_no_time():
     assert (route_of(story).time, route_of(story).tail) == (None, None)
 
 
+def test_one_request_that_was_one_stall_needs_no_looks():
+    story = Story()
+    for late in range(25, 300, 10):
+        story.sample(late, cpu_share=1, route=ROUTE)
+    story.end_stall(300, cpu_share=1)
+    story.requests(ended(ROUTE, [310]), look_every=200)
+    assert parts(route_of(story).time)["running", None, HANDLER.line] == 300
+
+
 def test_running_time_has_the_lines_of_the_profile():
     story = Story()
     story.profile(

@@ -43,11 +43,11 @@ def part_lines(time: Sequence[Part], tail: Sequence[Part] | None, view: View, wi
     palette, rows, mean = view.palette, side_by_side(time, tail), sum(part.ms for part in time)
     place = min(max((len(row.part.site.place) + 2 for row in rows if row.part.site), default=0), width * 3 // 10)
     bar_width = min(width // 14, 16)
-    room = max(width - _SCROLL_BAR - _KIND - place - 2 * _TIME - bar_width - 4, 8)
+    room = max(width - _SCROLL_BAR - _KIND - place - 2 * _TIME - bar_width - 5, 8)
     words = min(max(len(what(row.part)) + 2 for row in rows), room)
     source = room - words if room - words >= _SOURCE else 0
     title, lead = f"Where its {duration(mean)} go", _KIND + place + words + source
-    yield Text(f"{column(title, lead)}{'all':>{_TIME}}{'slowest 5%':>{_TIME + 3}}", palette.muted, no_wrap=True)
+    yield Text(f"{column(title, lead)}{'all':>{_TIME}}{'slowest 5%':>{_TIME + 4}}", palette.muted, no_wrap=True)
     for part, ms, tail_ms in rows:
         text = _source(part.site, view)
         named = (
@@ -61,12 +61,12 @@ def part_lines(time: Sequence[Part], tail: Sequence[Part] | None, view: View, wi
             (named[place if part.site else 0 :], palette.plain),
             (column(text, source), palette.muted),
             (f"{duration(ms):>{_TIME}}", palette.strong),
-            (f"{UNKNOWN if tail_ms is None else duration(tail_ms):>{_TIME + 3}} ", palette.plain),
+            (f"{UNKNOWN if tail_ms is None else duration(tail_ms):>{_TIME + 4}} ", palette.plain),
             (bar(ms / mean, bar_width), _style(part.kind, palette)),
         )
         if text and not source:
             yield _line((" " * _KIND + text, palette.muted))
-        for caller in part.callers if len(part.callers) > 1 else ():
+        for caller in part.callers if len(part.callers) > 1 or (part.times or 0) > 1 else ():
             yield _line(
                 (column(f"{'':<{_KIND}}from {caller.site.short}", lead), palette.plain),
                 (f"{duration(caller.ms):>{_TIME}}", palette.muted),

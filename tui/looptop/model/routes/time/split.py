@@ -16,6 +16,7 @@ from looptop.wire.messages import Ms
 TAIL_SHARE = 0.05
 
 _FEWEST_LOOKS, _FEWEST_TAIL_LOOKS = 10, 5
+_STALLED_SHARE = 0.8
 _FEWEST_TRACES = 3
 _FEWEST_FOR_TAIL = 20  # requests
 _BORROWS_WITHIN = 2  # a request with no trace of its own length is taken for one that is up to this many times slower
@@ -124,7 +125,8 @@ def _from_looks(
     whole = _by_bucket(route.latencies)
     total, everything = sum(wanted.values()), sum(whole.values())
     looks = route.time.looks * total / everything if everything else 0
-    if looks < (_FEWEST_TAIL_LOOKS if is_tail else _FEWEST_LOOKS):
+    is_all_stalls = looks and route.blocked >= everything * _STALLED_SHARE  # those are measured, and need no looks
+    if looks < (_FEWEST_TAIL_LOOKS if is_tail else _FEWEST_LOOKS) and not is_all_stalls:
         return None
     waits = dict(
         rank((source, ms * wanted[at] / whole[at]) for (at, source), ms in route.time.spent.items() if wanted.get(at))

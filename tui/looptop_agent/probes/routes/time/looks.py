@@ -23,7 +23,7 @@ from looptop_agent.unpatched import time
 
 _NEVER = float("inf")
 _PERIOD_MS = 20
-_QUICK_PERIOD_MS = 200  # while there are many requests, and none of them is slow
+_QUICK_PERIOD_MS = 200  # while there are many requests, none of them is slow, and no screen shows them
 _SLOW_MS = 10
 _SLOW_LATELY_MS = 5000
 _AGE_SHARE = 0.02  # of the youngest request's age. Long polls and streams need no more looks than that.
@@ -125,7 +125,7 @@ class Looks:
         found = [
             self._read_some(each, count, at, due) for each, count in ((young, _REQUESTS_A_LOOK), (old, _OLD_A_LOOK))
         ]
-        self._weights, self._looks = self._weights + weight * (found[0][1] or found[1][1]), self._looks + 1
+        self._weights, self._looks = self._weights + self._period_ms * (found[0][1] or found[1][1]), self._looks + 1
         weighed = [
             [each._replace(ms=each.ms * weight * scale) for each in one] for some, scale in found for one in some
         ]
@@ -216,7 +216,8 @@ class Looks:
                 spent.add(DELAYED, ms * (1 - waited))
 
     def _plan(self, at: float, youngest_ms: float) -> None:
-        wanted_ms: float = _PERIOD_MS if self.are_few or at - self._slow_at < _SLOW_LATELY_MS else _QUICK_PERIOD_MS
+        is_wanted = self.are_few or at - self._slow_at < _SLOW_LATELY_MS or "routes" in self._budget.detail.wanted
+        wanted_ms = _PERIOD_MS if is_wanted else _QUICK_PERIOD_MS
         for_age_ms = min(youngest_ms * _AGE_SHARE, _LONGEST_PERIOD_MS)
         self._is_for_old = for_age_ms > wanted_ms
         if self._is_for_old:
