@@ -60,6 +60,8 @@ class RoutesState:
                 counts = replace(counts, outcomes=None)
             route = self._add(message.at, counts)
             self.troubles.add_traces(route, each.traces, reader.parts)
+            for repeat in self.troubles.repeats(message.at) if each.traces else ():
+                self._code.want_source(repeat.site)
             if self.troubles.is_starved(route) or any(source.starves for _, source in time.spent):
                 self.troubles.judge_pools(self._recent_of(route, message.at))
             if each.requests:
