@@ -106,6 +106,7 @@ def test_long_stalls_are_profiled_to_their_end_and_the_last_window_is_sent(start
         def second(): spin(0.6)
         async def main():
             await until_told()
+            await asyncio.sleep(0.2)  # so that the stall begins in the middle of a window
             wait(); first(); second()
         looptop_agent.start(); run(main())
     """

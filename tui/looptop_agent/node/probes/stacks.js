@@ -17,6 +17,7 @@ const KEPT = { inner: 88, outer: 40 };
 // A stack usually takes far less than this. But inside a promise job V8 follows a chain of `then`s to its end, whatever
 // the limit on frames, and a long chain takes tens of milliseconds each time.
 const COSTLY_MS = 2;
+const VERY_COSTLY_MS = 8; // less counts only twice running, since the CPU clock may be that of all threads
 const COSTLY_SHARE = 0.03; // of the thread's time, at most, goes to such stacks
 const ONE_OFF_MS = 5000; // the first costly stack in this long may have met a collection, and is let off
 // With --expose-gc, an interrupt can land while V8 makes another context. Reading a global of an ordinary vm context
@@ -37,6 +38,7 @@ const READER = `
 /** @type {((limit: number) => NodeJS.CallSite[] | string) | undefined} */
 let reader;
 let costlyAt = -Infinity;
+let wasCostly = false;
 let pausedUntil = 0;
 
 /** The first call takes a millisecond or two. */
@@ -67,9 +69,10 @@ function callSites() {
   const ended = now();
   if (ended - began >= COSTLY_MS) {
     const spentMs = Math.min(ended - began, ownUsage() - cpuBefore);
-    if (spentMs >= COSTLY_MS) pausedUntil = ended + spentMs / COSTLY_SHARE;
+    if (spentMs >= (wasCostly ? COSTLY_MS : VERY_COSTLY_MS)) pausedUntil = ended + spentMs / COSTLY_SHARE;
     costlyAt = Math.max(ended, pausedUntil);
   }
+  wasCostly = ended - began >= COSTLY_MS;
   return stack;
 }
 

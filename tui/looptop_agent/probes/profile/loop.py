@@ -123,7 +123,10 @@ class LoopProfile(LoopProbe):
             return
         try:
             clocks = self.heartbeat.clocks
-            if (window := self.window) and (clocks.at - window.since >= _SHORTEST_WINDOW_MS or self.heartbeat.removed):
+            # A window ends at a beat. The samples of a stall that goes on must stay with that stall's time.
+            in_stall = now() - clocks.at > _STALLED_MS and not self.heartbeat.asleep
+            is_ready = (window := self.window) and clocks.at - window.since >= _SHORTEST_WINDOW_MS and not in_stall
+            if is_ready or (window and self.heartbeat.removed):
                 self._count(clocks)
                 self._turns = None  # only a running loop's own thread may read them
                 self._end_window(Window(self.heartbeat.id, clocks.at))
