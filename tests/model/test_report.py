@@ -192,7 +192,7 @@ def test_the_summary_lists_a_lone_long_wait_and_gives_no_age_that_is_unknown():
     )
     assert summary(story.model.report(0)).partition("  Waits\n")[2].splitlines() == [
         "    3 tasks on queue at jobs.py:8 in work",
-        "    1 task on Event.wait at boot.py:5 in main, longest 8.0 s",
+        "    1 task on event at boot.py:5 in main, longest 8.0 s",
     ]
     assert "least 0 ms" not in render(".html", story.model.report(0))
 

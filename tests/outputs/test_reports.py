@@ -113,7 +113,7 @@ def test_the_summary_has_the_profile_the_routes_and_the_waits():
     assert "61%  rank.py:12 in score (GET /rank)" in text
     assert "GET /cart: 90 requests, p50 12 ms, p99 12 ms" in text
     assert "5 tasks on lock at rates.py:9 in rates (GET /rates), longest 12.0 s: stuck" in text
-    assert "100,000 tasks on Queue.get at jobs.py:8 in work" in text
+    assert "100,000 tasks on queue at jobs.py:8 in work" in text
 
 
 def test_the_verdict_fits_the_run():

@@ -11,6 +11,7 @@ import anyio.to_thread
 from fastapi import FastAPI
 
 app, asked, spent, profiled = FastAPI(), Counter(), Counter(), Counter()
+sessions = []
 
 
 @contextmanager
@@ -54,6 +55,9 @@ async def order():
 
 @app.get("/truth")
 async def truth():
+    # Only now that no profiler runs: another request's would sample this work, and so make more of it, without end.
+    while sessions:
+        add_up(sessions.pop().root_frame())
     return {"asked": asked, "spent": spent, "profiled": profiled}
 
 
@@ -65,7 +69,7 @@ async def profiling(request, call_next):
 
     with Profiler(async_mode="enabled") as profiler:
         response = await call_next(request)
-    add_up(profiler.last_session.root_frame())
+    sessions.append(profiler.last_session)
     return response
 
 
