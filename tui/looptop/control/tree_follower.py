@@ -16,6 +16,7 @@ from looptop.monitor import Monitor
 from looptop.processes import sockets
 from looptop.processes.candidate import Access, Candidate
 from looptop.processes.discovery import NO_LOOP, examine
+from looptop.processes.linux import is_exiting
 from looptop.processes.tree import Tree, is_running, members
 
 _STEP_S = 0.02
@@ -193,7 +194,7 @@ class TreeFollower:
         retries.sentence, retries.due = sentence, time.monotonic() + retries.pause_s
         retries.pause_s = min(2 * retries.pause_s, _SLOWEST_RETRY_S)
         # Whatever went wrong with a process that has exited, its exit is the reason.
-        if not self._dials_in and is_running(process):
+        if not self._dials_in and not is_exiting(process.pid) and is_running(process):
             why = sentence.removeprefix(start := f"Cannot attach to {process.pid}: ")
             self._monitor.apply(Unreached(process.pid, printable(f"attaching failed: {why.rstrip('.')}")))
             if tells:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import psutil
 
 PTRACE_REMEDY = "Use sudo, or grant CAP_SYS_PTRACE"
+PF_EXITING = 4
 
 _TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
 _UNIX_LISTEN = b"00010000"
@@ -54,6 +55,15 @@ def thread_folder(pid: int, own_tid: int) -> Path | None:
     except OSError:
         return None
     return next((task for task in candidates if (status_field(task, "NSpid") or [])[-1:] == [str(own_tid)]), None)
+
+
+def is_exiting(pid: int) -> bool:
+    """Until it is a zombie, such a process seems to run, but /proc denies what needs its memory."""
+    try:
+        flags = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[6]
+    except OSError:
+        return False
+    return bool(int(flags) & PF_EXITING)
 
 
 def root_of(pid: int) -> Path:

@@ -12,14 +12,13 @@ from typing import NamedTuple
 import psutil
 
 from looptop.model.events import ThreadReading
-from looptop.processes.linux import thread_folder
+from looptop.processes.linux import PF_EXITING, thread_folder
 
 LOOK_EVERY_MS = 20
 CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sampled state does
 HELD_UP_MS = 15
 _NOTABLE_MS = 4
 _STOPPED = ("T", "t")
-_PF_EXITING = 4
 _HELD_BACK = 10  # enough to cover the time it takes to notice a silence
 _NOT_A_CALL = re.compile(rb"ep_poll|epoll|futex")  # in the name of the kernel's function in which a thread sleeps
 
@@ -58,7 +57,7 @@ class _Thread:
     def is_exiting(self) -> bool:
         """The kernel frees a process's memory before it closes its sockets, and that can take long."""
         flags = self._read_stat()[6]
-        return bool(int(flags) & _PF_EXITING)
+        return bool(int(flags) & PF_EXITING)
 
     def is_in_call(self) -> bool:
         """Of a thread that sleeps: it is neither in its loop's poll, nor waiting for a lock such as the GIL."""
