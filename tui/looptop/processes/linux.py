@@ -14,10 +14,10 @@ from typing import NamedTuple
 import psutil
 
 PTRACE_REMEDY = "Use sudo, or grant CAP_SYS_PTRACE"
-PF_EXITING = 4
 
 _TCP_ESTABLISHED, _TCP_LISTEN = "01", "0A"
 _UNIX_LISTEN = b"00010000"
+_PF_EXITING = 4
 
 
 def peer_pid(connection: socket.socket) -> int | None:
@@ -57,13 +57,21 @@ def thread_folder(pid: int, own_tid: int) -> Path | None:
     return next((task for task in candidates if (status_field(task, "NSpid") or [])[-1:] == [str(own_tid)]), None)
 
 
+def parse_stat(text: bytes) -> list[bytes]:
+    """The fields after the name, which may itself hold spaces and brackets."""
+    return text.rpartition(b")")[2].split()
+
+
+def shows_exit(stat: list[bytes]) -> bool:
+    return bool(int(stat[6]) & _PF_EXITING)
+
+
 def is_exiting(pid: int) -> bool:
     """Until it is a zombie, such a process seems to run, but /proc denies what needs its memory."""
     try:
-        flags = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return shows_exit(parse_stat(Path(f"/proc/{pid}/stat").read_bytes()))
     except OSError:
         return False
-    return bool(int(flags) & PF_EXITING)
 
 
 def root_of(pid: int) -> Path:

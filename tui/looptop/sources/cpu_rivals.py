@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from looptop.model.events import RivalsReading, ThreadReading
 from looptop.processes.cgroups import cpu_folders, read_quotas
+from looptop.processes.linux import parse_stat
 from looptop.sources.clock import now
 
 _NOTABLE_WAIT_MS = 15
@@ -80,7 +81,7 @@ class CpuRivals:
 
 def _cpu_ms(pid: int) -> tuple[float, float]:
     """Its own, and that of the children that it has waited for."""
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    fields = parse_stat(Path(f"/proc/{pid}/stat").read_bytes())
     user, system, children_user, children_system = (
         int(each) * 1000 / os.sysconf("SC_CLK_TCK") for each in fields[11:15]
     )

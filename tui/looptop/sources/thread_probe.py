@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from looptop.model.events import ThreadReading
-from looptop.processes.linux import PF_EXITING, thread_folder
+from looptop.processes.linux import parse_stat, shows_exit, thread_folder
 
 LOOK_EVERY_MS = 20
 CALM_LOOK_EVERY_MS = 50  # the kernel's counts lose nothing by this, only the sampled state does
@@ -56,8 +56,7 @@ class _Thread:
 
     def is_exiting(self) -> bool:
         """The kernel frees a process's memory before it closes its sockets, and that can take long."""
-        flags = self._read_stat()[6]
-        return bool(int(flags) & PF_EXITING)
+        return shows_exit(self._read_stat())
 
     def is_in_call(self) -> bool:
         """Of a thread that sleeps: it is neither in its loop's poll, nor waiting for a lock such as the GIL."""
@@ -75,7 +74,7 @@ class _Thread:
 
     def _read_stat(self) -> list[bytes]:
         """The first fields after its name."""
-        return os.pread(self._stat.fileno(), 128, 0).rpartition(b")")[2].split()
+        return parse_stat(os.pread(self._stat.fileno(), 128, 0))
 
 
 class ThreadProbe:

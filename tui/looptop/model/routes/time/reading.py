@@ -6,7 +6,7 @@ from typing import NamedTuple
 from looptop.model.code.awaited import Nature, is_passed_on, name_awaited, name_in_thread
 from looptop.model.code.code import Code
 from looptop.model.code.frames import Frame, Origin, Stack, caller_of, own_frame
-from looptop.model.routes.time.samples import NO_SAMPLES, Source, TimeSamples, bucket_of
+from looptop.model.routes.time.samples import NO_SAMPLES, RUNNING, Source, TimeSamples, bucket_of
 from looptop.wire import messages as wire
 
 _LEAST_MS = 0.005
@@ -56,7 +56,7 @@ class TimeReader:
 
 def running_at(site: Frame | None, stack: Stack) -> Source:
     if site is None or site.origin is not Origin.APP:
-        return Source("running")
+        return RUNNING
     return Source("running", "", site, caller_of(site, stack))
 
 
