@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Finished, Reset, SourceRead
@@ -108,6 +109,22 @@ def test_a_request_that_has_not_reached_its_router_is_stuck_too():
     story.second(waits=[standing("(other)", 11_000)])
     (finding,) = story.loop.findings
     assert " in handler (other): " in finding.text
+
+
+@pytest.mark.parametrize(
+    ("ending", "remains"),
+    [({"untimed_ok": [16_000]}, True), ({"untimed_ok": [25_000]}, False), ({"ok": [16_000]}, False)],
+    ids=["left while it stood", "left long after it got further", "answered"],
+)
+def test_keep_alive_pings_do_not_excuse_a_request_that_still_stands(ending, remains):
+    story = Story()
+    assert seconds_until_stuck(story) == 10
+    for second in range(11, 16):
+        story.second(waits=[replace(standing(PAY, second * 1000), unanswered=None)])
+    assert stuck(story) == [True]
+    story.second(ended(PAY, **ending))
+    story.second()
+    assert stuck(story) == [False] * remains
 
 
 def test_a_later_long_answer_does_not_withdraw_a_timeout():

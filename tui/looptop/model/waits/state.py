@@ -137,7 +137,8 @@ class WaitsState:
         if group.category in ("sleep", "stream") or (group.in_thread and self._sleeps_in_thread(wait)):
             return wait
         routes = [each.route for each in standing if self._requests.is_stuck(wait.key, each, at)]
-        return replace(wait, stuck=bool(routes), routes=tuple(dict.fromkeys([*filter(None, routes), *wait.routes])))
+        stuck = self._requests.is_stuck_behind_answer(wait.key, wait.routes, group.longest, at) or bool(routes)
+        return replace(wait, stuck=stuck, routes=tuple(dict.fromkeys([*filter(None, routes), *wait.routes])))
 
     @staticmethod
     def _standing(wait: Wait, group: wire.WaitGroup) -> Iterable[Standing]:

@@ -3,6 +3,7 @@
 A census names no request. One is known by its route and by when it began to stand, and its ending by its length.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from looptop.model.routes.endings import Endings, EndingsLog
@@ -12,6 +13,7 @@ _PATIENCE_FACTOR = 2  # of the route's longest ok latency
 _REGARDLESS_FACTOR = 6  # of its patience. A request that stands this long is stuck even if others get past it.
 _SAME_MOMENT_MS = 400  # a census takes a while, so its times are only this exact
 _ROUNDING = 1.06  # the lengths of requests have two digits
+_CENSUS_GAP_MS = 2000
 _MAX_OPEN = 200
 
 
@@ -25,6 +27,7 @@ class _Case:
     stood: float
     was_followed: bool  # if not, its agent may never tell of its ending
     is_standing: bool = True
+    has_begun_answer: bool = False  # while it stood there, as a stream of keep-alive pings does
     ok_at: float | None = None  # when a request as old as this one ended ok
 
     def could_be(self, endings: Endings, length: float) -> bool:
@@ -32,6 +35,12 @@ class _Case:
         is_told = self.was_followed and not endings.estimated
         at_least = max(self.stood, endings.since - self.since) if is_told else self.stood
         return self.route in (None, endings.route) and length * _ROUNDING >= at_least > 0
+
+    def was_left_standing(self, endings: Endings) -> bool:
+        """Its client left during an answer while it still stood there. That counts as ok, but it never got further."""
+        left_after = endings.longest_ok if endings.longest_ok > endings.longest_latency else 0
+        stood_to_the_end = left_after <= (self.stood + _CENSUS_GAP_MS) * _ROUNDING
+        return self.has_begun_answer and stood_to_the_end and self.could_be(endings, left_after)
 
 
 class StuckRequests:
@@ -67,6 +76,15 @@ class StuckRequests:
             self._uphold(self._cases[0])
         return True
 
+    def is_stuck_behind_answer(self, key: WaitKey, routes: Container[str], longest: float, at: float) -> bool:
+        """Whether the oldest wait of a group is that of a stuck request, whose answer has begun since."""
+        for case in self._cases:
+            is_oldest = case.key == key and case.route in routes and abs(at - longest - case.since) < _SAME_MOMENT_MS
+            if is_oldest and case.was_followed and not case.is_standing:
+                case.stood, case.is_standing, case.has_begun_answer = longest, True, True
+                return True
+        return False
+
     def end_census(self) -> tuple[set[WaitKey], set[WaitKey]]:
         """Returns the keys that are withdrawn, and those with no line whose request has been given one."""
         moved, self._moved_from = self._moved_from, set()
@@ -75,7 +93,9 @@ class StuckRequests:
 
     def add_endings(self, endings: Endings) -> set[WaitKey]:
         for case in self._cases.copy():
-            if case.ok_at is None and case.could_be(endings, endings.longest_not_ok):
+            if case.ok_at is None and (
+                case.could_be(endings, endings.longest_not_ok) or case.was_left_standing(endings)
+            ):
                 self._uphold(case)
             elif case.could_be(endings, endings.longest_ok):
                 case.ok_at = endings.at
