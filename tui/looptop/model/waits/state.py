@@ -7,6 +7,7 @@ from looptop.model.code.awaited import Awaited, Nature, name_awaited
 from looptop.model.code.code import Code
 from looptop.model.code.frames import choose_site, own_frame
 from looptop.model.routes.endings import Endings
+from looptop.model.routes.state import OTHER
 from looptop.model.waits.growth import Growth
 from looptop.model.waits.stuck_requests import StuckRequests
 from looptop.model.waits.view import Holder, Outlived, Standing, Wait, WaitKey, WaitsView
@@ -19,7 +20,6 @@ _UNREAD_MS = 3000  # in which whoever started a task may still come for its exce
 _MAX_EMPTIED = 100
 _MAX_PAST = 50
 _WITH_SOURCE = 30
-_UNNAMED = "(other)"  # a request that has not reached its router, and will end under another name
 
 
 class WaitsState:
@@ -147,7 +147,7 @@ class WaitsState:
         counts = {each.route: each.requests for each in group.routes}
         for route, stood in group.unanswered_by or [(next(iter(counts), None), group.unanswered)]:
             about = group.passed, group.watched, group.at_least
-            named = None if route == _UNNAMED else route
+            named = None if route == OTHER else route  # it has not reached its router, and will end under another name
             yield Standing(named, wait.site, wait.on, counts.get(route or "", 1), stood, *about)
 
     def _sleeps_in_thread(self, wait: Wait) -> bool:

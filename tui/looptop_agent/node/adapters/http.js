@@ -5,6 +5,7 @@ const { channel } = require("node:diagnostics_channel");
 const { failed } = require("../failures");
 const { Routers } = require("../frameworks");
 const { activeHandles, symbolOf } = require("../probes/internals");
+const { OTHER } = require("../probes/routes/names");
 const { each } = require("../probes/slices");
 const { HttpRequest } = require("./http_request");
 
@@ -101,8 +102,7 @@ class HttpAdapter {
       if (!request) return;
       this.requests.end(request, request.outcomeOfAnswer(), true);
       const isCall = request.method !== "GET" && request.method !== "HEAD" && response.statusCode === SUCCESS;
-      const route = isCall && request.routeIfNamed();
-      if (route && route !== "(other)") this.calls.add(route);
+      if (isCall && request.route() !== OTHER) this.calls.add(request.route());
     } catch (error) {
       failed.routes = error;
     }

@@ -1,6 +1,7 @@
 // The names of one thread's routes, of which there are never too many.
 "use strict";
 
+const OTHER = "(other)"; // the route of a request that has no name yet, or when there are too many
 const MAX_ROUTES = 200;
 const LONGEST_TEMPLATE = 200;
 
@@ -16,7 +17,7 @@ class Names {
   of(verb, template) {
     const known = this.#known.get(template)?.get(verb);
     if (known) return known;
-    if (this.#count >= MAX_ROUTES) return "(other)";
+    if (this.#count >= MAX_ROUTES) return OTHER;
     this.#count++;
     const name = `${verb} ${template.slice(0, LONGEST_TEMPLATE)}`.toWellFormed();
     this.#known.set(template, (this.#known.get(template) ?? new Map()).set(verb, name));
@@ -24,4 +25,4 @@ class Names {
   }
 }
 
-module.exports = { Names };
+module.exports = { Names, OTHER };

@@ -1,14 +1,14 @@
 // Anything with a name, a beginning and an outcome. Each adapter extends it for its own kind of request.
 "use strict";
 
+const { OTHER } = require("./names");
+
 /** @typedef {"ok" | "failed" | "abandoned"} Outcome */
 /**
  * `answering`: its answer has begun. `receiving`: it waits for its own input. `queued`: it waits for an earlier request
  * of the same client. `polling`: its server holds it until there is something to send. `working`: anything else.
  * @typedef {"answering" | "receiving" | "queued" | "polling" | "working"} Stage
  */
-
-const UNNAMED = "(other)";
 
 // The app can print what its timers and promises carry, so an adapter keeps the app's objects in private fields.
 class Request {
@@ -37,7 +37,7 @@ class Request {
   #finalRoute;
 
   route() {
-    return this.routeIfNamed() ?? UNNAMED;
+    return this.routeIfNamed() ?? OTHER;
   }
 
   routeIfNamed() {
