@@ -1,7 +1,8 @@
 """Decides why a loop stalled.
 
-RULES, at the end, are tried in order. A rule returns its evidence in words if it applies, and otherwise None. A
-constant that ends in _SHARE is a share of the stall's length, unless its comment says otherwise.
+RULES, at the end, are tried in order, and the first that applies wins. So a special case is a rule of its own, ahead of
+the general one. A rule returns its evidence in words if it applies, and otherwise None. A constant that ends in _SHARE
+is a share of the stall's length, unless its comment says otherwise.
 """
 
 from collections.abc import Callable
@@ -39,6 +40,18 @@ def _mostly_waited(seen: Evidence) -> bool:
     return seen.cpu is not None and _is_minor(seen.cpu + seen.runnable, seen)
 
 
+# Shares of the time at the blamed line that were spent on the CPU.
+_COMPUTING_LINE, _WAITING_LINE = 0.7, 0.1
+
+
+def _line_computes(own: Blame) -> bool:
+    return own.cpu_share is not None and own.cpu_share >= _COMPUTING_LINE
+
+
+def _line_waits(own: Blame) -> bool:
+    return own.cpu_share is not None and own.cpu_share <= _WAITING_LINE
+
+
 def _stopped(seen: Evidence, own: Blame) -> str | None:
     return f"the process was stopped for {millis(seen.stopped)}" if _is_main(seen.stopped, seen) else None
 
@@ -56,9 +69,8 @@ _ONE_JOB_SHARE = 1 / 2  # of the time that the queue was not empty; a job this l
 
 def _refilling_queue(seen: Evidence, own: Blame) -> str | None:
     drain = seen.drain
-    if _mostly_waited(seen):
-        return None  # the jobs were blocked in a call, and that call is the thing to fix
-    if drain.jobs >= _REFILLING_JOBS and _is_main(drain.ms, seen) and drain.longest_job < drain.ms * _ONE_JOB_SHARE:
+    has_short_jobs = drain.jobs >= _REFILLING_JOBS and drain.longest_job < drain.ms * _ONE_JOB_SHARE
+    if has_short_jobs and _is_main(drain.ms, seen) and not _mostly_waited(seen):
         return f"{millis(drain.ms)} in a nextTick or promise queue that kept refilling"
     return None
 
@@ -78,9 +90,16 @@ def _collection_without_cpu(seen: Evidence, own: Blame) -> str | None:
 _ALL_COLLECTING_SHARE = 0.85  # if less of the stall was collection, the call that made the garbage is the cause
 
 
+def _call_that_makes_garbage(seen: Evidence, own: Blame) -> str | None:
+    """One call, such as serialising a big reply, set off the collections. That call is the thing to fix."""
+    if seen.cpu is None or not _is_one_long_call(seen, own) or _line_waits(own):
+        return None
+    partly_collected = not _is_minor(seen.gc, seen) and seen.gc < seen.duration * _ALL_COLLECTING_SHARE
+    # During a collection the thread also waits for the collector's helper threads, so that time counts as work.
+    return _cpu_used(seen) if partly_collected and _is_main(seen.cpu + seen.gc, seen) else None
+
+
 def _collecting(seen: Evidence, own: Blame) -> str | None:
-    if _is_one_long_call(seen, own) and seen.gc < seen.duration * _ALL_COLLECTING_SHARE:
-        return None  # one call, such as serialising a big reply, made the garbage, so it is the thing to fix
     if _is_main(seen.gc, seen):
         return f"{millis(seen.gc)} of {millis(seen.duration)} in the garbage collector"
     return None
@@ -142,11 +161,17 @@ def shortest_own_stall(seen: Evidence) -> float:
 _PARKED_CPU_SHARE = 1 / 10  # with more CPU than this, a thread that is seen at one spot is computing there
 
 
+def _may_have_waited_for_the_gil(seen: Evidence) -> bool:
+    """A thread that only wants the GIL gets its turns, as the agent's samples do, and so moves on from line to line."""
+    if seen.cpu is None:
+        return False
+    stood_still = _is_main(seen.parked, seen) and seen.cpu < seen.duration * _PARKED_CPU_SHARE
+    return _is_minor(seen.cpu, seen) and not stood_still
+
+
 def _gil_elsewhere(seen: Evidence, own: Blame) -> str | None:
-    if seen.cpu is None or not _is_minor(seen.cpu, seen):
+    if not _may_have_waited_for_the_gil(seen):
         return None
-    if _is_main(seen.parked, seen) and seen.cpu < seen.duration * _PARKED_CPU_SHARE:
-        return None  # the GIL was free to take, so the loop was waiting for something else
     if _is_main(seen.others_cpu, seen):
         return f"other threads used {millis(seen.others_cpu)} of CPU, and the loop {millis(seen.cpu)}"
     if _is_main(seen.gil_elsewhere, seen):
@@ -166,16 +191,20 @@ def _has_many_short_callbacks(seen: Evidence) -> bool:
     return many and _is_minor(callbacks.in_long_ones + seen.seen_from_outside, seen)
 
 
+def _same_wait_in_many_callbacks(seen: Evidence, own: Blame) -> str | None:
+    """Many requests made the same synchronous call, so there is one line to fix."""
+    waits_at_one_line = _mostly_waited(seen) and seen.callbacks.typical >= _SLOW_WAIT_MS and _is_main(own.ms, seen)
+    return _time_waited(seen) if waits_at_one_line and _has_many_short_callbacks(seen) else None
+
+
 def _many_short_callbacks(seen: Evidence, own: Blame) -> str | None:
     if not _has_many_short_callbacks(seen):
         return None
     text = f"at least {seen.callbacks.count} short callbacks in a row"
     if seen.cpu is None:
         return text
-    waiting = _mostly_waited(seen)
-    if waiting and seen.callbacks.typical >= _SLOW_WAIT_MS and _is_main(own.ms, seen):
-        return None  # one synchronous call, made by many requests: there is a line to fix
-    return f"{text}, with {millis(seen.cpu)} of CPU" + (": they wait more than they compute" if waiting else "")
+    waiting = ": they wait more than they compute" if _mostly_waited(seen) else ""
+    return f"{text}, with {millis(seen.cpu)} of CPU{waiting}"
 
 
 def _waiting_on_a_busy_host(seen: Evidence, own: Blame) -> str | None:
@@ -206,20 +235,12 @@ def _computing_beside_threads(seen: Evidence, own: Blame) -> str | None:
     return None
 
 
-# Shares of the time at the blamed line that were spent on the CPU.
-_COMPUTING_LINE, _WAITING_LINE = 0.7, 0.1
-
-
 def _computing(seen: Evidence, own: Blame) -> str | None:
     if seen.cpu is None:
         return None
     # In a mixed stall the cause is that of the blamed line, so that the advice fits it.
-    if own.cpu_share is not None and own.cpu_share <= _WAITING_LINE:
-        return None
-    line_computes = own.cpu_share is not None and own.cpu_share >= _COMPUTING_LINE
-    # During a collection the thread also waits for the collector's helper threads, so that time counts as work.
-    worked = seen.cpu + seen.gc if _is_one_long_call(seen, own) else seen.cpu
-    return _cpu_used(seen) if line_computes or _is_main(worked, seen) else None
+    computes = _line_computes(own) or (_is_main(seen.cpu, seen) and not _line_waits(own))
+    return _cpu_used(seen) if computes else None
 
 
 def _cpu_used(seen: Evidence) -> str:
@@ -232,8 +253,12 @@ def _waiting_in_a_call(seen: Evidence, own: Blame) -> str | None:
         return None
     left_its_poll = seen.idle is not None and not _is_main(seen.idle, seen) and _is_main(seen.sampled_on_time, seen)
     if left_its_poll or not _is_minor(max(seen.in_callback, seen.unanswered, seen.in_call), seen):
-        return f"{millis(seen.duration - seen.cpu)} waiting, {millis(seen.cpu)} of CPU"
+        return _time_waited(seen)
     return None
+
+
+def _time_waited(seen: Evidence) -> str:
+    return f"{millis(seen.duration - (seen.cpu or 0))} waiting, {millis(seen.cpu or 0)} of CPU"
 
 
 RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
@@ -242,8 +267,10 @@ RULES: list[tuple[Cause, Callable[[Evidence, Blame], str | None]]] = [
     (Cause.MICROTASKS, _refilling_queue),  # before gc: a chain of promises makes much garbage
     (Cause.STARVED, _no_cpu_given),  # before gc: a short collection takes long without a CPU
     (Cause.UNKNOWN, _collection_without_cpu),
+    (Cause.CPU, _call_that_makes_garbage),
     (Cause.GC, _collecting),
     (Cause.GIL, _gil_elsewhere),
+    (Cause.BLOCKING_CALL, _same_wait_in_many_callbacks),
     (Cause.SATURATION, _many_short_callbacks),
     (Cause.BLOCKING_CALL, _waiting_on_a_busy_host),
     (Cause.CPU, _computing_on_a_busy_host),
