@@ -111,3 +111,22 @@ SPENDS = """
 def test_probes_share_a_fixed_part_of_a_core(node, tmp_path, source, expected):
     saved_up = 0.0002  # each account begins with some credit
     assert evaluate(node, tmp_path, f"{PARTS}{SPENDS} print({source});") == pytest.approx(expected, abs=saved_up)
+
+
+def test_a_library_that_is_half_loaded_is_looked_for_at_once_and_then_ever_less_often(node, tmp_path):
+    script = """
+        let at = 0;
+        require(AGENT + "/transport/protocol").now = () => at;
+        const libraries = new (require(AGENT + "/probes/libraries").Libraries)(), looks = [], found = [];
+        require.cache["/node_modules/late/index.js"] = {
+          exports: "late",
+          get loaded() { return looks.push(at) && at >= 60_000; },
+        };
+        libraries.whenLoaded({ name: "late", files: ["/late/index.js"] }, (exported) => found.push(exported));
+        for (; at < 80_000; at += 10) libraries.onBeat(at);
+        print([looks, found]);
+    """
+    looks, found = evaluate(node, tmp_path, script)
+    assert looks[:3] == [0, 10, 30]
+    assert len(looks) < 25
+    assert found == ["late"]

@@ -16,7 +16,8 @@ const { toPath } = require("./positions");
 
 const EVALUATED = 4; // V8's status of an ES module that has run to its end
 // Node tells nobody that it has loaded a module, so the lists are read again, less often while they stay the same.
-const REST_MS = { shortest: 100, longest: 5000 };
+// While a wanted library is half loaded the first rest is one beat, since its first request may come at once.
+const REST_MS = { whileLoading: 10, shortest: 100, longest: 5000 };
 // An app's first job or call can come sooner than that, but only after a connection. So the first few cause a look too.
 const CONNECTIONS = [channel("net.client.socket"), channel("net.server.socket")];
 const LOOKS_AT_CONNECTIONS = 8;
@@ -62,6 +63,8 @@ class Libraries {
   /** @type {{library: Library, observe: (exported: any) => void, observed: Set<string>}[]} */
   #wanted = [];
   #moduleCount = 0;
+  /** The last look found a wanted library that had not run to its end. One whose import failed never does. */
+  #hasUnfinished = false;
   #restMs = REST_MS.shortest;
   #due = 0;
   #looksAtConnections = LOOKS_AT_CONNECTIONS;
@@ -89,9 +92,19 @@ class Libraries {
     const count = files.length + /** @type {any} */ (process).moduleLoadList.length;
     const isSame = count === this.#moduleCount;
     this.#moduleCount = count;
-    this.#restMs = isSame ? Math.min(2 * this.#restMs, REST_MS.longest) : REST_MS.shortest;
+    if (!isSame || this.#hasUnfinished) this.#observeAmong(files);
+    const firstRestMs = this.#hasUnfinished ? REST_MS.whileLoading : REST_MS.shortest;
+    this.#restMs = isSame ? Math.min(2 * this.#restMs, REST_MS.longest) : firstRestMs;
     this.#due = now() + this.#restMs;
-    if (isSame) return;
+  }
+
+  stop() {
+    for (const each of CONNECTIONS) each.unsubscribe(this.onConnection);
+  }
+
+  /** @param {string[]} files */
+  #observeAmong(files) {
+    this.#hasUnfinished = false;
     // An observer may ask for a further library, which this loop then reaches too.
     for (const { library, observe, observed } of this.#wanted) {
       const found = library.files.flatMap((end) => {
@@ -100,10 +113,6 @@ class Libraries {
       });
       for (const file of found) if (!observed.has(toPath(file))) this.#observe(library, file, observe, observed);
     }
-  }
-
-  stop() {
-    for (const each of CONNECTIONS) each.unsubscribe(this.onConnection);
   }
 
   /**
@@ -115,7 +124,7 @@ class Libraries {
   #observe(library, file, observe, observed) {
     const exported = exportsOf(file);
     if (!exported) {
-      this.#moduleCount = this.#due = 0; // it is still loading or out of reach, so the next beat must look again
+      this.#hasUnfinished = true;
       return;
     }
     observed.add(toPath(file));
