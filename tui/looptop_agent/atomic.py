@@ -43,6 +43,6 @@ def read_at_once(*iterators: Iterable[Any]) -> list[list[Any]]:
     try:
         steps: list[Any] = list(chain(pause, reading, resume))
     finally:
-        for _ in resume:  # has anything left only if the reading raised
+        for _ in resume:  # turns the collector back on, if an error kept the chain from doing so
             pass
     return steps[2 : 2 + len(iterators)]

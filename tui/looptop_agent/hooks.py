@@ -48,7 +48,7 @@ def start_on_demand() -> None:
 
 def _listen() -> None:
     try:
-        imported_kinds()  # now, so that waking needs no file
+        imported_kinds()  # import them now, so that no file has to be read when a reader connects
         _import_features()
         if agent := _ensure_agent():
             agent.repair()  # a dormant agent does not notice that its socket was deleted
@@ -57,8 +57,11 @@ def _listen() -> None:
 
 
 def _import_features() -> None:
-    """Before the first reader can connect. Later, the thread that samples stalls would have to compile these files,
-    just as the first heartbeats fire, and a stall in that time would get no line or a wrong cause."""
+    """Imports the probes before the first reader can connect.
+
+    Otherwise the thread that samples stalls would be compiling them just as the first heartbeats fire, and a stall in
+    that time would get no line or a wrong cause.
+    """
     from contextlib import suppress
 
     from looptop_agent.probes.detail import FEATURES
@@ -165,7 +168,7 @@ def _on_start_or_stop(caller: FrameType | None) -> None:
 
 
 def _note_failure(error: Exception) -> None:
-    """The error may be that the agent's files cannot be imported."""
+    """Records the error without importing anything, since the error may be that imports fail."""
     if note := getattr(sys.modules.get("looptop_agent.failures"), "note", None):
         note("agent", error)
 
@@ -200,7 +203,7 @@ def _adopt(kind: Kind, loop: object) -> None:
 
 
 def _adopt_in_child() -> None:
-    """A forked child may go on with its parent's loop, whose heartbeat is then an orphan."""
+    """Starts a new heartbeat in a forked child that goes on running its parent's loop."""
     for kind in imported_kinds():
         if (loop := kind.current_loop()) is not None:
             _adopt(kind, loop)

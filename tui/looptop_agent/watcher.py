@@ -45,7 +45,7 @@ class Watcher:
 
     @contextmanager
     def starting(self) -> Iterator[None]:
-        """In this block the thread's id is known, which readers are greeted with, but the thread does nothing yet."""
+        """Starts the thread, but holds it back until the block ends. The block can then put its id in the greeting."""
         with self._may_run:
             self.start()
             self._started.acquire(timeout=_START_WAIT_S)
@@ -89,7 +89,7 @@ class Watcher:
     def _turn(self) -> None:
         """Does one piece of work.
 
-        Any may let go of the GIL for long, so the loops are checked again before the next.
+        Any piece may lose the GIL for a long time, so the loops are checked again before the next one.
         """
         loops, at = self._loops, now()
         sample_due, news = loops.watchdog.check(loops.heartbeats(), at)

@@ -14,7 +14,7 @@ def _load(package: str, paused: list[bool]) -> None:
         import importlib.util
 
         if "looptop_agent" not in sys.modules:
-            # By its file, so that the app's sys.path stays as it is.
+            # The agent is imported by its path, so that the app's sys.path stays as it is.
             spec = importlib.util.spec_from_file_location("looptop_agent", f"{package}/__init__.py")
             if spec is None or spec.loader is None:
                 return
@@ -33,8 +33,8 @@ def _resume_collecting(paused: list[bool]) -> None:
 
 
 def load_soon(package: str) -> None:
-    # A collection on the new thread would run the app's finalizers there. That thread only loads enough to start one
-    # that is safe, and the collector is off for that long.
+    # A collection on the new thread would run the app's finalizers there. So the collector is off until that thread has
+    # loaded enough of the agent to start a thread on which no collection can begin (see gc_guard.py).
     paused = [gc.isenabled()]
     os.register_at_fork(after_in_child=lambda: _resume_collecting(paused))
     gc.disable()

@@ -1,8 +1,11 @@
 """One file for each server, queue or router. None imports its framework: it is given the module that the app imported.
 
-`patch(patches, module)` makes a server begin a Request for each of its own, or a router name the current one.
-`adopt(module, objects, request)` does the same from what a waiting task refers to, for a request that nobody
-followed. It gives the request, or None if there is none so far. A file for WSGI has none, as it has no tasks.
+In a server's file, `patch(patches, module)` makes the server begin a Request for each request that it handles. In a
+router's file, it makes the router name the current Request.
+
+`adopt(module, objects, request)` is for a request that was not followed, such as one from before an attach. It finds or
+names that request from the objects that a waiting task refers to, and returns it, or None if none has been found so
+far. WSGI files have no `adopt`, since WSGI has no tasks.
 """
 
 import sys
@@ -75,7 +78,7 @@ class Frameworks:
         self.has_unfinished = not dict(finished).keys() >= set(new)
         for name, module in reversed(finished):  # routers first, since requests may be coming in
             patches = Patches()
-            if self._patched.setdefault(name, patches) is patches:  # in one step, since any thread may call
+            if self._patched.setdefault(name, patches) is patches:  # atomic, so that only one thread patches it
                 try:
                     _file_for(name).patch(patches, module)
                 except Exception as error:  # its insides have changed
@@ -91,6 +94,6 @@ def adopt(objects: list[object]) -> Request | None:
     """The request that a task serves, given what its coroutines refer to, outermost first, and the task itself."""
     request = None
     for name, module in _imported():
-        with tolerating:  # its insides have changed, or it has no `adopt`
+        with tolerating:  # the library's internals have changed, or our file for it has no `adopt`
             request = _file_for(name).adopt(module, objects, request)
     return request

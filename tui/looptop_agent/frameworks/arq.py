@@ -1,4 +1,4 @@
-"""arq's worker. Nothing of its own lies between starting a job's task and the job, so each function is wrapped."""
+"""arq's worker. A job's task runs the app's function directly, with no arq code to hook, so that is wrapped."""
 
 import weakref
 from collections.abc import Callable

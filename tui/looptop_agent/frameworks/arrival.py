@@ -1,4 +1,4 @@
-"""How long a request waited in the kernel. From inside, one that arrived during a stall looks instant."""
+"""How long a request waited in the kernel. Without this, one that arrived during a stall would seem to be quick."""
 
 import _socket
 import struct

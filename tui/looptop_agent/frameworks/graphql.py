@@ -21,7 +21,7 @@ _INTROSPECTION = frozenset(("__schema", "__type", "__typename"))
 
 @cache
 def _renamed(server_class: Any) -> type[Any]:
-    """The request changes to this class, so that other HTTP requests pay nothing for GraphQL."""
+    """Returns a subclass for requests that carry an operation, so that other HTTP requests pay nothing for GraphQL."""
 
     class Operation(server_class):  # type: ignore[misc]
         operation: str
@@ -45,7 +45,7 @@ def _renamed(server_class: Any) -> type[Any]:
 
 
 def _note_operation(request: Any, executor: Any, *_: object) -> None:
-    """The first of a batch names the request."""
+    """Names the request after its operation. If it carries several, the first one counts."""
     if isinstance(request, HttpRequest) and not request.is_connection and not hasattr(request, "operation"):
         kind = executor.operation.operation.value
         fields = sorted(_root_fields(executor, getattr(executor.schema, f"{kind}_type")))
@@ -57,7 +57,7 @@ def _note_operation(request: Any, executor: Any, *_: object) -> None:
 def _root_fields(executor: Any, root_type: Any) -> set[str]:
     known = () if root_type is None else root_type.fields
     selections, names = list(executor.operation.selection_set.selections[:_MAX_SELECTIONS]), set()
-    for selection in selections:  # it grows by those of the fragments
+    for selection in selections:  # the loop appends each fragment's selections to this list
         if selection.kind == "field":
             names.add(selection.name.value)
             continue
@@ -70,7 +70,10 @@ def _root_fields(executor: Any, root_type: Any) -> set[str]:
 
 
 def _note_error(request: Any, executor: Any, error: Any, *others: Any) -> None:
-    """It fails if a root field is lost to an exception. A GraphQLError is the app's way to refuse, as a 4xx is."""
+    """Marks the request as failed if a root field's resolver raised.
+
+    A GraphQLError does not count: like a 4xx status, it is how the app refuses a request on purpose.
+    """
     path = next((each for each in others if type(each).__name__ == "Path"), None)
     is_root = len(error.path or ()) == 1 if path is None else path.prev is None
     cause = error.original_error if _is_graphql_error(error) else error

@@ -25,10 +25,10 @@ _UNARY_ANSWER = "_finish_handler_with_unary_response"
 
 
 class _Rpc(NamedRequest):
-    """Its source is grpc's state of the call, and its link the handler's context."""
+    """`source` is grpc's state object for the call, and `link` is the handler's context."""
 
     begun = False
-    _path: str | None = None  # of a method that is not registered, which is the client's text
+    _path: str | None = None  # the path that the client sent, if it is not a registered method
     _has_handler = False
 
     def __init__(self, state: object, weight: int) -> None:
@@ -123,7 +123,7 @@ def _before(note: Callable[..., None], function: Callable[..., Any]) -> Callable
 
 def _around_handler(finish: Callable[..., Any]) -> Callable[..., Any]:
     async def call_handler(state: object, handler: object, /, *args: Any, **kwargs: Any) -> Any:
-        """It has a frame, where a census finds the handler that a thread runs."""
+        """Unlike grpc's compiled coroutines, this has a frame. A census reads `handler` from it to find its thread."""
         _note(_Rpc.note_handler, args)
         return await finish(state, handler, *args, **kwargs)
 

@@ -56,7 +56,10 @@ class HttpRequest(Request):
         return None
 
     def route_by(self, read: Callable[[Any], str | None], subject: Any) -> None:
-        """The first router counts: a handler may call another app, or its own, within the process."""
+        """Records how to read the template.
+
+        Only the first router counts, since a handler may call another app, or its own, within the process.
+        """
         if self.router is None and self.routed is None:
             self.router = read, subject
 
@@ -88,7 +91,7 @@ class HttpRequest(Request):
         raise NotImplementedError
 
     def judge(self, status: int | None, client_left: bool) -> None:
-        """`status` is None if the app gave no answer. `client_left` is about the time before the answer began."""
+        """`status` is None if the app gave no answer. `client_left` means that it left before the answer began."""
         if client_left:
             self.outcome = ABANDONED
         elif status is None or status >= FIRST_SERVER_ERROR:

@@ -1,4 +1,4 @@
-"""What jobs and RPCs share: the adapter names the request outright, and no HTTP router has a say."""
+"""The base of jobs and RPCs. Their adapter gives them their names, and HTTP routers cannot rename them."""
 
 from collections.abc import Hashable
 
@@ -30,6 +30,6 @@ class NamedRequest(Request):
         return None
 
     def route_to(self, *_: object) -> None:
-        """Its handler may call a web app within the process, whose router then offers a template."""
+        """Ignores the template. One is offered if the handler calls a web app within the process."""
 
     route_by = route_to

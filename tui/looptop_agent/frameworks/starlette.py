@@ -1,4 +1,7 @@
-"""Starlette's router. The scope will not do: middleware may copy it, and it has a mount's values, not its template."""
+"""Starlette's router.
+
+The template is not read from the ASGI scope: middleware may copy the scope, and for a mount it holds the real path.
+"""
 
 from types import ModuleType
 from typing import Any

@@ -20,7 +20,8 @@ class _Job(NamedRequest):
 
     def conclude(self, result: Any, error: BaseException | None) -> Hashable:
         if error is None and result.is_err:
-            # A job raises this to be queued again. The retry middleware also puts one in place of a real error.
+            # A job raises NoResultError to be queued again, which is no failure. The retry middleware also replaces a
+            # real error with one, but that one was never raised, and so has no traceback.
             asked_for_none = type(result.error).__name__ == "NoResultError" and result.error.__traceback__ is not None
             error = None if asked_for_none else result.error
         return super().conclude(result, error)

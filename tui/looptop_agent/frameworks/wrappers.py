@@ -30,7 +30,7 @@ def followed(original: Callable[..., Any], kind: type[Request], position: int) -
 
 
 def named_after(function: object, coroutine: Any) -> Any:
-    """A task that nobody named is known by its coroutine, which should not be the agent's."""
+    """Gives a wrapper's coroutine the function's name, since a task with no name is shown by its coroutine's."""
     coroutine.__qualname__ = _name_of(function)
     return coroutine
 
@@ -62,7 +62,7 @@ def before(patches: Patches, owner: type, name: str, note: Callable[..., None], 
 
 
 def instances(objects: Iterable[object], kind: type | tuple[type, ...]) -> Iterator[Any]:
-    """By type, since isinstance would wake the app's lazy proxies."""
+    """Yields the objects of this class. It avoids isinstance, which would make the app's lazy proxies load."""
     return (each for each in objects if issubclass(type(each), kind))
 
 

@@ -72,11 +72,11 @@ class AsyncioTasks(Tasks):
         return [each for each in dict.fromkeys(filter(_is_task, objects)) if self.is_pending(each)]
 
     def after_step(self, task: Any, function: Callable[[], None]) -> None:
-        """A future calls its callbacks in order, and the task's own is already among them."""
+        """Our callback runs after the task's step, since a future calls its callbacks in the order they were added."""
         waiter = task._fut_waiter
         if waiter is None or self.is_over(waiter):
             self._loop.call_soon(function, context=self._context)
-        elif _is_future(waiter):  # by the base class, since a subclass's method is the app's code
+        elif _is_future(waiter):  # use Future's own method, since an override would be the app's code
             sys.modules["asyncio"].Future.add_done_callback(waiter, lambda _: function(), context=self._context)
 
     def coroutine(self, task: Any) -> Any:
@@ -122,7 +122,7 @@ class AsyncioTasks(Tasks):
         return found
 
     def was_cancelled(self, task: Any) -> bool:
-        """By the base class, since a subclass's method is the app's code. Python 3.10 does not remember."""
+        """Always False on Python 3.10. It uses Task's own method, since an override would be the app's code."""
         return sys.version_info >= (3, 11) and _is_task(task) and sys.modules["asyncio"].Task.cancelling(task) > 0
 
     def is_main(self, task: Any) -> bool:

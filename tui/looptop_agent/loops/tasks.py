@@ -100,11 +100,11 @@ class Tasks:
         return []
 
     def unread_error(self, value: Any) -> BaseException | None:
-        """If it is a task that ended with an exception which nobody has read. Asking does not count as reading."""
+        """Returns the exception of a task that failed, if nobody has read it. This does not mark it as read."""
         return None
 
     def gathered(self, value: Any) -> list[list[Any]]:
-        """If it is a pending future that collects the results of others, the lists in which it keeps those."""
+        """For a pending future such as `gather`'s, returns its lists of the futures whose results it collects."""
         return []
 
     def was_cancelled(self, task: Any) -> bool:
@@ -123,7 +123,7 @@ class Tasks:
 
 
 def weakly(tasks: Iterator[Any]) -> Iterator[TaskRef]:
-    """Leaves out None."""
+    """Yields a weak reference to each task, and skips None."""
     return map(weakref.ref, filter(partial(is_not, None), tasks))
 
 

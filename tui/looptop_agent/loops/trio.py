@@ -112,14 +112,14 @@ class TrioTasks(Tasks):
         return in_steps(list(map(weakref.ref, self._runner.tasks)))
 
     def is_pending(self, task: Any) -> bool:
-        return task in self._runner.tasks and not task.name.startswith("<")  # as trio names its own
+        return task in self._runner.tasks and not task.name.startswith("<")  # trio's own tasks are named <…>
 
     def waiter(self, task: Any) -> Any:
         return task._abort_func
 
     def awaited_tasks(self, objects: list[Any]) -> list[Any]:
         nursery = sys.modules[_CORE].Nursery
-        # anyio's task group holds one.
+        # anyio's task group keeps a nursery in `_nursery`.
         inner: Iterator[Any] = (
             getattr(each, "_nursery", None) for each in objects if type(each).__module__ == "anyio._backends._trio"
         )
@@ -171,7 +171,10 @@ class TrioHeartbeat(WaitingHeartbeat):
         return [self.loop.entry_queue.wakeup.write_sock]
 
     def get_events(self, timeout: float) -> Any:
-        """It waits for as long as trio asked, which takes an empty answer to mean that its time is up."""
+        """Waits for I/O, and calls a probe's function when it is due.
+
+        It never returns early with no events, since trio would take that to mean that its time is up.
+        """
         deadline = monotonic() + timeout
         while (call := self._call) and call[0] < deadline and not self.removed:
             if (left_s := call[0] - monotonic()) > 0 and (events := self._get_events(left_s)):

@@ -21,7 +21,7 @@ from looptop_agent.transport.protocol import Clocks, now
 
 
 class PlainUvloopHeartbeat(Heartbeat):
-    """It never dozes."""
+    """A heartbeat for uvloop that is only a timer, and never dozes."""
 
     runtime = "uvloop"
 

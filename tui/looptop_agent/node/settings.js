@@ -23,7 +23,8 @@ function readSettings(given, onDemand = false) {
     folder: path.resolve(environment.LOOPTOP_DIR || defaultFolder()),
     launcher: environment.LOOPTOP_LAUNCHER ?? "",
     thresholdMs: Number(environment.LOOPTOP_THRESHOLD_MS) || DEFAULT_THRESHOLD_MS,
-    // Until the launcher speaks for itself. The heartbeats of many workers could keep it from getting to that.
+    // This applies until the launcher sends its own settings. Dozing is allowed from the start, or the heartbeats of
+    // many workers could keep the launcher too busy to send them.
     detail: readDetail({ level: environment.LOOPTOP_DETAIL, stuck: Number(environment.LOOPTOP_STUCK_MS), doze: true }),
     traceSyncIo: Boolean(environment.LOOPTOP_TRACE_SYNC_IO),
     warmLab: Boolean(environment.LOOPTOP_WARM_LAB),
@@ -54,7 +55,7 @@ function canWrite(folder) {
 
 function workingFolder() {
   try {
-    return clip(realpathSync.native(".")); // process.cwd() would keep its answer for the app
+    return clip(realpathSync.native(".")); // process.cwd() would cache its answer, and the app would get that
   } catch {
     return ""; // it was deleted
   }

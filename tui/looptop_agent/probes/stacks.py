@@ -30,7 +30,7 @@ _INNER_FRAMES = 96
 _OUTER_FRAMES = 32
 _ASYNCIO = f"{STANDARD_LIBRARY}asyncio/"
 _ASYNCIO_TURN = {"_run", "_run_once", "_run_forever_setup"}
-# These only pass the app's calls on.
+# The agent's files whose functions only wrap the app's calls. Their frames are dropped from stacks.
 _CENSUS_WRAPPERS = (f"probes/waits/{name}.py" for name in ("origins", "queues", "buffers", "sockets", "caller"))
 _WRAPPERS = tuple(AGENT + name for name in ("frameworks/", "request.py", "patches.py", *_CENSUS_WRAPPERS))
 _COMPREHENSIONS = frozenset(("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"))
@@ -84,7 +84,7 @@ def running_code(idents: Iterable[int]) -> list[list[CodeType]]:
 
 
 def frames_using(names: frozenset[str]) -> Iterator[FrameType]:
-    """The frames of other threads whose code uses one of these names. It is meant for frames that last."""
+    """Yields the frames of other threads whose code uses one of these names. Use it only for long-lived frames."""
     for ident in innermost_lines():
         frames, twins = (outwards(innermost_frame(ident)) for _ in range(2))
         uses_one = map(not_, map(names.isdisjoint, map(attrgetter("f_code.co_names"), twins)))

@@ -21,7 +21,8 @@ _FASTEST_MS = 5.0
 _SLOWEST_MS = 50.0
 _COST_SHARE = 0.02  # sampling takes at most this share of a long stall
 _REPEAT_STACK_MS = 1000  # an unchanged stack is sent again this often, for a reader that connects in mid-stall
-_NEGLIGIBLE_CPU_SHARE = 0.1  # if the process used less CPU than this share of a stall, it does not matter which thread
+# If the process used CPU for less than this share of a stall, it does not matter which thread used it.
+_NEGLIGIBLE_CPU_SHARE = 0.1
 
 
 class _Series:

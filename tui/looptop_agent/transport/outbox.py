@@ -60,7 +60,7 @@ class Outbox:
         return list(self._loops)
 
     def read_bulk(self, taken: int) -> tuple[bytes, int]:
-        """The next line for a reader that has had this many, and its new count."""
+        """Returns the next bulk line for a reader that has had `taken` of them, and that reader's new count."""
         behind = min(self.bulk_end - taken, len(self._bulk))
         return self._bulk[-behind] if behind else b"", self.bulk_end - max(behind - 1, 0)
 

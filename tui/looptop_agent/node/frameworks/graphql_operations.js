@@ -84,7 +84,8 @@ function possibleCarriers(routers, execution) {
   const current = routers.current();
   const incoming = incomingOf(execution);
   if (current) {
-    // Without following, this one would have had no name, and its route's count would be too low.
+    // Only following could match this operation to its request. So follow all for a while, or those that are not
+    // followed would get no name, and the route's count would be too low.
     const needsFollowing = current.incoming !== incoming && !hasInBody(current, execution);
     if (needsFollowing && !current.operation && mayCarry(current)) routers.followAllFor(FOLLOW_ALL_MS);
     return [current];

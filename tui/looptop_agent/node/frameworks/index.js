@@ -16,7 +16,8 @@ const express = require("./express");
  * @property {(request: Request) => boolean} [isMounted] whether something is mounted at its path's first segment
  */
 
-// Each is loaded only once the app has loaded its library. An app of one may be mounted in a later one.
+// Each is loaded only once the app has loaded its library. Inner frameworks come first: an app made with one may be
+// mounted in an app made with a later one.
 const FRAMEWORKS = [
   { name: "Next.js", module: "./next", files: ["/next/dist/server/request-meta.js"] },
   { name: "Hono", module: "./hono", files: ["/hono/dist/context.js", "/hono/dist/cjs/context.js"] },
@@ -103,7 +104,7 @@ class Routers {
   }
 
   /**
-   * Returns true if one of them is likely to name this server's requests.
+   * Starts observing the loaded routers. Returns true if one of them is likely to name this server's requests.
    * @param {any} server
    */
   observeLoaded(server) {

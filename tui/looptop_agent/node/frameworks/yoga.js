@@ -8,7 +8,7 @@ const { observeCalls } = require("../probes/observe_calls");
 const { isFailure, noteOperation } = require("./graphql_operations");
 
 const TYPES = { name: "graphql-js", files: ["/graphql/type/definition.js", "/graphql/type/definition.mjs"] };
-// A type does not know that it is a root. One that only has such a name is wrapped for nothing.
+// Root types are recognized by name, since a type does not say that it is one. Wrapping another by mistake is harmless.
 const ROOT_NAMES = ["query", "mutation"];
 const MAX_RESOLVERS = 2000; // an app may build schemas without end
 

@@ -18,7 +18,8 @@ const EVALUATED = 4; // V8's status of an ES module that has run to its end
 // Node tells nobody that it has loaded a module, so the lists are read again, less often while they stay the same.
 // While a wanted library is half loaded the first rest is one beat, since its first request may come at once.
 const REST_MS = { whileLoading: 10, shortest: 100, longest: 5000 };
-// An app's first job or call can come sooner than that, but only after a connection. So the first few cause a look too.
+// An app's first job or call may come before the next reading, but it needs a connection. So the lists are also read at
+// each of the first few connections.
 const CONNECTIONS = [channel("net.client.socket"), channel("net.server.socket")];
 const LOOKS_AT_CONNECTIONS = 8;
 

@@ -13,7 +13,8 @@ function toPath(file) {
 }
 
 /**
- * Null where the map says nothing. Node would then give the last entry of an earlier line, which is other code.
+ * Returns the map's entry, or null if it has none for this line. Node would then give the last entry of an earlier
+ * line, which is other code.
  * @param {import("node:module").SourceMap} map
  * @param {number} line from 1, although the entry counts from 0
  * @param {number} column

@@ -12,15 +12,16 @@ const { clip, now } = require("../transport/protocol");
 /** @typedef {import("../transport/protocol").RawFrame} RawFrame */
 
 const MAX_FRAMES = 600;
-// Of a deep stack. Its outer end has the line that began it all, such as the app's own `require`.
+// How many frames of a deep stack are kept. The outer end has the line that began it all, such as the app's `require`.
 const KEPT = { inner: 88, outer: 40 };
 // A stack usually takes far less than this. But inside a promise job V8 follows a chain of `then`s to its end, whatever
 // the limit on frames, and a long chain takes tens of milliseconds each time.
 const COSTLY_MS = 2;
-// One such stack is enough for a pause. A cheaper one must come twice running, since the clock may be all threads'.
+// One stack this costly pauses the sampling. A cheaper one must come twice in a row, since the CPU clock may include
+// other threads.
 const VERY_COSTLY_MS = 8;
-const COSTLY_SHARE = 0.03; // of the thread's time, at most, goes to such stacks
-const ONE_OFF_MS = 5000; // the first costly stack in this long may have met a collection, and is let off
+const COSTLY_SHARE = 0.03; // the largest share of the thread's time that costly stacks may take
+const ONE_OFF_MS = 5000; // the first costly stack in this time is ignored, since a collection may have slowed it
 // With --expose-gc, an interrupt can land while V8 makes another context. Reading a global of an ordinary vm context
 // then crashes the process. A plain one is safe, and came with Node 20.18 and 22.8.
 const PLAIN_GLOBAL = vm.constants?.DONT_CONTEXTIFY;
@@ -51,7 +52,7 @@ function prepareReader() {
 }
 
 /**
- * For a caller that limits its own cost.
+ * Unlike `callSites`, this never pauses after a costly stack, so the caller must limit the cost.
  * @param {number} limit
  * @returns {NodeJS.CallSite[]}
  */
@@ -60,7 +61,7 @@ function innermostSites(limit) {
   return Array.isArray(stack) ? stack : []; // it is text if the app was itself in the middle of formatting a stack
 }
 
-/** It gives nothing for a while after stacks that were costly. */
+/** Returns the stack's call sites. After costly stacks, it returns none for a while. */
 function callSites() {
   prepareReader();
   const began = now();
@@ -133,7 +134,7 @@ function isAtParameters(site) {
 /** @param {string} file these wrap the calls that a loop may be stuck in, and hold no counts */
 const isAroundApp = (file) => ["wrappers.js", "blockers.js", "sampler.js"].some((name) => file.endsWith(name));
 
-/** From an interrupt: false if it may have found the agent's work half done, or Node's, such as on its timers. */
+/** Whether the interrupt stopped the app's own code. If not, the agent's or Node's state may be half updated. */
 function hasInterruptedApp() {
   const files = callSites().map((site) => site.getFileName() ?? "");
   const interrupted = files.slice(files.findIndex((file) => !file.startsWith(AGENT_ROOT)));
@@ -144,7 +145,7 @@ function hasInterruptedApp() {
 /** @param {string} file */
 const mayBeMapped = (file) => !file.startsWith("node:") && !file.includes("/node_modules/");
 
-/** Before Node 20.7, it does not say. */
+/** Before Node 20.7 there is no `sourceMapsEnabled`, so they may be on. */
 const mayHaveMaps = () => process.sourceMapsEnabled !== false;
 
 /**
@@ -155,7 +156,7 @@ const mayHaveMaps = () => process.sourceMapsEnabled !== false;
 const describe = (site, file) => toOriginal(rawFrame(site, file));
 
 /**
- * As V8 gives it.
+ * Returns the frame as V8 gives it, without following a source map.
  * @param {NodeJS.CallSite} site
  * @param {string} file
  * @returns {RawFrame}

@@ -100,7 +100,7 @@ class ThreadClock {
     return this.times();
   }
 
-  /** False too where the kernel does not tell. */
+  /** Whether the thread is asleep in epoll. False where the kernel does not tell. */
   isPolling() {
     this.#wchan ??= new TaskFile(this.id, "wchan");
     return EPOLL.test(buffer.toString("latin1", 0, this.#wchan.read()));

@@ -6,7 +6,8 @@ const { performance } = require("node:perf_hooks");
 /** @typedef {{type: string, [field: string]: any}} Message */
 /** @typedef {[file: string, line: number, name: string, column?: number]} Frame */
 /**
- * Column 0: it is already mapped. `start` is where its function begins in the built code, which leads to its true name.
+ * A column of 0 means that the frame is already mapped. `start` is where its function begins in the built code, from
+ * which a source map gives the function's real name.
  * @typedef {[file: string, line: number, name: string, column: number, start?: Start]} RawFrame
  * @typedef {[line: number, column: number, builtFile?: string]} Start
  */

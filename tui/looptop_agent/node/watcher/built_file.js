@@ -38,7 +38,7 @@ class BuiltFile {
     const tail = readEnd(script);
     const comment = tail.lastIndexOf(COMMENT);
     const [url, after] = comment < 0 ? [] : tail.toString("utf8", comment + COMMENT.length).split(/\s+/, 2);
-    // With code after it, it is only text in a string, or was a part of a file that went into this one.
+    // If code follows the comment, it is only text in a string, or belongs to a file that was bundled into this one.
     if (!url || (after && !after.startsWith("//")) || /["'`]/.test(url)) return null;
     const isInline = url.startsWith("data:");
     try {
@@ -126,7 +126,7 @@ class BuiltFile {
   }
 
   /**
-   * Keeps the sources' text here, and gives the rest, since Node would copy all of it.
+   * Keeps the sources' text here, and returns the map without it, since Node's SourceMap would copy all of it.
    * @param {any} map
    */
   #takeIn({ sourceRoot, sources, sourcesContent, names, mappings }) {

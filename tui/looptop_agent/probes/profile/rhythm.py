@@ -10,7 +10,7 @@ from collections.abc import Hashable
 _CYCLE_MS = 200  # a whole number of ticks, and of requests at any rate that is a multiple of five a second
 _MIN_PAIRS = 100
 _MAX_SAMPLES = 400  # the count starts again after this many, since the app's rhythm may change
-# If two random samples differ less often than this, nearly all are of one stack, and the test would hang on a few.
+# If two random samples differ less often than this, nearly all have one stack, and too few differ to judge by.
 _MIN_DISAGREEMENT = 0.15
 _IN_STEP_SHARE = 0.4  # the app is in step if samples from one moment differ at most this share as often as random ones
 

@@ -18,7 +18,7 @@ _FIRST_AUTO_PERIOD_MS, _LAST_AUTO_PERIOD_MS = 14.0, 50.0
 _FIRST_ANSWER_MS = 10_000
 # In a stall, the period is this share of its length so far. A week then takes under 200 samples.
 _STALL_PERIOD_SHARE = 0.1
-_MAX_WAIT_PERIODS = 5  # in periods
+_MAX_WAIT_PERIODS = 5  # the longest random wait between two samples, in periods
 _EXPENSIVE_SAMPLE_MS = 1
 _COST_SHARE = 0.02
 # Longer than any kernel's tick, so a sample this late was held up by code that Python could not interrupt.

@@ -13,10 +13,11 @@ from looptop_agent.chance import uniform
 from looptop_agent.request import following
 from looptop_agent.transport.protocol import now
 
-_EXACT_PER_S = 1100  # 1,000 is promised, and a rate wavers
-_ENOUGH_PER_S = 250  # past that rate, while nobody looks and nothing has stalled
-_BURST = 2 * _EXACT_PER_S  # so many since the last count show a high rate, without waiting for the next
-_ALL_AFTER_STALL = 200  # they are the ones that it delayed, and one of them may stall again
+_EXACT_PER_S = 1100  # exact counts are promised up to 1,000 a second, and rates are uneven
+_ENOUGH_PER_S = 250  # how many are followed above that rate, unless detail is on screen or a stall was recent
+_BURST = 2 * _EXACT_PER_S  # after this many requests, the rate is worked out again at once
+# This many requests are all followed after a stall: they are the ones that it delayed, and one may stall again.
+_ALL_AFTER_STALL = 200
 _RATE_SPAN_MS = 1000
 _ROUNDS = 64
 # Only a request's end is timed. Following all of it, with its wrappers, was measured to cost this many times as much.

@@ -221,7 +221,7 @@ class Tracker:
         first: Counter[str] = Counter()
         for request, route, weight in requests.values():
             if id(request) == stall.culprit:
-                delayed[route] += 1  # the requests that it stands for did not block
+                delayed[route] += 1  # not its weight: only this one request blocked the loop
             elif request.read_at - request.may_have_waited < stall.at:
                 delayed[route] += weight
                 if not request.was_delayed:
@@ -256,7 +256,8 @@ class Tracker:
                 latency = _two_digits(request.ended - request.read_at + request.waited)
                 self._counts[self._route_of(request) or OTHER].spent.add(spent, latency, request.weight)
         if recent and self._is_on_time():
-            # No stall can have delayed them. To keep them would bring on collections of the app's whole heap.
+            # The loop is on time, so no stall can have delayed these requests. Keeping them would make them old
+            # objects, which brings on collections of the app's whole heap.
             self._recent = deque([recent[-1]], _RECENT_REQUESTS)
 
     def _is_on_time(self) -> bool:

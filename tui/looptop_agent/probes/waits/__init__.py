@@ -26,7 +26,8 @@ _URGENT_SHARE = 0.08  # of a core, beyond the budget, for the few seconds in whi
 _ADOPTION_MS = 200  # after an attach, a loop that is running has begun its heartbeat by then
 # The first passes have to describe every task, and somebody is waiting for the result, so their slices are longer.
 _FIRST_PASSES, _FIRST_SLICE_MS = 2, 1.5
-_FIRST_LOCKS_MS = 250  # between those, if tasks wait for a lock: it takes three passes to be sure of a deadlock
+# The gap between the first passes if tasks wait for a lock, since it takes three passes to be sure of a deadlock.
+_FIRST_LOCKS_MS = 250
 # After a stall this long, every task looks as if it had waited for long. The census first lets the loop catch up.
 _BLOCKED_MS, _CATCH_UP_MS = 1500, 100
 
@@ -62,7 +63,7 @@ class Waits:
 
 
 class _CensusProbe(LoopProbe):
-    """It has no flush: a loop that is ending has cancelled its tasks, and the last census says more."""
+    """It takes no census at a flush: an ending loop has cancelled its tasks, so the previous census says more."""
 
     feature = "waits"
 

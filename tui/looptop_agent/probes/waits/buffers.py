@@ -23,7 +23,7 @@ from looptop_agent.transport.protocol import Message
 from looptop_agent.unpatched import _thread
 
 _LEAST_BYTES = 1_000_000  # well under a backlog, so that a reader sees one grow
-_WATCHED_BYTES = 256_000  # so that the line is usually known by the time that it is told of
+_WATCHED_BYTES = 256_000  # a buffer is watched from this size, so its line is usually known when it is reported
 _MAX_WATCHED = 64  # the fullest
 _STACKS_A_CENSUS = 2  # for each buffer
 _UVLOOP_WRITABLE = frozenset(("TCPTransport", "UnixTransport", "UDPTransport", "WriteUnixTransport"))
@@ -65,7 +65,7 @@ class Buffers:
         return describe_piles("buffer", piles, self._heartbeat.tasks, at)
 
     def _with_unsent(self, references: "list[weakref.ref[Any]]") -> "list[weakref.ref[Any]]":
-        """Nearly all have nothing unsent, so this runs no Python code for each."""
+        """Returns the transports with unsent data. Few have any, so no Python code runs for each."""
         transports = list(map(weakref.ref.__call__, references))
         if not is_uvloop(self._heartbeat.loop):
             return list(compress(references, map(getattr, transports, repeat("_buffer"), repeat(None))))
@@ -88,7 +88,8 @@ def _itself(transport: Any) -> Any:
     return transport
 
 
-# With each, how to get its transport. uvloop's transports cannot be wrapped, so the libraries that write to them are.
+# The methods that write, each with how to get its transport. uvloop's transports cannot be wrapped, so the libraries
+# that write to them are.
 _WRITERS: dict[Method, Callable[[Any], Any]] = {
     ("asyncio.selector_events", "_SelectorSocketTransport", "write"): _itself,
     ("asyncio.selector_events", "_SelectorSocketTransport", "writelines"): _itself,

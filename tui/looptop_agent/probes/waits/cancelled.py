@@ -23,7 +23,7 @@ from looptop_agent.probes.waits.wait import Place, chain_of
 
 _RUNNING_FRAMES = 3  # run_forever, run_until_complete and its caller
 _CANCELS_ALL = frozenset(("_cancel_all_tasks", "_cancel_tasks"))  # asyncio.run's, and aiohttp's
-_MAX_DEPTH = 4  # of tasks that the main one awaits through others
+_MAX_DEPTH = 4  # how far to follow a chain of tasks that await one another, from the main one
 _TASKS_A_STEP = 32
 
 
@@ -36,7 +36,7 @@ class CancelledTasks:
         self.is_main_thread = heartbeat.ident == threading.main_thread().ident
         callers = [frame.f_code for frame in islice(outwards([heartbeat.base]), _RUNNING_FRAMES)]
         self._cancelled_all = any(code.co_name in _CANCELS_ALL for code in callers)
-        # A program's own version of that: it cancels its tasks, and runs the loop again until they have ended.
+        # A program may do the same by hand: cancel its tasks, and run the loop again until they have ended.
         self._may_have_cancelled = any({"cancel", "run_until_complete"} <= set(code.co_names) for code in callers)
 
     def mark(
@@ -59,7 +59,10 @@ class CancelledTasks:
                 yield
 
     def _is_holding_up(self, task: Any, is_ending: bool) -> bool:
-        """It was cancelled, and something awaits it. Python 3.10 does not remember a cancellation."""
+        """Whether the task was cancelled, and the exit waits for it.
+
+        Python 3.10 does not record a cancellation, so there this is known only once all tasks have been cancelled.
+        """
         tasks = self._tasks
         if not (self._cancelled_all if sys.version_info < (3, 11) else tasks.was_cancelled(task)):
             return False
@@ -73,7 +76,7 @@ class CancelledTasks:
 
 
 def _awaited_after_cancel(tasks: Tasks, task: Any) -> list[Any]:
-    """The tasks that it has cancelled and now waits for, itself or through one other task."""
+    """Returns the tasks that this task has cancelled and now awaits, directly or through other tasks."""
     for _ in range(_MAX_DEPTH):
         links = chain_of(tasks, task)
         own = innermost_own(links)

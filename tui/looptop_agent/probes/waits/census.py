@@ -26,10 +26,11 @@ _KNOWN_TASKS_A_STEP = 32
 _ADOPTIONS_A_GROUP = 4  # tasks that one census searches for a request that nobody followed
 _MAX_IN_THREADS = 64  # requests whose threads one census looks for, oldest first
 _LARGE_GROUP = 50  # it may become a leak, so its connections and its origin are looked for
-# A group that grows by this share in one census hurries the next ones, for as long as a reader needs to see a leak.
+# If a group grows by this share in one census, censuses come sooner for this long, so that a reader can see the leak.
 _FAST_GROWTH, _HURRY_MS = 0.03, 12_000
 _HURRY_AGAIN_MS = 60_000  # so that a group which only goes up and down costs little
-# Shares of `--stuck`. Between them, a request that stands where none has got past hurries the censuses too.
+# Censuses also come sooner while a request has waited between these multiples of `--stuck`, at a line that no request
+# has got past.
 _MAY_HANG_FROM, _MAY_HANG_UNTIL = 0.2, 1.5
 
 
@@ -150,7 +151,10 @@ class Census:
         return look
 
     def _is_streams(self, wait: Wait, task: Any) -> bool:
-        """Whether it waits for its client. Before Python 3.12, a Socket.IO poll does that in a child task."""
+        """Whether the task waits for its client, as a stream or a long poll does.
+
+        Before Python 3.12, a Socket.IO poll waits in a child task, so the parent is checked too.
+        """
         parent = self._tasks.parent(task) if wait.adopted and wait.adopted.has_parent else None
         above = None if parent is None else self.register.get(weakref.ref(parent))
         return wait.place.kind.category == "stream" or (above is not None and above.place.kind is POLL)
@@ -189,7 +193,7 @@ class Census:
     def _count_connection(self, wait: Wait, task: Any, group: Group) -> bool:
         """Each connection counts once, since leaked tasks may all refer to one client of a database."""
         place = wait.place
-        # The search is costly, so after many tasks in a row with no connection of their own, a census searches one.
+        # The search is costly. Once many tasks in a row had no connection of their own, each census searches only one.
         look = wait.connection is None and (place.unconnected < _LARGE_GROUP or not group.searched)
         if look:
             wait.connection, group.searched = (), True

@@ -41,7 +41,10 @@ class ClosedServers:
         return self._stopping_since is not None or (bool(closed) and all(closed))
 
     def take(self, register: Register, groups: dict[Place, Group], at: float) -> Generator[None, None, list[Message]]:
-        """Marks the groups of the tasks that serve them. Returns a group of the connections that no task serves."""
+        """Marks the groups whose tasks serve a closed server's connections.
+
+        Returns a group of the connections that no task serves, if there are any.
+        """
         self._look_at_servers(at)
         in_stop = any(place.kind is GRACEFUL_STOP for place in groups)
         self._stopping_since = (self._stopping_since or at) if in_stop else None
@@ -70,7 +73,10 @@ class ClosedServers:
                 self._servers[key] = reference, at
 
     def _connections_left(self) -> Generator[None, None, dict[int, tuple[int, float]]]:
-        """By the id of each layer of a transport: the id of the lowest, and since when its server has been closed."""
+        """Finds the open connections of closed servers.
+
+        The result maps the id of each layer of a transport to the id of its lowest layer, and when its server closed.
+        """
         left: dict[int, tuple[int, float]] = {}
         closed = {key: since for key, (_, since) in self._servers.items() if since is not None}
         for reference in list(self._transports.values()) if closed else ():
@@ -103,7 +109,11 @@ class ClosedServers:
     def _served_by(
         self, tasks: Tasks, wait: Wait, left: dict[int, tuple[int, float]]
     ) -> Iterator[tuple[int, float, bool]]:
-        """Yields at most one: a key for what it serves, since when, and whether its own line says what goes on."""
+        """Finds the leftover connection or request that the task serves, and yields at most one result.
+
+        That is its key, when its server began to close, and whether the task waits at a line of the app's that is worth
+        showing.
+        """
         task, kind = wait.task(), wait.place.kind
         own = chain_of(tasks, task)
         says_more = innermost_own(own) >= 0 and not kind.on_tasks and kind is not DISCONNECT

@@ -48,7 +48,10 @@ class _Death:
         self.cause: _Cause | None = None  # set once it is certain that none will
 
     def is_doubtful(self, at: float) -> bool:
-        """Not in the first census that sees it, since most errors are read within a moment."""
+        """Whether to search for a task that will read the error.
+
+        A task that has only just died is left until the next census, since most errors are read within a moment.
+        """
         return self.cause is None and self.since < at and (self.collector is None or self.collector.seen < at)
 
 
@@ -146,7 +149,10 @@ def _claimed(tasks: Tasks, wait: Wait, ids: Collection[int]) -> set[int]:
 
 
 def _futures_in(container: Any) -> list[Collection[Any]]:
-    """The container, or a dictionary's keys or values, if its first member is a future. Any other may be huge."""
+    """Returns the container, or a dictionary's keys or values, if it holds futures.
+
+    Only the first member is checked, since the container may be huge.
+    """
     views = (container.keys(), container.values()) if type(container) is dict else (container,)
     return [view for view in views if "_asyncio.Future" in class_names(next(iter(view), None))]
 

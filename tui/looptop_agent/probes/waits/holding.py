@@ -140,10 +140,10 @@ def _freed_by(callback: Any) -> set[int]:
 
 @lru_cache(maxsize=256)
 def releases_itself(code: CodeType) -> bool:
-    """Whether a function that calls `acquire` also calls `release` when its work is done, and hands that to nothing.
+    """Whether a function that calls `acquire` also calls `release` itself, and does not leave that to other code.
 
-    Only then is a lock that no task holds known to be lost. A release that comes just before a `raise` may be for the
-    case that a handing over failed.
+    Only then is a lock that no task holds known to be lost. A release just before a `raise` does not count, since it
+    may only clean up after a failed attempt to hand the lock over.
     """
     inner = (constant for constant in code.co_consts if type(constant) is CodeType)
     if "acquire" not in code.co_names or not _HANDS_OVER.isdisjoint(code.co_names) or any(map(_releases, inner)):
@@ -155,7 +155,7 @@ def releases_itself(code: CodeType) -> bool:
 
 
 def _is_method_call(step: dis.Instruction) -> bool:
-    """From Python 3.12, the lowest bit of the argument says so."""
+    """Whether the instruction loads a method to call it. From Python 3.12, its argument's lowest bit says so."""
     return step.opname == "LOAD_METHOD" if sys.version_info < (3, 12) else bool((step.arg or 0) & 1)
 
 

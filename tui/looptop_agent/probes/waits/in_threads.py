@@ -36,7 +36,7 @@ class Job:
         values = [] if own == len(links) - 1 else variables(links[-1][1])
         self.thread = _thread_among(values)  # its ident, where the pool tells
         self._future = next(map(weakref.ref, _executor_futures([waiter, *values])), None)
-        # Where it does not, the thread is one that runs a function which the task refers to, or whose name it uses.
+        # If the pool does not record the thread, look for one that runs a function which the task refers to or names.
         searched = [*links[own : own + 1], *links[own + 1 :][-_SEARCHED_LINKS:]] if self.thread is None else []
         self._codes = {id(code) for _, owner in searched for code in codes_among(variables(owner))}
         self._codes.update(map(id, links[own][0].co_consts if own >= 0 else ()))

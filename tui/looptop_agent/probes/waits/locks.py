@@ -28,7 +28,7 @@ class Lock:
         self.loans: list[weakref.ref[Any]] = []
         self.holders: list[weakref.ref[Any]] | None = None  # tasks. None: unknown.
         self.held_since: dict[weakref.ref[Any], float] = {}  # the first census that is known to have seen each hold it
-        self.is_paired = False  # the function in which `first` waits releases it itself
+        self.is_paired = False  # the function in which `first` waits also calls `release`
         self.holders_stayed = True  # each is at the wait where the census before saw it
         self.cycle: int | None = None
         self.cycle_places: set[Place] = set()  # its other waiters are only queued behind the cycle
@@ -40,8 +40,8 @@ class Lock:
     def follow(self, before: "Lock", at: float) -> None:
         """Keeps the last census's `unchanged_since` if the lock has not changed hands.
 
-        It has not if no waiter has left. Waiters also leave by timing out, and then it has not if its loans or its
-        holders are the same.
+        It is unchanged if all its earlier waiters still wait. But waiters also leave by timing out, so it is unchanged
+        too if it has lent the same connections, or if its waiters have timeouts and it has the same holders.
         """
         same_loans = bool(self.loans) and self.loans == before.loans
         same_holders = self.holders == before.holders and self.holders_stayed

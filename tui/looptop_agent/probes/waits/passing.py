@@ -1,6 +1,7 @@
-"""Whether other requests get past a line at which one has stood for long.
+"""Whether other requests get past a line at which one has waited for long.
 
-A census sees few of the requests that wait there only briefly, so between censuses their tasks get a glance.
+A census misses most of the requests that wait there only briefly. So between censuses there are "glances": quick passes
+that only note which requests are at such a line.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ from looptop_agent.probes.waits.register import Register, line_key
 from looptop_agent.probes.waits.wait import Place, full_chain
 from looptop_agent.request import OK, Request
 
-# Of `--stuck`. Glances begin once a request has stood at a line for this long, and no other has got past.
+# Glances begin once a request has waited at a line for this share of `--stuck`, and no other has got past.
 _SUSPECT_SHARE = 0.25
-_HOPELESS_SHARE = 12  # of `--stuck`. Glances end then, so that a request which hangs for good stops costing any.
+# Glances end after this many times `--stuck`, so that a request which hangs for good stops costing CPU.
+_HOPELESS_SHARE = 12
 _KNOWN_TASKS_A_STEP = 32
 # With fewer glances, and fewer sightings of other requests, those that pass may well have been missed.
 _ENOUGH_GLANCES_A_SECOND, _ENOUGH_SIGHTINGS = 20, 50

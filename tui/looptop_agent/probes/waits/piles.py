@@ -13,7 +13,9 @@ from looptop_agent.transport.protocol import Message
 
 _MAX_LINES = _MAX_ROUTES = 8
 _MAX_GROUPS = 16
-_MARGIN = 2  # a reader follows growth by the line, so another must feed this many times as often to replace it
+# Another line replaces a pile's line only if it feeds the pile this many times as often. Readers track growth by line,
+# so the line must not keep changing.
+_MARGIN = 2
 
 
 class Pile:

@@ -63,7 +63,8 @@ def wrappers(loops: Mapping[int, Queues]) -> dict[Method, WrapperFor]:
 
 
 _ASYNCIO_QUEUES = "Queue", "LifoQueue", "PriorityQueue"
-# With each, its name and its deque of items. The deque is followed, since a channel's ends can be cloned and dropped.
+# For each channel's send method: the name to show, and how to get its deque of items. The deque is what is tracked,
+# since a channel's ends can be cloned and dropped.
 _CHANNELS = {
     ("anyio.streams.memory", "MemoryObjectSendStream", "send_nowait"): ("MemoryStream", attrgetter("_state.buffer")),
     ("trio._channel", "MemorySendChannel", "send_nowait"): ("MemoryChannel", attrgetter("_state.data")),

@@ -40,7 +40,10 @@ class Adopted(NamedTuple):
 
 
 class Wait(weakref.ref):  # type: ignore[type-arg]
-    """A reference to the task's waiter. It is one object, since each new one brings a garbage collection nearer."""
+    """One task's wait. It is also a weak reference to the task's waiter.
+
+    That saves a second object for each task, and each new object brings the next garbage collection nearer.
+    """
 
     __slots__ = (
         "adopted",

@@ -60,7 +60,10 @@ class Following {
     return this.usesHook && this.isRationed && (this.#isOn || (this.isSafe && this.#mayFollowMore));
   }
 
-  /** While all requests are quick and the loop is calm, nothing needs a route that the first callback cannot give. */
+  /**
+   * Whether to follow more than the free allowance. While all requests are quick and the loop is calm, there is no
+   * need: the route of a request's first callback is known without following.
+   */
   get #mayFollowMore() {
     return (this.#hasSeenSlow || !this.#budget.isCalm) && this.#budget.allows("routes");
   }
@@ -136,7 +139,7 @@ class Following {
     if (!this.usesHook || !this.#isOn) return;
     if (!this.isSafe) this.stop(open);
     else if (this.isRationed && !this.#followsAll && !this.#mayFollowMore) {
-      // Those that are followed may finish first, unless they take too long to pay for.
+      // Let the followed requests finish before the hook is turned off, unless the budget has run out.
       if (!this.#open || this.#budget.isExhausted("routes")) this.stop(open);
     }
   }

@@ -85,7 +85,8 @@ class RoutesProbe {
     quietly(() => this.#time(since, at), "time");
     if (this.#slices.running) return;
     const isQuiet = at - this.#lastEnd >= QUIET_MS && !this.#tally.isEmpty;
-    const endsStartUp = this.#firstEnd > this.#begunAt; // a reader judges stalls by it
+    // The first request to end is reported at once, since readers use it to tell start-up stalls from later ones.
+    const endsStartUp = this.#firstEnd > this.#begunAt;
     if (!endsStartUp && at - this.#begunAt < (isQuiet ? SHORTEST_REPORT_MS : REPORT_MS)) return;
     this.#begunAt = at;
     this.#slices.start(this.#report());
@@ -136,7 +137,7 @@ class RoutesProbe {
     if (request.adopted) return;
     this.#timing.onEnd(request, answered);
     this.#mailbox.figures[Figure.REQUESTS] += request.weight;
-    // Where none can be followed, the profile gives what it has, and there is nothing to scale up.
+    // On a Node where none can be followed, all count as followed, so that readers do not scale the profile up.
     if (request.followed || !this.#requests.following.isSafe) this.#mailbox.figures[Figure.FOLLOWED] += request.weight;
   }
 

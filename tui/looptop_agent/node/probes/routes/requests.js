@@ -69,7 +69,7 @@ class Requests {
   }
 
   /**
-   * To be called in the callback that goes on to serve the request. Only if it returns true must it be ended.
+   * Call it in the callback that goes on to serve the request. If it returns true, the caller must end the request.
    * @param {Request} request
    */
   begin(request) {
@@ -128,7 +128,10 @@ class Requests {
     return executionAsyncId() === this.#latestAsyncId && this.#latest?.endedAt === null ? this.#latest : undefined;
   }
 
-  /** Whether one is over and has yet to be ended. The loop must not doze then, or the doze would add to its length. */
+  /**
+   * Whether a request is over, as when its client has left, but has not been ended yet. The loop must not doze then, or
+   * the doze would add to the request's duration.
+   */
   hasSomeGone() {
     return this.open.slice(-LOOKS_AT_ONCE).some((request) => request.outcomeIfGone());
   }

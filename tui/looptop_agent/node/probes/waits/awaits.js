@@ -121,8 +121,8 @@ class Awaits {
   }
 
   /**
-   * Takes the await at which this request stands for the place where its route stops. The trace is ended, so that the
-   * next request is traced and can show whether it gets past that await.
+   * Records this request's current await as the place where its route stops. The trace is ended, so that the next
+   * request is traced and can show whether it gets past that await.
    * @param {string} route
    * @param {Trace} trace
    */
@@ -155,7 +155,7 @@ class Awaits {
     this.#traces.delete(route);
     const { outcome, endedAt } = trace.request;
     if (outcome === "ok") return this.#notePassed(route, trace, Number(endedAt));
-    // It failed, or its client left, before a census saw it stand. The await that took most of its time is its stop.
+    // It failed, or its client left, before a census saw it waiting. So use the await that took most of its time.
     const stop = trace.longestStop(Number(endedAt));
     if (stop) this.#stops.set(route, stop);
   }

@@ -175,7 +175,7 @@ function* describe(found, routeOf) {
       stream instanceof net.Socket ? (kindOf(stream) ?? "Standard output") : (backlog.side.name ?? classOf(stream));
     const groups = byName.get(on) ?? new Groups();
     byName.set(on, groups);
-    // One with no line of its own goes with the others only if it grows too, unlike a large download.
+    // A stream with no known line joins the others of its kind only if it is growing. A large download is not.
     const group = groups.of(growth > 1 ? on : "", backlog.feeder);
     group.add(one, -size);
     for (const route of new Set([backlog.feeder?.route, routeOf(stream)])) if (route) group.addRoute(route);

@@ -9,7 +9,7 @@ const { isOwn } = require("./frames");
 const { ownValue } = require("./names");
 const { originOfCaller } = require("./origins");
 
-const STACKS_PER_CLASS = 20; // a class with more instances is a query's or a message's
+const STACKS_PER_CLASS = 20; // a class with more instances is probably a query or a message, not a client
 const STACKS_PER_SECOND = 2;
 const BURST = 100;
 const MAX_CLIENTS = 200;

@@ -89,7 +89,7 @@ class Handles {
     const groups = this.#operations();
     for (const [on, ofKind] of yield* this.#byKind(listed)) {
       for (const group of yield* ofKind.merged()) {
-        // As in a proxy, each client may have one.
+        // A proxy keeps one such handle for each connected client, and those are not a leak.
         const connected = on === "Server" ? 0 : Math.min(group.count, clients);
         groups.push({ ...describeHandles(on, group, this.#ages), connected });
       }
@@ -108,7 +108,7 @@ class Handles {
       if (ports.size < MAX_PORTS) ports.add(port);
       const id = asyncIdOf(handle);
       const origin = this.#origins.of(handle);
-      // One from before the agent came says nothing of where it was made, so it is like none from after.
+      // A handle from before the attach may come from any line, so it is never grouped with later ones.
       const alike = `${this.#ages.isFromBefore(id)} ${ports.has(port) && port}`;
       const group = groups.of(kind === CLIENT ? "" : alike, origin);
       group.add(handle, id);

@@ -197,7 +197,7 @@ function* byLine(watched, listeners) {
  */
 function fullestOfEachLine(found) {
   const kindOf = (/** @type {Found} */ { on, group }) => `${on} ${likeness(group.oldest)}`;
-  // There are too few stacks for every emitter, so listeners that have none go with those like them on another.
+  // Not every emitter gets a stack. Listeners with none take the line of similar listeners on another emitter.
   const lines = new Map(found.filter(({ group }) => group.origin).map((one) => [kindOf(one), one.group.origin]));
   /** @type {Map<string, Found>} */
   const fullest = new Map();
@@ -209,7 +209,8 @@ function fullestOfEachLine(found) {
 }
 
 /**
- * It may come from a client, as a room's or a user's does, so it is told only if the app's own code spells it out.
+ * An event's name may come from a client, as a room's or a user's name does. So it is reported only if it is written in
+ * the app's own code.
  * @param {string | symbol} event
  * @param {import("../routes/requests").Requests | null} requests
  */

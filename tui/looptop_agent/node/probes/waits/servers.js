@@ -46,7 +46,7 @@ class Servers {
   }
 
   /**
-   * Returns true for a connection that has outlived its server, which this class then tells of.
+   * Returns true if the handle is a connection whose server has closed. This class then reports it.
    * @param {any} handle
    * @param {string | null} kind
    */
@@ -97,7 +97,7 @@ class Servers {
     this.#wrappers.remove();
   }
 
-  /** Now, or for a moment since the last call, as in a test suite. */
+  /** Whether any server listens now, or did for a moment since the last call, as in a test suite. */
   #hasListened() {
     let listens = this.#beganToListen;
     this.#beganToListen = false;

@@ -132,7 +132,8 @@ class Timers {
       made: group.origin?.made ?? [],
       task: nameOf(oldest._onTimeout),
       routes: [...group.routes],
-      // Nothing ties a timer to a WebSocket, so each connected client accounts for one timer of no request's.
+      // Many servers keep one timer for each WebSocket, but nothing shows which. So for each connected client, one
+      // timer that no request made is counted as in use.
       connected: group.connected + Math.min(group.ownerless, connections),
       due: repeats ? null : round(Math.max(oldest._idleTimeout - waited, 0)),
       keeps_alive: group.keepsAlive,

@@ -18,7 +18,7 @@ const MAX_STEPS = 3000; // of one request. What it does after that is unknown.
 const STACKS_A_RUN = 100; // a few milliseconds
 const SAME_TURN_MS = 5;
 const LONGEST_CHARGE_MS = 0.2; // a longer time was a collection, or a wait for a core
-// Unless it comes again and again: in a long chain of `then`s, V8 follows the chain to its end for each stack.
+// Stacks that keep taking this long are really costly: in a long chain of `then`s, V8 walks the whole chain for each.
 const COSTLY_MS = 0.7;
 const MAX_COSTLY = 3;
 
@@ -66,9 +66,9 @@ class Run {
     this.step = step;
     this.began = began;
     this.previous = step.run;
-    /** A promise that runs and is no await or then is about to follow a thenable, with which it was resolved. */
+    /** True for an await's or a `then`'s job. Any other promise job adopts the thenable that resolved its promise. */
     const isContinuation = step.hasParent && !step.run && (!step.awaited || step.awaited.settled);
-    /** @type {Moment | undefined} for such a job, the end of the run that did that. No hook tells, so it is a guess. */
+    /** @type {Moment | undefined} for the latter, the end of the run that resolved it: a guess, as no hook tells */
     this.queued =
       step.type === "PROMISE" && !isContinuation
         ? endOf(step.run ?? (step.hasParent ? step.made.run : step.trace.latestRun), began)
@@ -93,7 +93,7 @@ class Trace {
   isCut = false;
   /** When its answer began, if that is a stream. */
   answeredAt = Infinity;
-  /** Of the recording itself, which the request would not have had otherwise. */
+  /** The time that the recording itself added to the request. */
   costMs = 0;
 
   /** @param {Request} request */
@@ -135,7 +135,8 @@ class Recorder {
   /** @param {Request} request */
   begin(request) {
     const id = executionAsyncId();
-    if (!id || this.#steps.get(id)?.type === "Request") return; // its code could not be told from another's
+    // Without an async id of its own, this request's code could not be told from another request's.
+    if (!id || this.#steps.get(id)?.type === "Request") return;
     const trace = new Trace(request);
     const root = new Step(trace, "Request", trace.last, NOWHERE);
     trace.latestRun = root.run = new Run(root, request.began);
@@ -155,7 +156,7 @@ class Recorder {
     const trace = this.traces.get(request);
     if (!trace) return undefined;
     const run = this.#running();
-    // If another's code gave the answer, nothing shows which of its own work the request waited for.
+    // If another request's code gave the answer, nothing shows which of this request's own work it waited for.
     if (!trace.isCut) trace.last = { run: run?.step.trace === trace ? run : undefined, at: Number(request.endedAt) };
     this.traces.delete(request);
     this.#forget(trace);
@@ -288,12 +289,13 @@ class Recorder {
     const awaited = this.#steps.get(triggerId);
     step.hasParent = triggerId !== executionAsyncId();
     if (awaited?.trace === trace && step.hasParent) step.awaited = awaited;
-    // The promise that a function returns was usually made just before, which tells the run better than the order does.
+    // When a job adopts a promise that a function returned, that promise was usually made in the run that queued the
+    // job. That is a better guess at the run than the order of the jobs is.
     const job = step.made.run;
     const returnedIn = job?.queued && !job.previous && !job.step.hasParent ? step.awaited?.made.run : undefined;
     if (job && returnedIn && job.began - returnedIn.ended < SAME_TURN_MS) job.queued = endOf(returnedIn, job.began);
     const before = trace.latest?.made.run === step.made.run ? trace.latest : undefined;
-    // Past its limit of stacks, a run that was in the middle of a Promise.all is taken to be there still.
+    // Once a run has used up its stacks, it is assumed to be still in the Promise.all where it was last seen.
     if (place.combines || (place === NOWHERE && before?.group && step.awaited)) {
       step.group = before?.group ?? [];
       step.group.push(step);

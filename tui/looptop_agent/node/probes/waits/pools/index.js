@@ -41,7 +41,7 @@ const ADAPTERS = [
 // A stack for each query would cost too much, so past these few the budget pays for them.
 const STACKS_PER_SECOND = 10;
 const BURST = 100;
-const LEFT_FOR_CENSUS = { kept: 0.1, query: 0.5 }; // shares of the account
+const LEFT_FOR_CENSUS = { kept: 0.1, query: 0.5 }; // a stack is paid for only if the account is fuller than this
 const LONGEST_CHARGE_MS = 0.5; // a longer time was a collection, or a wait for a core
 const SUSPECT_MS = 2000;
 const MAX_POOLS = 200;
@@ -140,7 +140,7 @@ class Pools {
       const { kind } = state;
       const held = kind.inUse(pool).map((connection) => this.#claimOf(connection));
       this.#lookCloser(held);
-      // With room for more, it is the database that is waited for, and no holder's fault.
+      // If the pool is not full, its waiters are waiting for the database to connect, and no holder is to blame.
       if (held.length < kind.size(pool) || !kind.waiters(pool).length) continue;
       state.waitingSince ||= now();
       const about = { on: `${kind.name} pool`, unchanged: round(now() - state.waitingSince), holders: holdersOf(held) };
@@ -237,7 +237,8 @@ function holdersOf(held) {
     if (!holders.has(key)) holders.set(key, { ...first, request_ended: hasEnded });
     holders.get(key).count++;
   }
-  // Beside many that have no line, one connection says little: it may be kept on purpose, as for LISTEN.
+  // If most holders have no line, a line that holds just one connection is left out: it may keep it on purpose, as for
+  // LISTEN.
   const telling = [...holders.values()].filter(({ count }) => count > 1 || 2 * known.length >= held.length);
   return telling.length ? telling.sort((one, other) => other.count - one.count).slice(0, MAX_HOLDERS) : null;
 }
