@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Turns the collector off for a large import. That makes no garbage, and would lose a fifth of its time to it."""
+    """Turns the collector off for a large import, which makes no garbage but would spend a fifth of its time in it."""
     gc.disable()
     try:
         yield

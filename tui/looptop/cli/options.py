@@ -43,7 +43,7 @@ def _parse_address(given: str) -> tuple[str, int]:
 
 
 def spell_roots(roots: Sequence[Path], pid: int | None = None) -> tuple[str, ...]:
-    """Each as it was given and with its links followed, since a program may know its files by either name.
+    """Returns each folder both as given and with its links resolved, since a program may use either path.
 
     With a PID, the folders are those that its process sees, which may be in another container.
     """

@@ -12,6 +12,7 @@ def pick() -> list[str] | None:
 
     choice = Picker(list_candidates).run()
     if isinstance(choice, Candidate):
-        has_consented = choice.access is Access.INJECTABLE and not choice.workers  # for workers, attach asks
+        # If it has workers, `attach` asks before it injects, since the user chose only this one process.
+        has_consented = choice.access is Access.INJECTABLE and not choice.workers
         return ["attach", str(choice.pid), *(["--inject"] if has_consented else [])]
     return ["demo"] if choice else None

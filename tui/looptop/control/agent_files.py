@@ -32,7 +32,10 @@ def write_agents(folder: Path) -> Path:
 
 
 def agents_for(process: psutil.Process) -> Path:
-    """A copy that the process can read, by the path that it knows it by. inject.py stands beside it."""
+    """Copies the agents to where the process can read them, and returns the path as it sees it.
+
+    inject.py is put beside the copy.
+    """
     problems = []
     for place in _PLACES:
         try:

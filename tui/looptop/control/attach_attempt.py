@@ -95,7 +95,7 @@ class AttachAttempt:
         return False
 
     def is_inspector_pending(self) -> bool:
-        """Whether an inspector may still be open, or yet open. Raises InspectorLeftOpenError."""
+        """Whether an inspector may still be open, or may be about to open. Raises InspectorLeftOpenError."""
         return isinstance(self._visit, InspectorVisit) and not self._visit.is_done()
 
     def give_up(self) -> None:

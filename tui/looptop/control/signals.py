@@ -78,7 +78,7 @@ class Relay:
         self._witness.communicate()
 
     def _has_witness_died(self) -> bool:
-        """On a busy host it may not have had the CPU to die yet. So it is asked, and only a living one answers."""
+        """On a busy host a signalled witness may not be dead yet. So it is sent a line, to see if it answers."""
         asking, answer = self._witness.stdin, self._witness.stdout
         assert asking
         assert answer

@@ -12,14 +12,16 @@ from looptop.wire.messages import AGENT
 
 SLOW_ROUTE_MS = 100
 
-_BLOCKED_SHARE = 0.05  # of the look. A rarer stall must not end it, since it may hide a graver trouble.
+# Stalls end the look early only if they take this share of it. Rarer ones might hide a graver trouble.
+_BLOCKED_SHARE = 0.05
 _LONG_STALL_MS = 500
 _ROUTE_WAIT_S = 1  # a stall of a request that began before the agent did has no route, but the next one will
-_SETTLED_S = 3  # for shares and means to rest on enough samples
+_SETTLED_S = 3  # the time in which shares and means get enough samples
 _LINE_WAIT_S = 6  # a finding with no line may yet get one
-_GROWTH_S = 10  # in which a fast leak is found
-_CENSUS_MARGIN_S = 2  # beyond that and --stuck, for the census that finds the trouble
-# Of one process. Loading an agent takes up to 11 MB, which would pass for growth with any lower bounds.
+_GROWTH_S = 10  # the time that it takes to find a fast leak
+_CENSUS_MARGIN_S = 2  # added to that or to --stuck, to wait for the census that finds the trouble
+# One process's memory must grow this fast, for this long. With less, the 11 MB that an agent takes as it loads would
+# pass for growth.
 _FAST_BYTES_PER_S, _MEMORY_SPAN_S = 2 * 2**20, 8
 _STANDING_SHARE = 0.6
 
@@ -64,7 +66,7 @@ def _standing_routes(report: Report, looked_s: float) -> list[str]:
 
 
 def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Report:
-    """With a verdict that says "OK" only where the look bears that out. `looked_s` is None for a saved run."""
+    """Changes "OK" to "UNKNOWN" if the look saw too little to support it. `looked_s` is None for a saved run."""
     verdict = report.verdict
     if verdict.state is State.TROUBLE:
         return replace(report, verdict=replace(verdict, site=verdict.site or _where_failing_route_waits(report)))
@@ -107,7 +109,7 @@ def _of_small_pile(pile: WaitEntry) -> Verdict:
 
 
 def _where_failing_route_waits(report: Report) -> Frame | None:
-    """The census of waits may not have seen the line yet that the route's time by line already shows."""
+    """Returns the line that takes most of a failing route's time, for when the census has not found it yet."""
     for route in report.routes if report.verdict.rule == "failing" else ():
         mean_ms = route.latency_ms.mean or 0
         if route.route == report.verdict.route and route.time and route.time[0].ms > max(mean_ms / 2, SLOW_ROUTE_MS):

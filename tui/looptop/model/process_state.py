@@ -44,7 +44,10 @@ class ProcessState:
         self.collecting_since = None if notice.done else notice.at
 
     def full_collection_ms(self, start: float, end: float) -> float:
-        """Of this span. A collection on another thread can let the loop in before it ends, and is then in no sample."""
+        """Returns how much of this span a full collection took.
+
+        The samples may miss it, since a collection on another thread can let the loop run before it ends.
+        """
         since, until = self.last_collection
         if self.collecting_since is not None and start - self.interval <= self.collecting_since < end:
             since, until = self.collecting_since, end

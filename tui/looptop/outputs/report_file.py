@@ -27,7 +27,7 @@ def _render_html(report: Report) -> str:
 
 
 _FORMATS: dict[str, Callable[[Report], str]] = {
-    ".speedscope.json": render_speedscope,  # before the ending that it ends with
+    ".speedscope.json": render_speedscope,  # before ".json", which would match it too
     ".json": render_report,
     ".html": _render_html,
     ".htm": _render_html,
@@ -75,7 +75,7 @@ def _copy_access(old: Path, new: Path) -> None:
             os.chown(new, *owner, follow_symlinks=False)
     with suppress(OSError):  # some file systems have no modes
         shutil.copystat(old, new, follow_symlinks=False)
-        if new.stat().st_gid != found.st_gid:  # what the old group could do is not for another one
+        if new.stat().st_gid != found.st_gid:  # the old group's rights must not go to another group
             new.chmod(stat.S_IMODE(found.st_mode) & ~stat.S_IRWXG)
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-_AFRESH_EVERY = 30  # calls, since a PID that was used again would otherwise go unnoticed
+_AFRESH_EVERY = 30  # list the members afresh after this many calls, or a reused PID would go unnoticed
 
 
 class Tree:

@@ -29,9 +29,11 @@ from looptop.wire.messages import Command, Sample, SetDetail, SetThreshold
 _LAST_READS = 50
 _FLUSH_WAIT_S = 0.4  # an unhurried Node.js agent reads its socket every 250 ms
 _CLOSELY_WATCHED = 8
-# Processes connect before their loops start. Were this many to begin beating, looptop might get no CPU to stop them.
+# Beyond this many connections, loops are told to doze even before they start. Otherwise their heartbeats might leave
+# looptop no CPU to tell them.
 _MAX_LINKS_WITHOUT_DOZING = 2 * _CLOSELY_WATCHED
-_EARLY_TICK_MS = 15  # waking is most of an idle watch's cost, so a calm tick shares a wake with a batch if it can
+# While all is calm, a tick may come this early to share a wake-up with a batch. Wake-ups are most of the idle cost.
+_EARLY_TICK_MS = 15
 _SLOWEST_LOOKS_MS = 400
 _DOZING_LOOKS_MS = 2000
 _ELSEWHERE = "The source is not shown: the process cannot be seen from here."

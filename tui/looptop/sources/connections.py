@@ -13,7 +13,8 @@ from looptop.sources.clock import now
 
 _EVERY_MS = 2000
 _COST_SHARE = 0.01
-# The budget of this much time can be spent at once, so that a new listening socket is not counted as a connection.
+# Up to this much time's worth of the budget can be saved up and spent at once. That lets the table be read promptly, so
+# that a new listening socket is not counted as a connection.
 _CREDIT_MS = 10_000
 _UNCHANGED_COST_SHARE = 0.0005  # while no process has opened a socket
 _FORGET_AFTER_MS = 60_000

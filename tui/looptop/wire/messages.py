@@ -247,9 +247,10 @@ class Step(Struct, frozen=True, array_like=True):
     """One part of one traced request."""
 
     part: Count
-    times: Count  # that its innermost own line awaited. 0 if they were too many at once to count.
+    times: Count  # how often the app's innermost line awaited it; 0 if too many were pending at once to count
     alone: Ms  # the time in which the request waited for nothing else
-    in_a_row: Annotated[tuple[Count, ...], Meta(max_length=256)]  # for each frame: its awaits that had none beside them
+    # For each frame: how many of its awaits ran alone, with no other pending.
+    in_a_row: Annotated[tuple[Count, ...], Meta(max_length=256)]
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):

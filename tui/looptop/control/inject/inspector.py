@@ -41,7 +41,8 @@ def visit(pid: int, agent_folder: str, force: bool) -> None:
     _enter_network_of(pid)
     own_guard = InspectorGuard(pid)
     possible = {each for each in own_guard.before if port in (0, each.port)}
-    # With any port allowed, asking means a request to each of the app's own servers, so that is left until last.
+    # If the inspector may be on any port, finding an open one means sending a request to each of the app's own servers.
+    # So that is tried last.
     asks_last = port == 0 and not node_options.opens_inspector(options)
     if not asks_last and (opened_by_app := find_inspector(possible)):
         _start_agent(opened_by_app, agent_folder, then_close=False)

@@ -95,7 +95,7 @@ def _gdb_script(pid: int, code_file: str, main_has_finished: bool) -> str:
 
 
 def _nameless_file() -> BinaryIO:
-    """Nothing is left of it, gdb can go on with it if looptop is killed, and it needs no writable folder."""
+    """A file in memory. It leaves nothing behind, needs no writable folder, and stays open if looptop is killed."""
     return open(memfd_create("looptop"), "w+b")
 
 
@@ -121,7 +121,7 @@ def by_remote_exec(process: psutil.Process) -> bool:
 
 
 def _is_roots_own(process: psutil.Process) -> bool:
-    """Whoever can replace the interpreter, or what it loads, would have their code run as root."""
+    """Whether only root can change the interpreter and what it loads. If not, another user's code could run as root."""
     program = Path(process.exe())
     libraries = re.findall(r"/.*/libpython.*", Path(f"/proc/{process.pid}/maps").read_text(errors="surrogateescape"))
     start_up = program.parent.parent.glob("lib*/python3*/encodings/__init__.py")

@@ -32,7 +32,7 @@ def can_decide(finding: FindingChange) -> bool:
 
 
 def _grew_alike(pair: Pair, is_gone: bool) -> bool:
-    """Slow growth takes long to find, so a run may have it and lack the finding."""
+    """Whether memory grew at least half as fast in the run with no finding. Slow growth takes long to find."""
     found, lacking = (run.memory and run.memory.bytes_per_s for run in (pair.runs if is_gone else pair.runs[::-1]))
     return bool(found and lacking and lacking >= found / 2 > 0)
 

@@ -94,13 +94,13 @@ def work_name(route: str | None, entry: Frame | None = None, site: Frame | None 
 
 
 def in_route(route: str | None, entry: Frame | None = None, site: Frame | None = None) -> str:
-    """The route `(other)` has its own brackets."""
+    """Returns " (GET /x)" or the like, to follow a site. The route `(other)` gets no second pair of brackets."""
     name = work_name(route, entry, site)
     return "" if not name else f" {name}" if name.startswith("(") else f" ({name})"
 
 
 def in_work(wait: Wait) -> str:
-    """Its first route, or else its entry."""
+    """Like `in_route`, with the wait's first route, or else its entry."""
     return in_route(next(iter(wait.routes), None), entry_of(wait.stack), wait.site)
 
 

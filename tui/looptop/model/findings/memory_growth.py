@@ -7,8 +7,8 @@ from looptop.model.findings.finding import Facts, Finding, at_site, in_route
 from looptop.model.memory.view import Growing
 from looptop.model.waits.view import Wait
 
-_LEAST_EXPLAINED = 0.25  # of the growth, for a write buffer to explain it
-_LARGEST_ITEM = 16 * 2**20  # a leak or a queue that could explain it only with larger members than this does not
+_LEAST_EXPLAINED = 0.25  # a write buffer explains memory's growth only if it accounts for this share of it
+_LARGEST_ITEM = 16 * 2**20  # the most bytes that one leaked thing, or one item in a queue, is assumed to hold
 
 
 def find(facts: Facts) -> Iterator[Finding]:
@@ -34,7 +34,7 @@ def _time_left(growing: Growing) -> str:
 
 
 def _could_explain(wait: Wait, growing: Growing) -> bool:
-    """Only a buffer's size is known in bytes."""
+    """Whether this leak or backlog grows fast enough to explain the growth. Only a buffer's size is known in bytes."""
     if wait.trouble not in ("backlog", "leak") or not wait.growth:
         return False
     if wait.kind == "buffer":

@@ -13,7 +13,8 @@ def find(facts: Facts) -> Iterator[Finding]:
         times = f"{'' if each.whole else 'at least '}{each.times:,} times in a row"
         share = f"{percent(each.ms / each.traced_ms)} of its {'' if each.whole else 'first '}{duration(each.traced_ms)}"
         remedy = f"ask for them all in one request, or run them side by side with {facts.remedies.together}"
-        if each.on.startswith("query"):  # a database's session runs one at a time, and may raise at a second
+        # A database session runs one query at a time, and may raise if given two, so do not advise that.
+        if each.on.startswith("query"):
             remedy = "ask for them all in one query"
         text = f"{printable(each.route)} awaits {printable(each.on)} {times}{at_site(each.site)}, {share}: {remedy}."
         yield Finding(text, each.site, f"repeats in {each.route}", each.route, each.is_open, tab="Routes")

@@ -5,7 +5,7 @@ from msgspec import Struct
 from looptop.model.findings.finding import Finding
 from looptop.model.lag.view import Figures
 
-# What a run's stalls cannot show.
+# The findings that a run keeps. The others would only repeat what its stalls show.
 RULES_OF_RUNS = ("deadlock", "stuck", "task-died", "backlog", "leak", "spin", "overloaded", "n-plus-one")
 
 

@@ -15,8 +15,8 @@ _MB = 2**20
 # The first finds 10 MB a second within 30 s, and the fifth 100 kB a second within an hour.
 _SPANS_MS = (24_000, 60_000, 180_000, 600_000, 36 * 60_000, 6 * 3_600_000)
 _LEAST_GROWTH = 128 * _MB  # in any span. A healthy server may take nearly as much to warm up.
-_LEAST_SHARE_OF_LIMIT = 0.5  # is enough, where that is less
-# A cache may take 15 s to fill. Growth is not lasting if a time as short as that, and one step more, has most of it.
+_LEAST_SHARE_OF_LIMIT = 0.5  # growth by this share of the memory limit is enough too, if that is less
+# A cache may take 15 s to fill. So growth is not lasting if most of it happened within that time, plus one step.
 _FILLING_MS, _FILLING_SHARE = 17_000, 0.75
 # V8 lets garbage pile up for minutes, which looks like a leak. So the heap's growth counts only once it has survived a
 # full collection, unless it is too fast to wait for one, or has lasted too long.
@@ -51,7 +51,7 @@ class MemoryState:
 
     @property
     def heap_estimate(self) -> float | None:
-        """A stalled loop cannot read its heap, so all that the process has gained since it last did is counted in."""
+        """The last reading of the heap, plus all that the process has gained since. A stalled loop cannot read it."""
         return self.heap.used + self._gained_since if self.heap else None
 
     def add_reading(self, reading: ProcessReading) -> None:
@@ -112,7 +112,8 @@ class MemoryState:
     def _judge(self, spans: list[int], level: Reading) -> None:
         old = self._growing
         if old and level.size < (old.before + old.after) / 2:
-            # It was garbage, or one large job. Growing as far again is no news.
+            # Most of the growth was given back, so it was garbage or one large job. Do not report growth to that peak
+            # again.
             self._given_back_from, self._rises = max(self._given_back_from, self._peak), {}
         self._rises |= {span: self._lasting_rise(span) for span in spans}
         for span in _SPANS_MS:

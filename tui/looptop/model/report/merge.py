@@ -138,7 +138,7 @@ def joint_memory(loops: Sequence[view.LoopEntry]) -> view.MemoryEntry | None:
 
 
 def _few_spans(spans: tuple[Span, ...]) -> tuple[Span, ...]:
-    """The older half becomes one span of the same total length."""
+    """Limits the number of spans, by merging the older half into one span of the same total length."""
     if len(spans) <= _MAX_SPANS:
         return spans
     older, newer = spans[: _MAX_SPANS // 2], spans[_MAX_SPANS // 2 :]

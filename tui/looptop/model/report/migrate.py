@@ -48,7 +48,11 @@ def _predates_detail(loop: LoopEntry) -> bool:
 
 
 def _unmeasured(loop: LoopEntry) -> list[Unmeasured]:
-    """A later release has no routes where there was no request, and no profile where the loop was idle."""
+    """The features that the report's release did not measure.
+
+    Only in the first release's reports does a lack of routes or of a profile show that. In later ones, it means that no
+    request came, or that the loop was idle.
+    """
     missing = wire.FEATURES if _predates_detail(loop) else ("waits",) if loop.waits is None else ()
     return [Unmeasured(feature, loop.pid, _NOT_SAVED) for feature in missing if loop.role != "worker"]
 
@@ -95,7 +99,7 @@ def _is_start_up(stall: StallEntry, code: Code) -> bool:
 
 
 def _site(total: SiteEntry, stalls: list[StallEntry], loop: LoopEntry) -> SiteEntry:
-    """With its worst stall, which was among those listed unless a hundred others were longer."""
+    """Adds the site's worst stall. The report lists that, unless a hundred others were longer."""
     alike = [stall for stall in stalls if (stall.site, stall.cause) == (total.site, total.cause)]
     if not _predates_detail(loop):
         alike = [stall for stall in alike if stall.startup == total.startup]

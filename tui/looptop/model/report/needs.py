@@ -40,7 +40,8 @@ def why_unchecked(rule: str, report: Report) -> str | None:
     needed = (AGENT, *NEEDS.get(rule, ()))
     if missing := [each for each in report.unmeasured if each.feature in needed and each.pid not in immune]:
         return sentences(missing, {each.pid for each in missing} | {loop.pid for loop in report.loops})[0]
-    if rule in ("failing", "n-plus-one") and lacks_outcomes(report.routes):  # one release brought both
+    # An agent that reports no outcomes does not count awaits either, since both came in the same release.
+    if rule in ("failing", "n-plus-one") and lacks_outcomes(report.routes):
         return f"{'Outcomes' if rule == 'failing' else 'Awaits'} are not measured, because {NO_OUTCOMES}."
     if rule == "memory-growth" and (unread := {loop.pid for loop in report.loops if _lacks_memory(loop)}):
         return f"Memory could not be read in {pid_words(sorted(unread))}. Run looptop where it can see that process."

@@ -18,7 +18,7 @@ from looptop.model.unmeasured import OFF
 from looptop.wire.messages import AGENT, FEATURES, HEARTBEAT_MS, TIME
 
 _OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
-# No line is at fault when a loop gets no CPU. With this much of that, its users notice all the same.
+# Waiting for a CPU for this share of the run, and this long, is trouble: users notice it, although no line is at fault.
 _STARVED_SHARE, _STARVED_MS = 0.1, 1000
 
 
@@ -129,7 +129,7 @@ def _no_stalls(report: Report) -> str:
 
 
 def _not_ok(routes: Iterable[RouteEntry]) -> str | None:
-    """Too few for `failing`, but not to be left out of an "OK"."""
+    """A sentence on failed and abandoned requests. They were too few for `failing`, but an "OK" must mention them."""
     outcomes = [route.outcomes for route in routes if route.outcomes]
     failed, abandoned = sum(each.failed for each in outcomes), sum(each.abandoned for each in outcomes)
     parts = [f"{failed:,} failed"] if failed else []

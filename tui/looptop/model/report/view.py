@@ -248,7 +248,7 @@ class FindingEntry(Struct, frozen=True):
 
     @property
     def is_about_route(self) -> bool:
-        """It is then the same finding wherever the route's requests stood."""
+        """Whether the route is its subject. Two such findings are the same even if their sites differ."""
         return self.route is not None and self.subject == self.route
 
 
