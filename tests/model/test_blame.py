@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from looptop.model.code.excerpt import Excerpt
 from looptop.model.events import Reset, SourceRead
 from looptop.model.stalls.log import KEEP_SITES
@@ -214,10 +216,10 @@ def test_a_starved_pool_is_named_with_what_its_threads_run():
     assert (finding.site.line, finding.is_open) == (10, True)
 
 
-def test_a_handler_under_the_agents_wrapper_is_still_blamed():
-    story = Story()
-    stall = story.stall(300, (HANDLER, frame(f"{AGENT}/frameworks/asgi.py"), SERVER))
-    assert [each.file for each in stall.stack] == [HANDLER.file, SERVER.file]
+@pytest.mark.parametrize("called", [HANDLER, frame(f"{PACKAGES}/pydantic/main.py")])
+def test_code_under_the_agents_wrapper_is_still_blamed(called):
+    stall = Story().stall(300, (called, frame(f"{AGENT}/request.py"), SERVER))
+    assert [each.file for each in stall.stack] == [called.file, SERVER.file]
 
 
 def test_a_librarys_import_is_blamed_on_its_line_that_began_it():

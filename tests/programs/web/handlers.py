@@ -1,6 +1,7 @@
 """What the routes of every framework's app do."""
 
 import asyncio
+import ctypes
 import json
 import os
 import time
@@ -12,6 +13,8 @@ spans = []
 
 async def order():
     await anyio.sleep(0.01)
+    if os.environ.get("HOLDS_GIL"):
+        ctypes.PyDLL(None).sleep(2)  # holds
     time.sleep(0.3)  # blame
     return "ordered"
 

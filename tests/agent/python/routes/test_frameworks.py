@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.support.frameworks import needs
-from tests.support.processes import RawReader, looptop, wait_until, write_program
-from tests.support.python_web import SECRET, ask, counts, latencies, outcomes, until_blocked, until_counted
+from tests.support.processes import RawReader, looptop, marked_line, wait_until, write_program
+from tests.support.python_web import SECRET, WEB, ask, counts, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
 pytest_plugins = ["tests.support.python_web"]
@@ -70,6 +70,22 @@ def test_routes_are_named_after_an_attach_and_under_run_and_answers_stay_the_sam
 
     service = serve(app, server, run=[])
     assert check_routes(service, service.read("auto"), service.connect(), server, template) == bare
+
+
+@pytest.mark.parametrize(("app", "server", "template"), CASES[1:12])
+def test_a_call_that_holds_the_gil_in_a_handler_has_its_line_and_its_route(serve, tmp_path, app, server, template):
+    """Only py-spy sees it, and py-spy's stack has the agent's wrappers in it."""
+    service = serve(app, server, run=["--report", report := tmp_path / "report.json"], HOLDS_GIL="1")
+    service.read("auto")
+    service.begin("/shop/orders/1").recv(1)
+    service.process.terminate()
+    service.process.wait()
+    if "not permitted" in (text := report.read_text()):
+        pytest.skip("privilege: py-spy may not read other processes here")
+    stalls = (stall for loop in json.loads(text)["loops"] for stall in loop["stalls"] if not stall["startup"])
+    stall = max(stalls, key=lambda each: each["duration_ms"])
+    blamed = stall["site"]["line"], stall["certainty"], stall["route"]
+    assert blamed == (marked_line(WEB / "handlers.py", "holds"), "live", f"GET {template}")
 
 
 def old_granian(version):

@@ -11,7 +11,6 @@ from looptop.wire import messages as wire
 
 _LANGUAGES = {"python": PYTHON, "node": NODE}
 _MAX_EXCERPTS = 512
-_AGENT_WRAPPERS = ("frameworks/", "probes/waits/origins.py")  # these only pass the app's calls on
 _NO_FOLDER = "\0"  # no path starts with this
 
 
@@ -30,12 +29,15 @@ class Code:
         return Frame(frame.file, frame.line, frame.function, self._origin(frame.file), frame.column)
 
     def frames(self, stack: Iterable[wire.Frame]) -> Stack:
-        """A stack without the agent's frames, and without anything that the agent called for its own work."""
+        """A stack without the agent's frames, and without anything that the agent called for its own work.
+
+        That work uses only the runtime. An agent's frame that calls any other code is a wrapper of the app's call.
+        """
         frames: list[Frame] = []
         for frame in stack:
             if not frame.file.startswith(self._agent_root):
                 frames.append(self.frame(frame))
-            elif not frame.file.startswith(_AGENT_WRAPPERS, len(self._agent_root)):
+            elif all(each.origin is Origin.RUNTIME for each in frames):
                 frames.clear()
         return tuple(frames)
 
