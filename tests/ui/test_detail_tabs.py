@@ -7,6 +7,7 @@ import pytest
 from textual.containers import Horizontal
 
 from looptop.model.events import ProcessReading
+from looptop.ui.rows import fit_route
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.widgets.flame_graph import FlameGraph
 from looptop.ui.widgets.panel import Panel
@@ -93,6 +94,24 @@ async def test_a_narrow_list_of_stalls_or_waits_has_room_for_the_route(tab):
     async with showing(stuck_shop(story, route), (80, 24)) as user:
         await user.press(tab)
         await user.until(lambda: re.search(r"\.py:\d+ .* GET [^ ]*/subscriptions/{id} *│", user.text))
+
+
+async def test_long_lines_and_kinds_of_wait_leave_a_route_its_room():
+    story, routes = Story(), (wire.RouteRequests("GET /customers/*", 5),)
+    pooled = (frame("/srv/app/recommendations_for_returning_customers.py", 412),)
+    story.census(
+        wire.WaitGroup("task", "AsyncConnectionPool.getconn", 5, 900, stack=pooled, routes=routes),
+        wire.WaitGroup("task", "Lock", 5, 12_000, "lock", stack=(LOAD,), unchanged=12_000, holders=()),
+    )
+    async with showing(story, (80, 24)) as user:
+        await user.press("5")
+        await user.sees("Waits by", "…:412")
+        assert re.search(r"…:412 .* GET /customers/\* *│", user.text)
+
+
+def test_a_shortened_route_keeps_a_word_of_its_path():
+    assert fit_route("GET /subscriptions/{id}", 14) == "GET /subscrip…"
+    assert fit_route("GET /subscriptions/{id}/tax", 14) == "GET …/{id}/tax"
 
 
 async def test_a_long_file_name_is_cut_before_its_line_number():

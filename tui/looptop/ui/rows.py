@@ -40,10 +40,14 @@ def place_column(place: str, width: int) -> str:
 
 
 def fit_route(route: str, width: int) -> str:
-    """As `fit`, but a long route loses its first segments, since routes differ most at their ends."""
+    """As `fit`, but a long route loses its first segments, since routes differ most at their ends.
+
+    One segment that is a word always stays, since "…/{id}" could be any route.
+    """
     verb, _, path = route.partition(" ")
     segments = path.split("/")
-    shorter = (f"{verb} …/{'/'.join(segments[dropped:])}" for dropped in range(1, len(segments)))
+    last_word = max((index for index, segment in enumerate(segments) if segment[:1].isalnum()), default=0)
+    shorter = (f"{verb} …/{'/'.join(segments[dropped:])}" for dropped in range(1, last_word + 1))
     return fit(next((each for each in (route, *shorter) if cell_len(each) <= width), route), width)
 
 

@@ -50,11 +50,11 @@ def _members(wait: Wait) -> str:
     what = members(wait.kind, wait.on, wait.count, wait.size, wait.port)
     if wait.size is not None:
         return what + speed(wait)
-    task = f", which is {printable(wait.task)}" if wait.task else ""
+    task = f" (task {printable(wait.task)})" if wait.task else ""
     return (
-        f"{what}; the first{task}, {wait.age} ago"
+        f"{what}; the first{task} {wait.age} ago"
         if wait.kind == "dead"
-        else f"{what}; the longest{task}, for {wait.age}"
+        else f"{what}; the longest{task} for {wait.age}"
     )
 
 

@@ -109,7 +109,7 @@ class WaitList(FeatureTable[Wait]):
         most, room = max(width * 3 // 10, _NARROWEST), width - mark - _FIGURES - route
         trend = _TREND if not route or room - _TREND >= min(place, most) + min(on, most) else 0
         room -= trend
-        place = min(place, most, max(room - min(on, room // 3), _NARROWEST))
+        place = min(place, most, max(room - min(on, max(room // 3, _NARROWEST)), _NARROWEST))
         return mark, place, min(on, most, max(room - place, _NARROWEST)), trend
 
 
