@@ -133,7 +133,8 @@ def _around_handler(finish: Callable[..., Any]) -> Callable[..., Any]:
 def adopt(module: ModuleType, objects: list[object], request: Request | None) -> Request | None:
     """grpc's coroutines have no frames, only names. Its newer versions also name the task after the method."""
     for task in instances(objects, sys.modules["asyncio"].Task):
-        steps = {each.__qualname__: each for each in _compiled_chain(task.get_coro())}
+        # Not get_coro(), which can crash: see task_name.
+        steps = {each.__qualname__: each for each in _compiled_chain(task._coro)}
         if handling := steps.get("_handle_rpc"):
             rpc = _Rpc(task, 1)
             rpc.begun = _UNARY_ANSWER not in steps  # whether a stream has sent anything cannot be read

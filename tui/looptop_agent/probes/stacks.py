@@ -140,7 +140,8 @@ def task_name(task: Any) -> str:
     """Returns the name of an asyncio or a trio task. One that asyncio only numbered is named after its coroutine."""
     if not hasattr(task, "get_name"):
         return str(task.name)[:MAX_TEXT]
-    name, coroutine = str(task.get_name()), task.get_coro()
+    # Not get_coro(): before Python 3.12.5, that crashes the process on an eager task which ended without waiting.
+    name, coroutine = str(task.get_name()), getattr(task, "_coro", None)
     if name.removeprefix("Task-").isdigit() and name.startswith("Task-") and type(coroutine) is CoroutineType:
         name = coroutine.__qualname__.rpartition("<locals>.")[2]
     return RPC_TASK if name.startswith(f"{RPC_TASK}[") else name[:MAX_TEXT]
