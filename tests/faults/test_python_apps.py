@@ -73,6 +73,30 @@ def test_a_fork_in_the_middle_of_a_stall(tmp_path, python):
     assert len(set(pids := blamed(watched, program))) == len(pids) == 2
 
 
+@pytest.mark.parametrize("runtime", ["asyncio", "uvloop", "trio"])
+def test_a_forked_child_watches_its_own_loops_and_not_the_one_that_it_left_behind(tmp_path, runtime):
+    source = f"""
+    import {"trio" if runtime == "trio" else "asyncio"} as library
+    async def pause():
+        await library.sleep(0.05)
+    async def main():
+        await pause()
+        if os.fork() == 0:
+            asyncio.run(stall())
+            time.sleep(1)  # between loops
+            asyncio.run(asyncio.sleep(0.2))
+            os._exit(0)
+        while not os.waitpid(-1, os.WNOHANG)[0]:
+            await pause()
+    run(main{"" if runtime == "trio" else "()"})
+    """
+    watched = watch(tmp_path, sys.executable, program := write_program(tmp_path, STALL + source, runtime))
+    assert_quiet(watched, "")
+    assert len(blamed(watched, program)) == 1
+    sites = [stall["site"] for loop in watched.report["loops"] for stall in loop["stalls"] if stall["site"]]
+    assert marked_line(program, "between loops") not in [site["line"] for site in sites]
+
+
 def test_exec_leaves_no_descriptor_and_the_new_program_is_watched(tmp_path, python):
     source = """
     print(sorted(os.listdir("/proc/self/fd")), flush=True)

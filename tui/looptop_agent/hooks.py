@@ -16,11 +16,14 @@ from looptop_agent.untraced import hide_from_coverage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from types import FrameType, ModuleType
     from typing import Any
 
     from looptop_agent.agent import Agent
     from looptop_agent.loops import Kind
+
+_WITHOUT_HOOKS = ("gevent.hub",)  # the kinds of loop that set no hooks for async generators
 
 _agent: Agent | None = None
 _creating = _thread.RLock()
@@ -105,7 +108,9 @@ def _wrap_asyncgen_hooks() -> tuple[Any, Any]:
 
     def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
-        _on_start_or_stop(sys._getframe().f_back)
+        # A loop passes its own hooks by keyword, and the old ones by position. The old ones show no loop that starts
+        # now: in a forked child they are those of the parent's loop, which may never run there.
+        _on_start_or_stop(sys._getframe().f_back, _WITHOUT_HOOKS if args else KINDS)
 
     sys.set_asyncgen_hooks = set_asyncgen_hooks
     return original, set_asyncgen_hooks
@@ -139,7 +144,7 @@ def _wrap_hub_run(module: ModuleType) -> None:
     original = module.Hub.run
 
     def run(hub: Any) -> Any:
-        _on_start_or_stop(None)
+        _on_start_or_stop(None, _WITHOUT_HOOKS)
         return original(hub)
 
     _hub_run, module.Hub.run = (module.Hub, original, run), run
@@ -155,11 +160,12 @@ def _is_main_interpreter() -> bool:
     return bool(interpreters.get_current() == interpreters.get_main())
 
 
-def _on_start_or_stop(caller: FrameType | None) -> None:
+def _on_start_or_stop(caller: FrameType | None, modules: Iterable[str]) -> None:
+    """`modules` are those of KINDS whose loop may be about to run."""
     try:
         if _agent is not None:
             _agent.loops.end_stopped_loop()
-        for kind in imported_kinds():
+        for kind in imported_kinds(modules):
             if (loop := kind.current_loop()) is not None:
                 _watch(kind, loop, caller, adopted=False)
                 break

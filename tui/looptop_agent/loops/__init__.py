@@ -36,7 +36,7 @@ if TYPE_CHECKING:
             """Starts a heartbeat, on the loop's thread. Returns None for a loop that must not be watched."""
 
 
-def imported_kinds() -> list[Kind]:
+def imported_kinds(modules: Iterable[str] = KINDS) -> list[Kind]:
     from importlib import import_module
 
-    return [import_module(f"{__name__}.{file}") for module, file in KINDS.items() if module in sys.modules]
+    return [import_module(f"{__name__}.{KINDS[module]}") for module in modules if module in sys.modules]
