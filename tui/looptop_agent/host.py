@@ -17,6 +17,7 @@ from looptop_agent.probes.jobs import LoopJobs
 from looptop_agent.probes.probe import LoopProbe
 from looptop_agent.probes.stalls import Watchdog
 from looptop_agent.probes.sync_io import SyncIoTracer
+from looptop_agent.request import current
 from looptop_agent.transport.detail import Detail
 from looptop_agent.transport.outbox import Outbox
 from looptop_agent.transport.protocol import BATCH_MS, HEARTBEAT_MS, Clocks, Message, now
@@ -153,6 +154,7 @@ class LoopHost:
         self._stop_measuring()
         self.housekeeping_due = 0
         own_words.reset_lock()
+        current.set(None)  # if a handler forked, its request would never end here, and every new task would inherit it
 
     def close(self) -> None:
         """Sends the last reports, as the process exits."""

@@ -8,7 +8,7 @@ from itertools import islice, product
 import pytest
 from websockets.sync.client import connect
 
-from tests.support.processes import RawReader, wait_until, with_agent_importable, write_program
+from tests.support.processes import RawReader, wait_until, watch, with_agent_importable, write_program
 from tests.support.python_web import (
     SECRET,
     ask,
@@ -246,3 +246,40 @@ def test_a_router_whose_insides_have_changed_says_so_and_gives_own_words(direct)
     ((feature, reason),) = {(each["feature"], each["reason"]) for each in reader.seen if each.get("failed")}
     assert feature == "routes"
     assert "does not understand this version of starlette (AttributeError at frameworks/" in reason
+
+
+SERVING = """
+    from aiohttp import web
+    async def ask(handler):
+        app = web.Application()
+        app.router.add_get("/job", handler)
+        await (runner := web.AppRunner(app)).setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        while not hasattr(web.RequestHandler._handle_request, "__wrapped__"):
+            await asyncio.sleep(0.02)
+        reader, writer = await asyncio.open_connection(*runner.addresses[0])
+        writer.write(b"GET /job HTTP/1.0\\r\\n\\r\\n")
+        return reader, writer
+"""
+
+
+def test_a_process_that_a_handler_forks_does_not_serve_that_request(tmp_path):
+    source = """
+    async def work():
+        await asyncio.sleep(0.3)
+        spin(0.3)
+        await asyncio.sleep(0.15)
+    async def handler(request):
+        if os.fork() == 0:
+            run(work())
+            os._exit(0)
+        return web.Response()
+    async def main():
+        reader, writer = await ask(handler)
+        await reader.readline()
+        await asyncio.to_thread(os.wait)
+    run(main())
+    """
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, SERVING + source))
+    stalls = [stall for loop in watched.report["loops"] for stall in loop["stalls"] if stall["site"]]
+    assert [stall["route"] for stall in stalls if stall["site"]["function"] == "spin"] == [None]
