@@ -34,6 +34,7 @@ class Tracker(Protocol):
     uncounted: "deque[Request]"
     current_task: Callable[[], Any]  # a built-in, so that calling it costs no Python call
     look_closer_from: float  # `look_closer` is called only for requests that begin after this time
+    loop_stopped_at: float  # when its loop last stopped with requests in flight, or 0
 
     def look_closer(self, request: "Request") -> None: ...
 
@@ -157,6 +158,9 @@ class Request:
         try:
             result = await handle(*args)
         except BaseException as error:
+            # asyncio.run stops its loop and then cancels every task. That says nothing about how the route works.
+            if not isinstance(error, Exception) and self.tracker and self.read_at < self.tracker.loop_stopped_at:
+                self.stop_following()
             self.end(None, error)
             raise
         if self.source is not None:

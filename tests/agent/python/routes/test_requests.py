@@ -283,3 +283,37 @@ def test_a_process_that_a_handler_forks_does_not_serve_that_request(tmp_path):
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, SERVING + source))
     stalls = [stall for loop in watched.report["loops"] for stall in loop["stalls"] if stall["site"]]
     assert [stall["route"] for stall in stalls if stall["site"]["function"] == "spin"] == [None]
+
+
+def test_requests_that_end_in_a_later_run_of_their_loop_are_counted(tmp_path):
+    """aiohttp and Sanic stop their loop on SIGTERM, and run it again to finish the requests in flight."""
+    source = """
+    began, may_end = asyncio.Event(), asyncio.Event()
+    async def handler(request):
+        began.set()
+        await may_end.wait()
+        return web.Response(status=500)
+    loop = asyncio.new_event_loop()
+    reader, writer = loop.run_until_complete(ask(handler))
+    loop.run_until_complete(began.wait())
+    may_end.set()
+    loop.run_until_complete(reader.read())
+    """
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, SERVING + source))
+    (route,) = watched.report["routes"]
+    assert (route["requests"], route["outcomes"]["failed"], route["in_flight"]) == (1, 1, 0)
+
+
+def test_a_request_that_is_cancelled_as_the_program_ends_has_not_failed(tmp_path):
+    source = """
+    began, kept = asyncio.Event(), []
+    async def handler(request):
+        began.set()
+        await asyncio.sleep(600)
+    async def main():
+        kept.append(await ask(handler))
+        await began.wait()
+    run(main())
+    """
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, SERVING + source))
+    assert [route["requests"] for route in watched.report["routes"]] == [0]

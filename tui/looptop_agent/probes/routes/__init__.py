@@ -51,8 +51,13 @@ class Routes:
         return _RoutesProbe(self, tracker, heartbeat, self._outbox, self._budget)
 
     def forget(self, heartbeat: Heartbeat) -> None:
-        if (tracker := self._trackers.pop(heartbeat.ident, None)) and not tracker.is_empty():
-            self._ended_loop_followed = True
+        if (tracker := self._trackers.get(heartbeat.ident)) is None:
+            return
+        self._ended_loop_followed |= not tracker.is_empty()
+        if tracker.has_open():  # the loop may be run again to finish them, as many servers do when they shut down
+            tracker.forget_loop()
+        else:
+            self._trackers.pop(heartbeat.ident, None)
 
     def has_followed_none(self) -> bool:
         return not self._ended_loop_followed and all(each.is_empty() for each in self._trackers.copy().values())

@@ -105,7 +105,7 @@ class Tracker:
         # Called for the first request after each `tell_of_next`. It returns whether it wants the next request too.
         self.on_begin: Callable[[Request], bool] | None = None
         self._tells_of_next = True
-        self.stall_ended = self.look_closer_from = 0.0
+        self.stall_ended = self.look_closer_from = self.loop_stopped_at = 0.0
         self.has_told_first_end = False
         self.reported_at = now()
         self._names, self._sampling = names, sampling
@@ -119,6 +119,12 @@ class Tracker:
         self._had_open = False
         self._leaving = Leaving(self.open)
         self._first_ended_at = 0.0
+
+    def forget_loop(self) -> None:
+        """Drops the references to a loop that has stopped, so that the app can free it."""
+        self.heartbeat, self.current_task, self.on_begin = None, NoneType, None
+        # If its requests are all cancelled now, the last report stands, and shows what was in flight at the end.
+        self.loop_stopped_at, self._had_open = now(), False
 
     def look_closer(self, request: Request) -> None:
         self._look_for_wait(request)

@@ -26,6 +26,8 @@ class Timing:
         self._tracing = Tracing(heartbeat, budget, tracker.tell_of_next)
         self._looks = Looks(heartbeat, tracker, budget, self._tracing.on_slow)
         self._clocks = heartbeat.clocks
+        if tracker.has_open():
+            self._looks.resume(heartbeat.clocks.at)
 
     def on_begin(self, request: Request) -> bool:
         self._looks.resume(request.read_at)
