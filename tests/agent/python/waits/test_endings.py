@@ -248,3 +248,32 @@ def test_an_agent_that_never_saw_a_loop_tells_of_the_threads_that_are_left(censu
     (loop,) = (message for message in census.reader.seen if message["type"] == "loop")
     assert (loop["loop"], loop["adopted"]) == (census.last["loop"], True)
     census.process.send_signal(signal.SIGKILL)
+
+
+def test_a_dead_task_gets_no_made_up_route_from_a_request_whose_client_left(censuses):
+    source = """
+        from aiohttp import web
+        from looptop_agent.request import current
+        async def fail():
+            raise KeyError  # dies
+        async def handler(request):
+            kept.pop().close()
+            while current.get().tracker:  # until the agent has seen the client leave
+                await asyncio.sleep(0.02)
+            start(fail())
+            return web.Response()
+        async def main():
+            from looptop_agent.own_words import own_words
+            app = web.Application()
+            app.router.add_get("/job", handler)
+            await (runner := web.AppRunner(app)).setup()
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            while not own_words.mask("/") or not hasattr(web.RequestHandler._handle_request, "__wrapped__"):
+                await asyncio.sleep(0.02)
+            _, writer = await asyncio.open_connection(*runner.addresses[0])
+            kept.append(writer)
+            writer.write(b"GET /job HTTP/1.0\\r\\n\\r\\n")
+            await forever()
+    """
+    groups = censuses(source, ending=FROM_THE_START).until(lambda groups: groups["dies"], "dead")
+    assert groups["dies"]["routes"] == []

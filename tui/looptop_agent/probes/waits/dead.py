@@ -179,7 +179,10 @@ def _find_cause(tasks: Tasks, task: Any) -> _Cause:
     line = next((each for each in lines if is_own(each[0])), tuple(lines[:1]))
     context = tasks.context(task)
     request = None if context is None else context.get(current)
-    route = None if request is None or request.is_connection else request.route() or request.name()
+    route = None
+    if request is not None and not request.is_connection:
+        # A request whose client has left never records its end, and so has no name to read afterwards.
+        route = request.name() if request.ended else request.route()
     return _Cause(type(error).__name__[:MAX_TEXT], line, describe_stack(stack), task_name(task), route)
 
 
