@@ -153,6 +153,12 @@ class Request:
         finally:
             self.source = self.link = self.router = None
 
+    def stop_following(self) -> None:
+        """It is then no longer in flight, and its end is not counted."""
+        if (tracker := self.tracker) is not None:
+            self.tracker = None
+            tracker.open.discard(ref(self))
+
     async def follow(self, handle: Callable[..., Awaitable[Any]], args: tuple[Any, ...] = ()) -> Any:
         self.begin()
         try:

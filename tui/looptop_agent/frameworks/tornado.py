@@ -7,6 +7,7 @@ from typing import Any
 from looptop_agent.frameworks.http import NO_ROUTE, HttpRequest
 from looptop_agent.frameworks.wrappers import before, followed, instances
 from looptop_agent.patches import Patches
+from looptop_agent.request import current
 
 
 class _Request(HttpRequest):
@@ -56,6 +57,13 @@ def _finished(request: HttpRequest, handler: Any) -> None:
         request.end()
 
 
+def _handed_on(request: HttpRequest, handler: Any) -> None:
+    """A FallbackHandler passes its request to another server, such as a WSGI container, and never sees the answer."""
+    if request.source is handler:
+        request.stop_following()
+        current.set(None)
+
+
 def _follow_requests(execute: Callable[..., Any]) -> Callable[..., Any]:
     handle = followed(execute, _Request, 0)
 
@@ -69,6 +77,7 @@ def _follow_requests(execute: Callable[..., Any]) -> Callable[..., Any]:
 def patch(patches: Patches, module: ModuleType) -> None:
     patches.wrap(module.RequestHandler, "_execute", _follow_requests)
     before(patches, module.RequestHandler, "_log", _finished)
+    before(patches, module.FallbackHandler, "prepare", _handed_on, is_router=False)
 
 
 def adopt(module: ModuleType, objects: list[object], request: HttpRequest | None) -> HttpRequest | None:

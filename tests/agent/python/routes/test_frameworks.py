@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.support.frameworks import needs
-from tests.support.processes import RawReader, looptop, marked_line, wait_until, write_program
+from tests.support.processes import RawReader, looptop, marked_line, wait_until, watch, write_program
 from tests.support.python_web import SECRET, WEB, ask, counts, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
@@ -205,3 +205,25 @@ def test_opentelemetry_makes_the_same_spans_beside_it(serve, app, server, templa
     bare_spans = wait_until(lambda: spans(len(PATHS)))
     assert check_routes(service, service.read(), service.connect(), server, template) == bare
     assert sorted(spans(len(PATHS))[len(PATHS) : 2 * len(PATHS)]) == sorted(bare_spans)
+
+
+def test_a_request_that_tornado_hands_to_a_wsgi_app_is_said_not_to_be_followed(tmp_path):
+    needs("tornado")
+    needs("flask")
+    source = """
+        import flask
+        from tornado import httpclient, httpserver, netutil, web, wsgi
+        site = flask.Flask("site")
+        site.get("/")(lambda: "hello")
+        async def main():
+            app = web.Application([(".*", web.FallbackHandler, {"fallback": wsgi.WSGIContainer(site)})])
+            httpserver.HTTPServer(app).add_sockets(sockets := netutil.bind_sockets(0, "127.0.0.1"))
+            while not hasattr(web.RequestHandler._execute, "__wrapped__"):
+                await asyncio.sleep(0.02)
+            await httpclient.AsyncHTTPClient().fetch("http://%s:%d/" % sockets[0].getsockname())
+            await asyncio.sleep(1.5)
+        run(main())
+    """
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, source))
+    assert not watched.report["routes"]
+    assert "requests reach flask from a server that looptop cannot follow" in watched.stderr

@@ -49,8 +49,7 @@ class Leaving:
             if request.is_connected():
                 request.connected_at = at
             elif route := _route_if_unanswered(request, at - (seen_at := max(request.connected_at, request.read_at))):
-                request.tracker = None
-                self._open.discard(reference)
+                request.stop_following()
                 yield Left(request, route, ended=min(at, seen_at + _MAX_SINCE_SEEN_MS))
 
 
