@@ -66,21 +66,15 @@ class GcGuard:
 
         The built-in must not raise or allocate a container, since that could start a collection on this thread.
         """
-        self._hand_back()
-        result = next(zip(*self._leave, call_once(function, *arguments), *self._enter, strict=False))
-        self._wakes += 1
-        return result[len(self._leave)]
+        return self._wait(call_once(function, *arguments))[0]
 
     def sleep(self, ms: float) -> None:
         self.wait(time.sleep, max(ms, 0) / 1000)
 
     def sleep_and_read(self, ms: float, iterators: Iterable[Iterable[Any]]) -> list[list[Any]]:
         """Sleeps, and reads each iterator into a list in the same step as it wakes (see atomic.py)."""
-        self._hand_back()
-        steps = *self._leave, call_once(time.sleep, max(ms, 0) / 1000), *self._enter
-        read = next(zip(*steps, *(call_once(list, each) for each in iterators), strict=False))
-        self._wakes += 1
-        return list(read[len(steps) :])
+        reads: Iterator[Iterator[list[Any]]] = (call_once(list, each) for each in iterators)
+        return self._wait(call_once(time.sleep, max(ms, 0) / 1000), *reads)[1:]
 
     def borrow_from(self, ident: int) -> None:
         """Sets the thread to which the objects that are borrowed from now on will be handed back."""
@@ -126,6 +120,13 @@ class GcGuard:
             self._hand_back()
             if not self._threads:
                 _unhide()
+
+    def _wait(self, blocking: Iterator[Any], *on_waking: Iterator[Any]) -> list[Any]:
+        """Takes one item from each iterator, with no bytecode in between, and returns those items."""
+        self._hand_back()
+        items = next(zip(*self._leave, blocking, *self._enter, *on_waking, strict=False))
+        self._wakes += 1
+        return [items[len(self._leave)], *items[len(items) - len(on_waking) :]]
 
     def _hand_back(self) -> None:
         while self._borrowed:
