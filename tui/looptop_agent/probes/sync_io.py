@@ -7,6 +7,7 @@ from typing import Any
 
 from looptop_agent import failures
 from looptop_agent.loops.heartbeat import Heartbeat
+from looptop_agent.paths import AGENT
 from looptop_agent.probes.probe import LoopProbe
 from looptop_agent.probes.stacks import Frame, describe_stack
 from looptop_agent.transport.outbox import Outbox
@@ -62,7 +63,10 @@ class SyncIoTracer(LoopProbe):
         stack, _ = heartbeat.look(caller)
         if any(_is_part_of_another_call(code) for code, _, _ in stack):
             return
-        key = heartbeat.id, _CALLS[event], tuple(describe_stack(stack))
+        frames = tuple(describe_stack(stack))
+        if frames and frames[0][0].startswith(AGENT):  # the agent's own call, since its wrappers have been left out
+            return
+        key = heartbeat.id, _CALLS[event], frames
         if key in self._counts or len(self._counts) < _MAX_STACKS:
             self._counts[key] = self._counts.get(key, 0) + 1
 

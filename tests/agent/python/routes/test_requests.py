@@ -317,3 +317,18 @@ def test_a_request_that_is_cancelled_as_the_program_ends_has_not_failed(tmp_path
     """
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, SERVING + source))
     assert [route["requests"] for route in watched.report["routes"]] == [0]
+
+
+def test_the_agents_reading_of_the_apps_source_is_not_the_apps_sync_io(tmp_path):
+    source = """
+        from looptop_agent.own_words import own_words
+        from looptop_agent.request import following
+        async def main():
+            while following.trackers is None:
+                await asyncio.sleep(0.02)
+            own_words.mask("/")  # as for a request that has no router
+            own_words.learn_some(60_000)  # as at the end of a loop
+        run(main())
+    """
+    watched = watch(tmp_path, sys.executable, write_program(tmp_path, source), flags=["--trace-sync-io"])
+    assert "sync-io" not in watched.rules
