@@ -4,6 +4,8 @@ import os
 import threading
 from functools import lru_cache
 
+from looptop_agent.untraced import HIDDEN
+
 AGENT = os.path.dirname(__spec__.origin or "") + os.sep  # not from __file__: see untraced.py
 STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
 
@@ -22,5 +24,5 @@ def set_app_roots(roots: frozenset[str]) -> None:
 def is_own(file: str) -> bool:
     """Whether the file seems to be the app's own. This is a first guess: the model decides which line to show."""
     if "-packages/" not in file or file.startswith(AGENT):
-        return not file.startswith((STANDARD_LIBRARY, AGENT, "<frozen"))
+        return not file.startswith((STANDARD_LIBRARY, AGENT, "<frozen", HIDDEN))
     return any(file.startswith(root) and "-packages/" not in file[len(root) :] for root in _app_roots)

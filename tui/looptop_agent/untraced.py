@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 else:  # the same classes, without importing importlib into every Python
     from _frozen_importlib_external import FileFinder, SourceFileLoader
 
+HIDDEN = "<looptop>"  # the start of the `__file__` of each of the agent's modules
+
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: "ModuleType") -> None:
@@ -28,6 +30,6 @@ def hide_from_coverage() -> None:
 
 
 def _hide(module: "ModuleType") -> None:
-    module.__file__ = f"<looptop>{module.__spec__ and module.__spec__.origin}"
+    module.__file__ = f"{HIDDEN}{module.__spec__ and module.__spec__.origin}"
     for folder in getattr(module, "__path__", ()):
         sys.path_importer_cache[folder] = FileFinder(folder, (_Loader, [".py"]))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 from itertools import islice, product
 
@@ -332,3 +333,16 @@ def test_the_agents_reading_of_the_apps_source_is_not_the_apps_sync_io(tmp_path)
     """
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, source), flags=["--trace-sync-io"])
     assert "sync-io" not in watched.rules
+
+
+def test_the_agents_own_packages_are_no_own_words(tmp_path):
+    source = """
+        import looptop_agent
+        looptop_agent.start()
+        from looptop_agent.own_words import own_words
+        own_words.mask("/")
+        own_words.learn_some(60_000)
+        print(own_words.mask(sys.argv[1]))
+    """
+    command = [sys.executable, write_program(tmp_path, source), "/transport"]
+    assert subprocess.check_output(command, env=with_agent_importable(), text=True) == "/*\n"
