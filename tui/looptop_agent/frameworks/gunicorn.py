@@ -41,5 +41,5 @@ def _note_response(request: Any, response: Any, *_: object) -> None:
 
 
 def patch(patches: Patches, module: ModuleType) -> None:
-    before(patches, sys.modules["gunicorn.http.wsgi"].Response, "start_response", _note_response)
+    before(patches, sys.modules["gunicorn.http.wsgi"].Response, "start_response", _note_response, is_router=False)
     patches.wrap(module.GeventWorker, "handle_request", partial(followed, request_for=_Request))

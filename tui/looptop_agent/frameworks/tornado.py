@@ -76,7 +76,7 @@ def _follow_requests(execute: Callable[..., Any]) -> Callable[..., Any]:
 
 def patch(patches: Patches, module: ModuleType) -> None:
     patches.wrap(module.RequestHandler, "_execute", _follow_requests)
-    before(patches, module.RequestHandler, "_log", _finished)
+    before(patches, module.RequestHandler, "_log", _finished, is_router=False)
     before(patches, module.FallbackHandler, "prepare", _handed_on, is_router=False)
 
 

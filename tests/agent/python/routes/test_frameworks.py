@@ -2,12 +2,21 @@
 
 import json
 import os
+import subprocess
 import sys
 
 import pytest
 
 from tests.support.frameworks import needs
-from tests.support.processes import RawReader, looptop, marked_line, wait_until, watch, write_program
+from tests.support.processes import (
+    RawReader,
+    looptop,
+    marked_line,
+    wait_until,
+    watch,
+    with_agent_importable,
+    write_program,
+)
 from tests.support.python_web import SECRET, WEB, ask, counts, latencies, outcomes, until_blocked, until_counted
 
 pytestmark = pytest.mark.slow
@@ -227,3 +236,23 @@ def test_a_request_that_tornado_hands_to_a_wsgi_app_is_said_not_to_be_followed(t
     watched = watch(tmp_path, sys.executable, write_program(tmp_path, source))
     assert not watched.report["routes"]
     assert "requests reach flask from a server that looptop cannot follow" in watched.stderr
+
+
+def test_an_answer_to_a_request_from_before_the_attach_is_no_sign_of_an_unknown_server(tmp_path):
+    needs("tornado")
+    source = """
+        from looptop_agent.request import following
+        from looptop_agent.frameworks import Frameworks
+        from tornado import httpclient, httpserver, netutil, web
+        class Poll(web.RequestHandler):
+            async def get(self):
+                Frameworks().patch_imported()
+        async def main():
+            app = web.Application([("/", Poll)])
+            httpserver.HTTPServer(app).add_sockets(sockets := netutil.bind_sockets(0, "127.0.0.1"))
+            await httpclient.AsyncHTTPClient().fetch("http://%s:%d/" % sockets[0].getsockname())
+            print(following.stray_router)
+        run(main())
+    """
+    command = [sys.executable, write_program(tmp_path, source)]
+    assert subprocess.check_output(command, env=with_agent_importable(), text=True) == "None\n"
