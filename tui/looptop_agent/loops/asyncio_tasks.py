@@ -22,7 +22,6 @@ _GROUPS = ("TaskGroup", "_AsCompletedIterator")
 
 class AsyncioTasks(Tasks):
     why_unlisted = None
-    lists_ended = sys.version_info < (3, 14)
 
     def __init__(self, loop: Any) -> None:
         self._loop = loop
@@ -50,6 +49,12 @@ class AsyncioTasks(Tasks):
             if unread is not None:
                 unread += compress(own, _fields(own, "_log_traceback"))
             yield list(compress(own, map(eq, _fields(own, "_state"), repeat("PENDING"))))
+
+    def lists_ended(self) -> bool:
+        if sys.version_info < (3, 12):
+            return True
+        # A task factory may start tasks eagerly, and one that ends before its first wait is never listed.
+        return sys.version_info < (3, 14) and self._loop.get_task_factory() is None
 
     def is_pending(self, task: Any) -> bool:
         return task._loop is self._loop and task._state == "PENDING"

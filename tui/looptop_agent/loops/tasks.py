@@ -36,7 +36,6 @@ class Tasks:
     """This base class suits a loop whose tasks cannot be listed."""
 
     why_unlisted: str | None = "this kind of loop keeps no list of its tasks."
-    lists_ended = True  # `pending` finds every task that has ended with an unread error
 
     # These three are for any thread.
 
@@ -58,6 +57,10 @@ class Tasks:
     def pending(self, unread: list[TaskRef] | None = None) -> Iterator[list[TaskRef]]:
         """Yields the tasks that have not ended, a few at a time. Adds those with an unread error to `unread`."""
         return iter(())
+
+    def lists_ended(self) -> bool:
+        """Whether `pending` finds every task that has ended with an unread error."""
+        return True
 
     def is_pending(self, task: Any) -> bool:
         raise NotImplementedError

@@ -277,3 +277,15 @@ def test_a_dead_task_gets_no_made_up_route_from_a_request_whose_client_left(cens
     """
     groups = censuses(source, ending=FROM_THE_START).until(lambda groups: groups["dies"], "dead")
     assert groups["dies"]["routes"] == []
+
+
+@pytest.mark.parametrize("python", WITH_GIL)
+def test_an_eager_task_that_dies_before_its_first_wait_is_dead_too(censuses, python):
+    source = """
+        async def consumer():
+            raise KeyError  # dies
+        async def main():
+            asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))
+            start(consumer())
+    """
+    assert censuses(source, python=python).until(lambda groups: groups["dies"], "dead")["dies"]["on"] == "KeyError"

@@ -32,7 +32,7 @@ class KeptTasks:
 
     def find(self, waiting: Iterable[TaskRef], at: float) -> Generator[None, None, list[TaskRef]]:
         found: list[TaskRef] = []
-        if self._tasks.lists_ended or at < self._due:
+        if self._tasks.lists_ended() or at < self._due:
             return found
         self._due, self._gap_ms = at + self._gap_ms, min(self._gap_ms * 2, _LONGEST_GAP_MS)
         seen: set[int] = set()

@@ -66,7 +66,7 @@ class Register:
             for shard in filter(None, self.shards):
                 for task in (ended := [task for task, wait in shard.items() if wait.seen != at]):
                     del shard[task]
-                if not self.tasks.lists_ended:
+                if not self.tasks.lists_ended():
                     gone += ended
                 yield
 
