@@ -163,6 +163,21 @@ def test_outcomes(service):
     }
 
 
+def test_other_bytes_on_its_connection_do_not_pass_for_a_requests_answer(service):
+    server = service(APP)
+    asked = {
+        "POST /hold": "POST /hold HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 0\r\n",
+        "POST /late": "POST /late HTTP/1.1\r\nContent-Length: 20\r\n",  # Node sends a 400 when the upload breaks off
+        "GET /ping": "GET /stream HTTP/1.1\r\nHost: test\r\n\r\nGET /ping HTTP/1.1\r\n",
+    }
+    for route, text in asked.items():
+        with socket.create_connection(("127.0.0.1", server.port)) as client:
+            client.sendall(f"{text}Host: test\r\n\r\n".encode())
+            server.until("routes", in_flight(route, 1))
+    wait_until(lambda: len(server.counts()) == 4)
+    assert server.outcomes() == {("GET /stream", "ok"): 1} | {(route, "abandoned"): 1 for route in asked}
+
+
 def test_odd_requests_leave_the_routes_few_and_plain(service):
     words = ["w" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=2)][:300]
     server = service(f"{APP} const words = {words};")

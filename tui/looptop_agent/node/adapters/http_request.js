@@ -164,8 +164,7 @@ class HttpRequest extends Request {
   outcomeIfGone() {
     if (!this.#response.destroyed && !this.#socket.destroyed) return undefined;
     if (this.#response.errored) return "failed"; // the app destroyed it
-    const hasBegun = this.#socket._bytesDispatched > this.#bytesSentBefore && !this.#owesContent();
-    return hasBegun ? this.outcomeOfAnswer() : "abandoned";
+    return this.#hasSentHeaders() && !this.#owesContent() ? this.outcomeOfAnswer() : "abandoned";
   }
 
   /** @param {boolean} isNamed */
@@ -178,6 +177,15 @@ class HttpRequest extends Request {
   dropObjects(isNamed) {
     if (isNamed) this.#url = "";
     this.#incoming = this.#response = this.#socket = this.#sighting = undefined;
+  }
+
+  /**
+   * The socket also sends bytes that are not this answer: a 100 Continue, Node's own 400 when an upload breaks off, and
+   * the answers to earlier pipelined requests.
+   */
+  #hasSentHeaders() {
+    const { _header: headers, socket } = this.#response;
+    return Boolean(headers && socket) && this.#socket._bytesDispatched - this.#bytesSentBefore >= headers.length;
   }
 
   /** The answer to a call begins only with its content. */
