@@ -321,6 +321,22 @@ def test_a_consumer_that_a_request_wakes_is_not_that_request(service):
     assert server.routes_at("blame") == {None}
 
 
+def test_a_request_that_is_not_followed_does_not_pass_for_an_earlier_one_on_its_connection(service):
+    server = service("""
+        const { prototype } = require(AGENT + "/probes/routes/following").Following;
+        serve((request, response) => {
+          if (request.url === "/earlier") prototype.admit = () => false;
+          if (request.url === "/leak") setInterval(() => {}, 600_000);
+          response.end();
+        });
+    """)
+    client = server.connect()
+    for path in ("/earlier", "/leak"):
+        client.request("GET", path)
+        client.getresponse().read()
+    assert server.until_waiting(lambda group: group.on == "Interval").routes == ()
+
+
 @pytest.mark.parametrize(("level", "after_await"), [("auto", None), ("full", "GET /order")])
 def test_where_hooks_make_a_stack_overflow_fatal_they_are_used_only_if_asked_for(service, tmp_path, level, after_await):
     (tmp_path / "old.js").write_text('Object.defineProperty(process.versions, "node", { value: "20.17.0" });')

@@ -94,7 +94,9 @@ class Following {
   /** @param {Request} request the code that runs next is this request's */
   enter(request) {
     if (request.followed && this.#isOn) this.#storage.enterWith(request);
-    else if (this.current()) this.#storage.enterWith(undefined); // or its code would count as the previous request's
+    // Otherwise its code and its timers would count as the previous request's. With a hook, a connection keeps that
+    // request's context even after it has ended.
+    else if (this.usesHook ? this.#storage.getStore() : this.current()) this.#storage.enterWith(undefined);
   }
 
   end() {
