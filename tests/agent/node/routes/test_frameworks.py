@@ -160,6 +160,19 @@ def test_after_an_attach_on_a_connection_that_was_already_open(service, tmp_path
     assert_routes(server, app)
 
 
+@pytest.mark.parametrize("app", ["fastify", "koa", "hapi"])
+def test_a_request_that_was_found_in_flight_joins_the_route_of_later_ones(service, tmp_path, app):
+    hang = 'order = () => new Promise(() => console.log("hangs"));'
+    server = start(service, tmp_path, app, "attach", hang)
+    server.send(PATHS[0])
+    assert server.process.stdout.readline() == "hangs\n"
+    server.attach()
+    server.send(PATHS[0])
+    assert server.process.stdout.readline() == "hangs\n"
+    route = "GET /shops/{shop}/orders/{id}" if app == "hapi" else TEMPLATES[0]
+    server.until_waiting(lambda group: [(each.route, each.requests) for each in group.routes] == [(route, 2)])
+
+
 def test_an_https_request_from_before_an_attach_is_found(service, tmp_path):
     hang = """require("node:http").ServerResponse.prototype.end = () => console.log("hangs");"""
     server = start(service, tmp_path, "https", "attach", hang)

@@ -99,7 +99,12 @@ class HttpRequest extends Request {
     if (typeof template === "string") return this.#named(template);
     // A request that matched no route may still be served by mounted middleware, and is then named by own words.
     if (template === null && (this.status === NOT_FOUND || !isMounted(this))) return this.#named(NO_ROUTE);
-    const words = this.#adapter.requests.ownWords.template(this.path());
+    const { names, ownWords } = this.#adapter.requests;
+    const words = ownWords.template(this.path());
+    // One that was found in flight had passed its router unseen, and would otherwise have a route of its own.
+    if (words && this.adopted && this.#socket && this.#adapter.serversWithRouter.has(this.server)) {
+      return this.#named(names.templateLike(this.#method, words));
+    }
     const name = words && this.#named(words);
     if (name && this.endedAt !== null) this.#adapter.plainNames.add(name);
     return name;

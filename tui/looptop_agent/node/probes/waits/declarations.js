@@ -2,6 +2,7 @@
 // stack, and a closed server gets no later request to trace. So this is the nearest line that can be known for it.
 "use strict";
 
+const { shapeOf } = require("../routes/names");
 const { ownFiles, read } = require("../routes/own_files");
 
 /** @typedef {import("./frames").RawFrame} RawFrame */
@@ -10,9 +11,6 @@ const { ownFiles, read } = require("../routes/own_files");
 const PATH = /(?:\.(all|delete|get|patch|post|put|use)\(\s*)?["'`](\/[^"'`\s]{0,200})["'`](\s*,)?/g;
 const COMMENT = /^\s*(\/\/|\/?\*)/;
 const MAX_ROUTES = 8;
-
-/** @param {string} path a route that no router has named has `*` for each parameter */
-const shapeOf = (path) => path.replaceAll(/\/:[^/]+/g, "/*");
 
 /**
  * A router may be mounted under a prefix, so this takes the longest path in the app's code that ends the route's. If
