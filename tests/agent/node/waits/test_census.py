@@ -151,6 +151,25 @@ def test_a_full_http_agent_names_those_that_wait_and_those_that_hold(service):
     assert (holder.count, holder.route) == (2, "GET /hold")
 
 
+def test_a_socket_that_is_used_again_has_the_line_of_the_request_that_holds_it(service):
+    server = service("""
+        const http = require("node:http");
+        const upstream = http.createServer({ keepAliveTimeout: 600_000 }, (_, response) => response.end("an answer"));
+        upstream.listen(0, "127.0.0.1", async () => {
+          const to = { agent: new http.Agent({ keepAlive: true }), host: "127.0.0.1", port: upstream.address().port };
+          for (let i = 0; i < 5; i++) {
+            await new Promise((resolve) => http.get(to, (answer) => answer.resume()).on("close", resolve));
+            await sleep(1);
+            await new Promise((resolve) => http.get(to, resolve)); // blame
+          }
+          console.log(0);
+        });
+    """)
+    (group,) = [group for group in server.next_census() if group.on == "TCP socket"]
+    assert group.count == 5
+    assert server.points_at(group.made)
+
+
 def test_an_http_agent_that_changes_hands_is_not_unchanged(service):
     server = service("""
         const http = require("node:http");

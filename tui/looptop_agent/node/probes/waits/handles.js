@@ -107,7 +107,7 @@ class Handles {
       kinds.set(kind, groups);
       if (ports.size < MAX_PORTS) ports.add(port);
       const id = asyncIdOf(handle);
-      const origin = this.#origins.of(handle);
+      const origin = this.#origins.ofHandle(handle);
       // A handle from before the attach may come from any line, so it is never grouped with later ones.
       const alike = `${this.#ages.isFromBefore(id)} ${ports.has(port) && port}`;
       const group = groups.of(kind === CLIENT ? "" : alike, origin);

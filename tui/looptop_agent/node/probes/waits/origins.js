@@ -83,6 +83,14 @@ class Origins {
   }
 
   /**
+   * A socket that an http.Agent has lent again is held by its present request, and not by the one that opened it.
+   * @param {any} handle
+   */
+  ofHandle(handle) {
+    return this.of(handle._httpMessage?.reusedSocket ? handle._httpMessage : handle);
+  }
+
+  /**
    * @param {object} thing
    * @param {Origin} origin
    */
@@ -95,7 +103,11 @@ class Origins {
     if (this.#watchesAgents || !hasLoaded("_http_agent")) return;
     this.#watchesAgents = true;
     const { prototype } = require("node:http").Agent;
-    this.#watch([prototype], "addRequest", (_, agent, args) => isLimited(agent) && args[0]);
+    this.#watch(
+      [prototype],
+      "addRequest",
+      (_, agent, [request]) => (isLimited(agent) || request.reusedSocket) && request,
+    );
   }
 
   /** @param {number} elapsedMs */
