@@ -178,6 +178,23 @@ def test_other_bytes_on_its_connection_do_not_pass_for_a_requests_answer(service
     assert server.outcomes() == {("GET /stream", "ok"): 1} | {(route, "abandoned"): 1 for route in asked}
 
 
+def test_a_request_that_has_ended_is_not_found_again_while_its_connection_closes(service):
+    server = service("""
+        const { Requests } = require(AGENT + "/probes/routes/requests");
+        serve((request) => {
+          request.socket.destroy();
+          // What a heartbeat does if it comes in this turn of the loop, while Node still lists the socket.
+          Array.from(Requests.active.walk(() => {}));
+          Array.from(Requests.active.adapters[0].adopt());
+          console.log("closed");
+        });
+    """)
+    server.send("/")
+    assert server.process.stdout.readline() == "closed\n"
+    server.finish()
+    assert server.counts() == {"GET /": 1}
+
+
 def test_odd_requests_leave_the_routes_few_and_plain(service):
     words = ["w" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=2)][:300]
     server = service(f"{APP} const words = {words};")

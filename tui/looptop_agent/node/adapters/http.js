@@ -110,7 +110,9 @@ class HttpAdapter {
 
   /** @param {any} socket none if its connection has closed since it was listed */
   #adoptFrom(socket) {
-    const response = socket?._httpMessage;
+    // Node lists a destroyed socket until the end of the loop's turn, and its request may have been ended already.
+    if (!socket || socket.destroyed) return;
+    const response = socket._httpMessage;
     // Fastify gives each WebSocket a response, which is never answered.
     if (!response?.req || response.req.upgrade || this.#find(socket, response)) return;
     const request = new HttpRequest(this, response.req, response, socket, response.req.originalUrl);
