@@ -13,9 +13,21 @@ from tests.support.processes import assert_one_sentence, looptop, write_program
 from tests.support.story import Story, ended, frame, standing
 
 
-def checks(*words):
+def options(*words):
     given = commands.commands["attach"].make_context("attach", list(words)).params
-    return Checks(WatchOptions(**{name: given[name] for name in WatchOptions.__dataclass_fields__}))
+    return WatchOptions(**{name: given[name] for name in WatchOptions.__dataclass_fields__})
+
+
+def checks(*words):
+    return Checks(options(*words))
+
+
+@pytest.mark.parametrize(
+    ("words", "threshold"),
+    [("", 50), ("--max-lag 200", 50), ("--max-lag 20", 20), ("--max-lag 0.5", 1), ("--max-lag 20 --threshold 80", 80)],
+)
+def test_by_default_lag_that_fails_the_limit_is_a_stall_and_so_has_a_line(words, threshold):
+    assert options(*words.split()).settings().threshold_ms == threshold
 
 
 def test_a_finding_counts_after_a_reset_has_cleared_it(capsys):

@@ -127,12 +127,6 @@ def test_a_limit_that_checks_nothing_says_so(tmp_path):
     assert "put it first" in looptop("run", *command, "--max-lag", 100).stderr
 
 
-def test_a_limit_under_the_threshold_says_how_to_see_the_line(tmp_path):
-    program = write_program(tmp_path, "async def main(): time.sleep(0.1)\nrun(main())")
-    done = looptop("run", "--max-lag", 20, "--threshold", 60_000, "--", sys.executable, program)
-    assert (done.returncode, "Add --threshold 20" in done.stderr) == (3, True)
-
-
 def test_a_modules_marker_passes_plain_tests_and_one_test_can_opt_out(tmp_path):
     source = """
         import pytest

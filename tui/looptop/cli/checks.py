@@ -82,7 +82,7 @@ def _culprit(report: FullReport, limit: float) -> str:
     stalls = (stall for loop in judged for stall in loop.stalls if stall.cause is not Cause.SUSPENDED)
     longest = max(stalls, key=lambda stall: stall.duration, default=None)
     if longest is None or longest.duration < limit:
-        return f" Add --threshold {limit:g} to see the line." if 1 <= limit < report.threshold_ms else ""
+        return ""
     hint = " That was start-up, which --warmup SECONDS leaves out." if longest.startup else ""
     if longest.site is None:
         return f" The longest stall was {longest.cause}, with no line to blame.{hint}"

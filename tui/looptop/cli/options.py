@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import math
 import os
 import re
 import sys
@@ -21,6 +22,8 @@ from looptop.recording.folder import Keep
 PATH = click.Path(path_type=Path, readable=False)
 FORMATS = ".html, .txt, .json, .folded, .speedscope.json, or - for JSON on stdout"
 FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+
+_LEAST_THRESHOLD_MS = 1.0
 
 
 def _parse_rules(given: str) -> frozenset[str]:
@@ -77,7 +80,9 @@ app_root_option = click.option(
 _WATCH_OPTIONS = [
     click.option("--headless", is_flag=True, help="No dashboard; the default without a terminal."),
     time_option("--duration", "s", 0.001, "Stop watching after this long. Any time may have a unit, as in 5m."),
-    time_option("--threshold", "ms", 1, "The lag that counts as a stall: 50 by default.", default=50),
+    time_option(
+        "--threshold", "ms", _LEAST_THRESHOLD_MS, "The lag that counts as a stall: 50, or --max-lag if that is less."
+    ),
     time_option("--warmup", "s", 0, "Leave out each loop's first seconds.", default=0),
     time_option("--grace", "s", 0, "The wait between SIGTERM and SIGKILL: 30, or 2 after --duration."),
     time_option("--max-lag", "ms", 0.001, "Exit 3 if any loop's lag reaches this, and 1 if no loop is seen."),
@@ -116,7 +121,7 @@ _WATCH_OPTIONS = [
 class WatchOptions:
     headless: bool
     duration: float | None
-    threshold: float
+    threshold: float | None
     warmup: float
     grace: float | None
     max_lag: float | None
@@ -136,7 +141,9 @@ class WatchOptions:
 
     def settings(self, *more_app_roots: Path, pid: int | None = None) -> Settings:
         roots = spell_roots([*self.app_root, *more_app_roots], pid)
-        return Settings(self.threshold, self.warmup * 1000, roots, self.detail, self.stuck * 1000)
+        # Only a stall has a line to blame, so by default any lag that fails --max-lag must count as one.
+        threshold = self.threshold or max(min(self.max_lag or math.inf, Settings().threshold_ms), _LEAST_THRESHOLD_MS)
+        return Settings(threshold, self.warmup * 1000, roots, self.detail, self.stuck * 1000)
 
 
 def watch_options(command: Callable[..., int]) -> Callable[..., int]:
