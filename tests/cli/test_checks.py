@@ -67,6 +67,16 @@ def test_sync_io_is_not_passed_by_an_agent_that_traces_none(capsys, traces, stat
     assert ("No call is traced in pid 43." in capsys.readouterr().err) == bool(status)
 
 
+@pytest.mark.parametrize("words", [("--fail-on", "lag-spike"), ("--max-lag", "500")])
+@pytest.mark.parametrize(("seconds_after", "status"), [(1, 1), (5, 0)])
+def test_a_run_that_was_all_warm_up_passes_no_check(words, seconds_after, status, capsys):
+    story = Story(warmup_ms=5000)
+    story.stall(1500)
+    story.steady(seconds_after)
+    assert checks(*words, "--warmup", "5").exit_status(story.model.report(0)) == status
+    assert ("no loop outlasted --warmup" in capsys.readouterr().err) == bool(status)
+
+
 def test_a_rule_that_could_never_fire_is_refused():
     assert_one_sentence(looptop("run", "--fail-on", "leak", "--detail", "off", "true"), 2, "could never fire")
     assert_one_sentence(looptop("run", "--fail-on", "sync-io", "true"), 2, "Add --trace-sync-io")

@@ -43,7 +43,7 @@ def test_the_report_keeps_to_the_contract(tmp_path, socket_folder):
         ("", ["--max-lag", "200"], 3),
         ("", ["--max-lag=200ms", "--threshold", "5000"], 3),
         ("", ["--max-lag", "20000"], 0),
-        ("", ["--max-lag", "200", "--warmup", "30"], 0),
+        ("", ["--max-lag", "200", "--warmup", "30"], 1),
         ("sys.exit(7)", ["--max-lag", "200"], 7),
         ("os.kill(os.getpid(), 9)", [], 137),
     ],

@@ -50,18 +50,19 @@ class Checks:
         saw_nothing = (options.fail_on and not report.loop_count) or (
             options.max_lag is not None and report.snapshot.worst_lag is None
         )
-        if options.max_lag is not None and options.warmup and report.loops and not report.overall.watched_s:
-            say("--max-lag checked nothing, because no loop outlasted --warmup. Make the warm-up shorter.")
         return _NOTHING_CHECKED if unchecked or saw_nothing else 0
 
     def _why_unchecked(self, report: FullReport) -> Iterator[str]:
+        options = self._options
+        if (options.fail_on or options.max_lag) and options.warmup and report.loops and not report.overall.watched_s:
+            yield "Nothing was checked, because no loop outlasted --warmup. Make the warm-up shorter."
         rules_by_reason: dict[str, list[str]] = {}
-        for rule in sorted(self._options.fail_on):
+        for rule in sorted(options.fail_on):
             if why := why_unchecked(rule, report):
                 rules_by_reason.setdefault(why, []).append(rule)
         for why, rules in rules_by_reason.items():
             yield f"--fail-on {','.join(rules)} could not be checked everywhere. {why}"
-        if self._options.max_lag is not None and (reasons := report.why_unmeasured("agent")):
+        if options.max_lag is not None and (reasons := report.why_unmeasured("agent")):
             yield f"--max-lag could not be checked everywhere. {reasons[0]}"
 
     def _fired_rules(self, report: FullReport) -> Iterator[str]:
