@@ -106,6 +106,21 @@ def test_a_pid_that_is_gone_or_runs_no_loop_gets_one_sentence(spawn, tmp_path):
     assert_one_sentence(done, 1, "runs an event loop", f"stands at program.py:{marked_line(program)}")
 
 
+def test_a_process_with_an_epoll_but_no_loop_is_said_to_have_none(spawn, tmp_path):
+    source = """
+        import select
+        (poller := select.epoll()).register(0, select.EPOLLIN)
+        print(flush=True)
+        while not poller.poll(0.05): pass
+    """
+    (app := spawn([sys.executable, write_program(tmp_path, source)])).stdout.readline()
+
+    def verdict():
+        return looptop("why", app.pid, "--inject", "--duration", 2).stdout
+
+    wait_until(lambda: verdict().startswith("UNKNOWN: Its agent found no running event loop."), 60)
+
+
 @pytest.mark.parametrize("closes", ["loop.close()", ""], ids=["closed", "stopped"])
 def test_attach_explains_a_process_that_a_job_keeps_after_its_loop_and_lets_it_exit(
     spawn, tmp_path, attach, python, closes

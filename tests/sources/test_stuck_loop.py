@@ -44,6 +44,22 @@ def test_waits_at_one_line_are_not_taken_for_one_stall_while_the_agent_is_loadin
     assert any(look(BLOCKED, greeted=False) for _ in range(3))
 
 
+@pytest.mark.parametrize(
+    ("name", "greeted", "has_gevent", "is_told"),
+    [
+        ("worker", False, False, True),
+        ("worker", True, True, False),
+        ("MainThread", True, False, False),
+        ("MainThread", True, True, True),
+    ],
+)
+def test_once_the_agent_is_up_a_busy_thread_with_no_loop_is_not_stuck(monkeypatch, name, greeted, has_gevent, is_told):
+    monkeypatch.setattr(stuck_loop, "dump_threads", lambda _: {OutsideThread(8, name, True, BLOCKED[:1]): None})
+    monkeypatch.setattr(stuck_loop, "has_gevent", lambda _: has_gevent)
+    loop = stuck_loop.StuckLoop(1, psutil.Process())
+    assert bool([event for _ in range(5) for event in loop.look(now(), greeted)]) == is_told
+
+
 def test_a_native_thread_that_has_the_gil_for_a_moment_is_not_stuck(monkeypatch):
     monkeypatch.setattr(stuck_loop, "dump_threads", lambda _: {OutsideThread(8, "a thread", True, ()): None})
     loop = stuck_loop.StuckLoop(1, psutil.Process())

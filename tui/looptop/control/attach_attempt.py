@@ -63,6 +63,10 @@ class AttachAttempt:
         return now() - self._asked_at > _PATIENCE_MS
 
     @property
+    def is_greeted(self) -> bool:
+        return bool(self.link and self.link.hello)
+
+    @property
     def has_shown_loop(self) -> bool:
         """A loop that hangs shows before the attempt is over: in its agent's samples, or to py-spy."""
         return bool(self.link and self.link.running_loops) or bool(self._stuck and self._stuck.is_stalled)
@@ -81,7 +85,7 @@ class AttachAttempt:
         if self.link and (self.link.has_beats or self.link not in self._monitor.links):
             return self._visit is None
         has_no_loop = self._main_has_finished or (self.is_slow and not (self._stuck and self._stuck.is_stalled))
-        if self.link and self.link.hello and has_no_loop:
+        if self.is_greeted and has_no_loop:
             return True  # it has an agent, and no loop just now
         if not is_running(self._process):
             raise psutil.NoSuchProcess(self._process.pid)
@@ -159,7 +163,7 @@ class AttachAttempt:
                 self._monitor.tell(f"Process {pid} is idle. Attaching finishes when it wakes: send it a request.")
             return
         self._stuck = self._stuck or StuckLoop(self._source, self._process)
-        for event in list(self._stuck.look(self._asked_at, bool(self.link and self.link.hello), is_loading)):
+        for event in list(self._stuck.look(self._asked_at, self.is_greeted, is_loading)):
             if not (self.link and self.link.has_beats):
                 self._monitor.apply(event)
         self._monitor.supply_source(self._source, self._stuck.read_source)

@@ -17,10 +17,13 @@ from looptop.processes.discovery import NO_LOOP, denied, examine
 from looptop.processes.interpreters import program_names, why_unsupported
 from looptop.processes.tree import is_running, members
 from looptop.sources.main_thread import has_main_finished, main_place
+from looptop.sources.stuck_loop import has_gevent
 from looptop.target import TWISTED, Target
 
 _FIRST_ANSWER_S = 1
 _HUNG_MS = 1000
+_NO_LOOP_FOUND = "Its agent found no running event loop. A server that works in threads, as with WSGI, has none."
+_BLOCKED_GEVENT = "It has loaded gevent, whose loop cannot be found while it is blocked."
 
 
 class _Attached(Target):
@@ -107,9 +110,13 @@ class AttachedTree(_Attached):
     def why_no_loop(self) -> str:
         if self._exited_unseen():
             return f"Process {self._root.pid} exited during the attach. Its own output may say why."
-        # Twisted's default reactor has an epoll, and so passes for a loop. Twisted always loads this extension.
-        is_twisted = linux.has_loaded(self._easiest.pid, "/_zope_interface")
-        return super().why_no_loop() + f" {TWISTED}" * is_twisted
+        # Any epoll passes for a loop until an agent has looked: a server's native code may have one, as Twisted does.
+        has_looked = self._easiest.runtime == "python" and self._tree.have_all_answered
+        why = _NO_LOOP_FOUND if has_looked else super().why_no_loop()
+        if has_gevent(self._easiest.pid):
+            return f"{why} {_BLOCKED_GEVENT}"
+        is_twisted = linux.has_loaded(self._easiest.pid, "/_zope_interface")  # Twisted always loads this extension
+        return f"{why} {TWISTED}" if is_twisted else why
 
     def exit_status(self) -> int:
         return int(self.has_failed() or self._exited_unseen() or self._tree.left_inspector_open)

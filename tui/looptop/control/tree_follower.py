@@ -73,6 +73,7 @@ class TreeFollower:
         self._waiting: dict[psutil.Process, None] = {}
         self._retries: dict[psutil.Process, _Retries] = {}
         self._scans = 0
+        self._has_answer = False
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="looptop-tree", daemon=True)
         self._thread.start()
@@ -80,6 +81,11 @@ class TreeFollower:
     @property
     def is_hopeless(self) -> bool:
         return bool(self.failure) and not (self.has_connected or self.is_busy or self._attempts)
+
+    @property
+    def have_all_answered(self) -> bool:
+        """Whether an agent has introduced itself, and no other is still awaited."""
+        return self._has_answer and all(each.is_greeted for each in list(self._attempts.values()))
 
     def stop_following(self) -> None:
         self._stopping.set()
@@ -161,6 +167,7 @@ class TreeFollower:
             attempt = self._attempts[process]
             over = attempt.step()
             self.has_connected |= attempt.link is not None
+            self._has_answer |= attempt.is_greeted
             if over:
                 del self._attempts[process]
                 if self._stopping.is_set():  # it may be looptop that hung up

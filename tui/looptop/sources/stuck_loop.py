@@ -58,7 +58,7 @@ class StuckLoop:
             return
         busy = max(filter(_callback, threads), key=lambda thread: thread.name == "MainThread", default=None)
         times = self._read_times(busy, threads[busy]) if busy else None
-        busy = busy or next((thread for thread in threads if thread.owns_gil and thread.stack), None)
+        busy = busy or self._gil_holder(threads, greeted)
         self._seen = [*self._seen[1 - _SAME_LOOKS :], busy.stack if busy else ()]
         if is_loading and not (greeted or self.is_stalled or (busy and busy.owns_gil)):
             self._seen, self._first, self._since = [], None, now()  # these may be many short waits at one line
@@ -82,6 +82,18 @@ class StuckLoop:
 
     def read_source(self, file: str, line: int, column: int) -> Excerpt:
         return read_excerpt(file, line, self._process.create_time() + 1, files_of(self._process), column)
+
+    def _gil_holder(self, threads: dict[OutsideThread, int | None], greeted: bool) -> OutsideThread | None:
+        """The thread that has the GIL, if that may be what holds things up.
+
+        An agent that is up has had the GIL itself. The holder then matters only if it runs a loop that stacks do not
+        show, as gevent's main thread does.
+        """
+        holder, pid = next((thread for thread in threads if thread.owns_gil and thread.stack), None), self._process.pid
+        if holder is None or not greeted:
+            return holder
+        is_main = holder.name == "MainThread" or threads[holder] == linux.own_pid(pid)
+        return holder if is_main and has_gevent(pid) else None
 
     def _read_times(self, thread: OutsideThread, told_tid: int | None) -> _Times | None:
         tid = linux.own_pid(self._process.pid) if thread.name == "MainThread" else told_tid
@@ -115,6 +127,10 @@ class StuckLoop:
     def _waiting_for(self, what: str, stack: tuple[Frame, ...]) -> Notice:
         calls = " ← ".join(f"{frame.file.rpartition('/')[2]}:{frame.line} in {frame.function}" for frame in stack[:6])
         return Notice(f"Process {self._process.pid}: {what}, at {calls}. Attaching finishes when that returns.")
+
+
+def has_gevent(pid: int) -> bool:
+    return linux.has_loaded(pid, "/gevent/")
 
 
 def _callback(thread: OutsideThread) -> tuple[Frame, ...]:
