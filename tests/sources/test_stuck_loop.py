@@ -31,6 +31,15 @@ def test_a_stall_is_told_only_once_its_cpu_time_is_known(look):
     assert (type(freed), freed.since) == (LoopFreed, stall.since)
 
 
+def test_a_trio_task_that_blocks_is_told_too(look):
+    core = "/venv/lib/python3.12/site-packages/trio/_core"
+    run, steps = Frame(f"{core}/_run.py", 2532, "run"), Frame(f"{core}/_run.py", 2866, "unrolled_run")
+    assert [look((Frame(f"{core}/_io_epoll.py", 250, "get_events"), run)) for _ in range(3)] == [[]] * 3
+    look(blocked := (BLOCKED[0], steps, run))
+    (stall,) = look(blocked)
+    assert (stall.runtime, stall.stack) == ("trio", BLOCKED[:1])
+
+
 def test_a_stall_does_not_reach_back_past_a_look_that_found_the_loop_idle(look):
     look(BLOCKED)
     before_idle = now()

@@ -20,7 +20,10 @@ from looptop.sources.source_files import read_excerpt
 from looptop.sources.thread_probe import parse_schedstat
 from looptop.wire.messages import HEARTBEAT_MS, Frame
 
-_RUNNER = re.compile(r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run)$")
+_RUNNER = re.compile(
+    r"/(asyncio/base_events\.py:run_forever|asyncio/runners\.py:run|uvloop/__init__\.py:run"
+    r"|trio/_core/_run\.py:unrolled_run)$"
+)
 _STDLIB = re.compile(r".*/python3\.\d+t?/(?!site-packages/|dist-packages/)")
 _SAME_LOOKS = 3
 _MAX_FRAMES = 256
@@ -113,7 +116,7 @@ class StuckLoop:
             since=self._since,
             at=latest.at,
             thread=thread.name,
-            runtime="asyncio" if any(file.endswith("/base_events.py") for file in files) else "uvloop",
+            runtime=_runtime(files),
             ident=thread.ident,
             stdlib=next((found[0] for found in map(_STDLIB.match, files) if found), ""),
             stack=inside,
@@ -131,6 +134,13 @@ class StuckLoop:
 
 def has_gevent(pid: int) -> bool:
     return linux.has_loaded(pid, "/gevent/")
+
+
+def _runtime(files: list[str]) -> str:
+    """The kind of loop, from the files in its thread's stack. uvloop is native code, and may leave none of its own."""
+    if any(file.endswith("/trio/_core/_run.py") for file in files):
+        return "trio"
+    return "asyncio" if any(file.endswith("/base_events.py") for file in files) else "uvloop"
 
 
 def _callback(thread: OutsideThread) -> tuple[Frame, ...]:
