@@ -59,6 +59,12 @@ def test_the_command_keeps_its_streams_and_its_own_options():
     assert done.stderr.startswith("--headless\n")
 
 
+def test_with_stderr_closed_a_stall_does_not_end_the_command(tmp_path):
+    program = write_program(tmp_path, STALL + "run(asyncio.sleep(1))\nprint('done')")
+    done = looptop("run", "--max-lag", 200, sys.executable, program, preexec_fn=lambda: os.close(2))
+    assert (done.returncode, done.stdout) == (3, "done\n")
+
+
 def test_duration_ends_even_a_stubborn_family(tmp_path):
     """The child inherits its deafness to SIGTERM, so the test does not depend on how soon Python starts."""
     script = '(trap "" TERM; exec "$@") & echo $!; wait'

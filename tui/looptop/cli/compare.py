@@ -1,4 +1,4 @@
-import sys
+import os
 
 import click
 
@@ -56,7 +56,7 @@ def compare(
     from looptop.outputs.runs_table import comparison
 
     asks = choose(names or _DEFAULT, dict(values), read_catalogue(runtime, folders))
-    progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    progress = Progress(console=Console(stderr=True), transient=True, disable=not os.isatty(2))
     settings = Settings(app_roots=(str(RUNTIMES[runtime].folder), *folders), stuck_ms=STUCK_S * 1000)
     order = interleaved(len(asks), rounds)
     runs: list[list[Run]] = [[] for _ in asks]

@@ -23,6 +23,8 @@ def say(text: str) -> None:
 
 def say_lines(text: str) -> None:
     """Like `say`, but the text may have several lines, and must already be printable."""
+    if sys.stderr is None:  # looptop was started with it closed
+        return
     with suppress(OSError):  # a closed terminal or pipe must not cost the report
         sys.stderr.write(f"looptop: {text}\n")
         sys.stderr.flush()

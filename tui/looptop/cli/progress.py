@@ -1,5 +1,4 @@
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ _ERASE_LINE = "\r\x1b[K"
 @contextmanager
 def reading_progress(size: int) -> Iterator[Callable[[int], None]]:
     """Gives a function to call with the bytes read so far. The bar is shown on a terminal, for a long recording."""
-    if size < _QUICK_BYTES or not sys.stderr.isatty():
+    if size < _QUICK_BYTES or not os.isatty(2):
         yield lambda _: None
         return
     from rich.console import Console
