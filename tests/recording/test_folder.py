@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from looptop.errors import LooptopError
-from looptop.model.events import Finished, Tick
+from looptop.model.events import Finished, OutsideThread, Tick
 from looptop.model.model import Model
 from looptop.model.settings import Settings
 from looptop.outputs.report_file import render
@@ -79,6 +79,22 @@ def test_a_hang_keeps_its_line_after_the_segment_that_named_it_has_gone(tmp_path
     model.finish()
     assert not list(tmp_path.glob("*-000001-*"))
     assert replayed(tmp_path).snapshot.loops[0].stalls.current.site.line == HANDLER.line
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_stopped", [False, True])
+def test_a_hang_that_holds_the_gil_outlasts_the_segment_it_began_in(tmp_path, has_stopped):
+    story = Story(model := KeptModel(tmp_path, Keep(ms=5000)))
+    story.steady(1)
+    story.beat((10, 10), running=not has_stopped)
+    for _ in range(30):
+        story.silence(1000, cpu=1)
+        story.dump(OutsideThread(7, "MainThread", True, (HANDLER,)))
+    model.finish()
+    assert not list(tmp_path.glob("*-000001-*"))
+    stalls = [each.loops[0].stalls.current for each in (model.snapshot(), replayed(tmp_path).snapshot)]
+    live, kept = (stall and (stall.site.line, stall.cause, stall.duration) for stall in stalls)
+    assert (kept, live is None) == (live, has_stopped)
 
 
 @pytest.mark.parametrize("keep", [Keep(ms=10 * HOUR), Keep(size=60_000)], ids=["time", "size"])

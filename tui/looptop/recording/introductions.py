@@ -1,9 +1,15 @@
 """The earlier events without which a later part of a recording cannot be understood."""
 
-from looptop.model.events import Connected, Disconnected, Event, Heard, SourceRead
-from looptop.wire.messages import Beats, Loop, Sample, Unavailable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from looptop.model.events import Connected, Disconnected, Event, Heard, SourceRead, ThreadReading
+from looptop.wire.messages import Beats, Dozed, Dropped, Loop, Sample, Unavailable
 
 _MAX_OF_A_KIND = 512  # for each process
+
+_Kept = TypeVar("_Kept", bound=Event)
 
 
 class _Process:
@@ -12,7 +18,26 @@ class _Process:
         self.loops: dict[object, Event] = {}
         self.excerpts: dict[object, Event] = {}
         # Each stall's last sample with a stack, which later samples refer to.
-        self.open_stalls: dict[object, Event] = {}
+        self.open_stalls: dict[object, Heard] = {}
+        # When each running loop last had a heartbeat. While the GIL is held, nothing else says that it is late.
+        self.last_beats: dict[object, Heard] = {}
+        # The kernel's readings of its thread since that heartbeat, added up. They tell the cause of such a stall.
+        self.readings: dict[object, ThreadReading] = {}
+
+    def note_beat(self, event: Heard, loop: int, at: float, quiet: float) -> None:
+        _keep(self.last_beats, loop, Heard(event.source, event.at, Beats(loop, at, (), quiet=quiet)))
+        self.readings.pop(loop, None)
+
+    def note_reading(self, reading: ThreadReading) -> None:
+        if old := self.readings.get(reading.loop):
+            sums = {name: getattr(old, name) + getattr(reading, name) for name in ThreadReading.DURATIONS}
+            reading = replace(reading, since=old.since, **sums)
+        _keep(self.readings, reading.loop, reading)
+
+    def events(self) -> list[Event]:
+        latest = sorted([*self.last_beats.values(), *self.open_stalls.values()], key=lambda event: event.at)
+        readings = [reading for loop, reading in self.readings.items() if loop in self.last_beats]
+        return [self.connected, *self.loops.values(), *self.excerpts.values(), *latest, *readings]
 
 
 class Introductions:
@@ -30,12 +55,21 @@ class Introductions:
             self._processes[event.source] = _Process(event)
         elif isinstance(event, Disconnected):
             self._processes.pop(event.source, None)
-        elif isinstance(event, Heard | SourceRead) and (process := self._processes.get(event.source)):
+        elif isinstance(event, Heard | SourceRead | ThreadReading) and (process := self._processes.get(event.source)):
             match event:
+                case ThreadReading():
+                    process.note_reading(event)
                 case SourceRead(excerpt=excerpt):
                     _keep(process.excerpts, excerpt.position, event)
-                case Heard(message=Beats(loop=loop)):
+                case Heard(message=Beats(loop=loop) as beats):
                     process.open_stalls.pop(loop, None)
+                    process.last_beats.pop(loop, None)
+                    if beats.running:
+                        process.note_beat(event, loop, beats.since + sum(gap for gap, _ in beats.beats), beats.quiet)
+                case Heard(message=Dozed(loop=loop, at=at, quiet=quiet)):
+                    process.note_beat(event, loop, at, quiet)
+                case Heard(message=Dropped()):  # a lost message may have said that a loop stopped
+                    process.last_beats.clear()
                 case Heard(message=Sample(loop=loop, stack=stack)) if stack is not None:
                     _keep(process.open_stalls, loop, event)
                 case Heard(message=Loop(loop=loop)):
@@ -46,14 +80,10 @@ class Introductions:
                     _keep(process.loops, (loop, feature), event, replaces=False)
 
     def events(self) -> list[Event]:
-        return [
-            event
-            for each in self._processes.values()
-            for event in (each.connected, *each.loops.values(), *each.excerpts.values(), *each.open_stalls.values())
-        ]
+        return [event for each in self._processes.values() for event in each.events()]
 
 
-def _keep(known: dict[object, Event], key: object, event: Event, replaces: bool = True) -> None:
+def _keep(known: dict[object, _Kept], key: object, event: _Kept, replaces: bool = True) -> None:
     """Stores an event. Over the limit, the oldest is dropped if `replaces` is set, and otherwise the new one."""
     known[key] = event
     if len(known) > _MAX_OF_A_KIND:
