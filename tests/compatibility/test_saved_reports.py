@@ -44,18 +44,18 @@ def test_it_gets_the_verdict_of_its_recording(saved):
 
 @each_report
 @pytest.mark.parametrize("order", [1, -1])
-def test_diff_finds_it_the_same_as_its_recording(saved, order, capsys):
+def test_diff_finds_it_the_same_as_its_recording(saved, order, capfd):
     assert run_app(["diff", *[str(saved), str(RECORDINGS[saved])][::order], "--json", "--check"]) == 0
-    answer = json.loads(capsys.readouterr().out)
+    answer = json.loads(capfd.readouterr().out)
     assert (answer["verdict"], {each["change"] for each in answer["sites"]}) == ("same", {"same"})
     assert "CPU time" in answer["not_compared"]
 
 
 @pytest.mark.parametrize("name", ["asyncio", "node"])
-def test_the_first_releases_recording_gives_all_that_it_gave(name, capsys):
+def test_the_first_releases_recording_gives_all_that_it_gave(name, capfd):
     saved = HERE / f"637076e/{name}.json"
     assert run_app(["report", str(RECORDINGS[saved]), "--json"]) == 0
-    found = dict(values(json.loads(capsys.readouterr().out)))
+    found = dict(values(json.loads(capfd.readouterr().out)))
     pinned = {path: value for path, value in values(json.loads(saved.read_text())) if is_pinned(path)}
     assert {path: found.get(path, "missing") for path in pinned} == pinned
 

@@ -2,6 +2,7 @@ import os
 
 import click
 
+from looptop.cli.console import print_out
 from looptop.cli.lab_options import load_option, runtime_option, scenarios_option, workers_option
 from looptop.cli.options import json_option
 from looptop.control.signals import Signals
@@ -74,7 +75,7 @@ def compare(
             sockets.sweep()
     results = [Rounds(each) for each in runs]
     if as_json:
-        click.echo(render_runs(runtime, results, snapshot), nl=False)
+        print_out(render_runs(runtime, results, snapshot))
     else:
         Console().print(comparison(results, [ask.scenario for ask in asks], snapshot))
     return int(any(each.typical.error for each in results))

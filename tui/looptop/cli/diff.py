@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from looptop.cli.checks import CHECK_FAILED
-from looptop.cli.console import say
+from looptop.cli.console import print_out, say
 from looptop.cli.options import PATH
 from looptop.cli.saved_run import open_run
 from looptop.model.report.view import Report
@@ -21,7 +21,7 @@ def diff(before: Path, after: Path, as_json: bool, check: bool) -> int:
     from looptop.outputs.diff import render_diff, render_diff_json
 
     compared = compare_runs(_read_run(before), _read_run(after))
-    click.echo((render_diff_json if as_json else render_diff)(compared), nl=False)
+    print_out((render_diff_json if as_json else render_diff)(compared))
     return CHECK_FAILED if check and compared.verdict in ("worse", "mixed") else 0
 
 

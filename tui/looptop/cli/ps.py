@@ -1,5 +1,6 @@
 import click
 
+from looptop.cli.console import print_out
 from looptop.cli.options import json_option
 
 
@@ -10,5 +11,5 @@ def ps(as_json: bool) -> int:
     from looptop.outputs.process_list import render_json, render_table
     from looptop.processes.discovery import list_candidates
 
-    click.echo((render_json if as_json else render_table)(list_candidates()))
+    print_out((render_json if as_json else render_table)(list_candidates()) + "\n")
     return 0

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from looptop.cli.console import say
+from looptop.cli.console import print_out, say
 from looptop.cli.importing import importing
 from looptop.cli.options import PATH, has_terminal
 from looptop.cli.progress import reading_progress
@@ -31,7 +31,7 @@ def replay(file: Path) -> int:
                 except DashboardError as error:
                     raise LooptopError(f"{error} looptop report reads the recording without it.") from None
         else:
-            click.echo(render_text(player.report), nl=False)
+            print_out(render_text(player.report))
     if player.cut_notice:
         say(player.cut_notice)
     return 0

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from looptop.cli.console import say
+from looptop.cli.console import print_out, say
 from looptop.cli.options import FORMATS, PATH
 from looptop.cli.reports import Reports, real_path
 from looptop.cli.saved_run import open_run
@@ -24,7 +24,7 @@ def report(file: Path, output: tuple[Path, ...], as_json: bool) -> int:
     made, cut_notice = open_run(file)
     reports.write(made)
     if not output:
-        click.echo(render(".json" if as_json else ".txt", made), nl=False)
+        print_out(render(".json" if as_json else ".txt", made))
     for remark in filter(None, [*reports.remarks, cut_notice]):
         say(remark)
     return int(reports.has_failed)

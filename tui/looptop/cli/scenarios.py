@@ -2,7 +2,7 @@ import json
 
 import click
 
-from looptop.cli.console import say
+from looptop.cli.console import print_out, say
 from looptop.cli.lab_options import runtime_option, scenarios_option
 from looptop.cli.options import json_option
 from looptop.formatting import printable
@@ -18,7 +18,7 @@ def scenarios(runtime: str, folders: tuple[str, ...], as_json: bool) -> int:
     """List the scenarios: ways to block a loop, and their fixes."""
     catalogue = read_catalogue(runtime, folders)
     if as_json:
-        click.echo(json.dumps([_as_json(scenario) for scenario in catalogue.scenarios], indent=2))
+        print_out(json.dumps([_as_json(scenario) for scenario in catalogue.scenarios], indent=2) + "\n")
     else:
         _print_by_topic(catalogue.scenarios)
     for broken in catalogue.broken:
