@@ -195,3 +195,21 @@ def test_a_report_that_is_read_back_is_the_same_report():
     assert json.loads(render(".json", read)) == json.loads(saved)
     assert summary(read) == summary(report)
     assert render(".folded", read) == render(".folded", report)
+
+
+def test_late_heartbeats_do_not_shorten_the_time_watched_or_the_time_busy():
+    story = Story()
+    story.steady(9, lag=8, elu=0.5)
+    story.model.apply(events.ProcessReading(1, story.now, 0.5, 1, 1, 0))
+    overall = story.model.report(0).overall
+    assert (overall.watched_s, overall.loop_s, overall.busy_s, overall.cpu_s) == (9, 9, 4.5, 4.5)
+
+
+@pytest.mark.parametrize(("came_after_ms", "watched_s"), [(0, 10), (9000, 1)])
+def test_a_doze_is_time_watched_unless_it_was_before_looptop_came(came_after_ms, watched_s):
+    story = Story(now=START + came_after_ms)
+    story.say(wire.Loop(43, START, "other", "asyncio", adopted=True))
+    story.tid, story.now, story.last_beat = 43, START + 9000, START + 9000
+    story.say(wire.Dozed(43, START, story.now))
+    story.steady(1)
+    assert story.model.report(0).overall.watched_s == watched_s

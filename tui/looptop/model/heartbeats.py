@@ -35,7 +35,7 @@ class HeartbeatTracker:
         # A late beat is counted only once it is known not to be a suspension. Later beats queue behind it.
         self._uncounted: deque[LateBeat | Beat] = deque()
         self._quiet_ms = 0.0
-        self._began_at = description.since
+        self._began_at, self._watched_from = description.since, process.heard_at
         self.start_up_ends = 0.0 if description.adopted else description.since + _START_UP_MS
         self._joined_by = description.since + _JOINING_MS if description.adopted else 0.0
         self._idle_ms = 0.0
@@ -79,7 +79,8 @@ class HeartbeatTracker:
         self._quiet_ms = doze.quiet
         self._idle_ms += max(doze.at - doze.since, 0)
         if (span := doze.at - max(doze.since, self.meter.counts_from)) > 0:
-            self._add_on_time(Beat(doze.at, span, lag=0, busy=0, seen=0, expected=0))
+            is_watched = doze.since >= self._watched_from
+            self._add_on_time(Beat(doze.at, span, lag=0, busy=0, seen=0, expected=0, is_watched=is_watched))
 
     def lose_track(self) -> None:
         """Messages were lost. One may have said that the loop stopped, or that its stack changed."""

@@ -28,6 +28,7 @@ class Beat(NamedTuple):
     expected: int
     gaps: tuple[float, ...] = ()
     startup: bool = False
+    is_watched: bool = True  # False for a doze from before looptop came, in which no request or CPU time was counted
 
     def __deepcopy__(self, _: object) -> "Beat":
         return self

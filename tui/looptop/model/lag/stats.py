@@ -20,7 +20,7 @@ class BeatStats:
         self.max_lag = 0.0
         self._interval_ms = interval_ms
         self._seen = self._expected = 0
-        self._busy = self._measured = 0.0
+        self._busy = self._measured = self._watched = 0.0
         self._histogram = Histogram()
         # The same gaps come again and again, so they are counted here and recorded in bulk.
         self._unrecorded: Counter[float] = Counter()
@@ -33,6 +33,7 @@ class BeatStats:
         self._unrecorded.update(gaps_of(beat, self._interval_ms))
         self._seen += beat.seen
         self._expected += beat.expected
+        self._watched += beat.gap * beat.is_watched
         self.max_lag = max(self.max_lag, beat.lag)
         if beat.busy is not None:
             self._busy += beat.busy
@@ -47,7 +48,7 @@ class BeatStats:
         for beat in more:
             stats.add(beat)
         lag = lag_of(stats._record(), stats.max_lag)
-        return Figures(lag, share(stats._busy, stats._measured), stats._seen, stats._expected)
+        return Figures(lag, share(stats._busy, stats._measured), stats._seen, stats._expected, stats._watched)
 
     def totals(self) -> LagTotals:
         histogram = self._record()

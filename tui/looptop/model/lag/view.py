@@ -37,6 +37,9 @@ class Figures(Struct, frozen=True):
     elu: float | None
     seen: int
     expected: int
+    # For how long the loop was watched. `expected` does not give that: a heartbeat that is a little late puts off the
+    # next one, and a loop that dozes has none.
+    watched: float = 0
 
 
 class Slot(Struct, frozen=True):

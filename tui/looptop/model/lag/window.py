@@ -36,7 +36,8 @@ class Window:
         self._recorded = recorded
         lag = lag_of(self._histogram, max(map(attrgetter("lag"), beats), default=0))
         seen, expected = (sum(map(attrgetter(name), beats)) for name in ("seen", "expected"))
-        return Figures(lag, self.elu(WINDOW_MS, more), seen, expected)
+        watched = sum([beat.gap for beat in beats if beat.is_watched])
+        return Figures(lag, self.elu(WINDOW_MS, more), seen, expected, watched)
 
     def elu(self, span_ms: float, more: Sequence[Beat]) -> float | None:
         """The ELU of exactly the last `span_ms`. A stall that began earlier counts only in part, so it fades out."""

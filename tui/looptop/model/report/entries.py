@@ -41,6 +41,7 @@ def loop_entry(loop: LoopSnapshot, whole_run: view.WholeRun, start: float) -> vi
         name=loop.name or None,
         folder=loop.folder or None,
         span_s=(_seconds(max(whole_run.since - start, 0)), _seconds(whole_run.until - start)),
+        watched_s=_seconds(loop.lag.overall.watched),
         ended=loop.is_at_rest,
         events_dropped=loop.events_dropped,
         **lag_fields(loop.lag.overall),

@@ -15,7 +15,7 @@ from looptop.model.report.view import Report, RouteEntry, SiteEntry, State, Verd
 from looptop.model.routes.time.words import phrase, share_of_largest
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.model.unmeasured import OFF
-from looptop.wire.messages import AGENT, FEATURES, HEARTBEAT_MS, TIME
+from looptop.wire.messages import AGENT, FEATURES, TIME
 
 _OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
 # Waiting for a CPU for this share of the run, and this long, is trouble: users notice it, although no line is at fault.
@@ -35,7 +35,7 @@ def gravest_open(loops: Iterable[LoopSnapshot]) -> tuple[LoopSnapshot, Finding] 
     def rank(pair: tuple[LoopSnapshot, Finding]) -> float:
         loop, finding = pair
         blocked = sum(total.blocked for total in loop.stalls.sites if total.worst.site and not total.worst.is_expected)
-        return gravity(finding.rule, blocked / 1000, loop.lag.overall.expected * HEARTBEAT_MS / 1000)
+        return gravity(finding.rule, blocked / 1000, loop.lag.overall.watched / 1000)
 
     # A loop that has stopped has an open finding if its process will not exit.
     judged = (loop for loop in loops if loop.state in (LoopState.RUNNING, LoopState.STOPPED))

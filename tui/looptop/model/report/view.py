@@ -267,6 +267,7 @@ class LoopEntry(Struct, frozen=True, kw_only=True):
     name: str | None = None
     folder: str | None = None
     span_s: Span | None = None  # in which it was watched
+    watched_s: Ms | None = None  # for how much of that span it ran
     ended: bool = False  # it stopped before the watch did
     events_dropped: Count = 0
     lag_ms: Percentiles = Percentiles()
@@ -292,8 +293,8 @@ class LoopEntry(Struct, frozen=True, kw_only=True):
 
     @property
     def seconds(self) -> float:
-        """For which it ran."""
-        return self.heartbeats.expected * HEARTBEAT_MS / 1000
+        """For which it ran. An older report has only its heartbeats to tell that by."""
+        return self.heartbeats.expected * HEARTBEAT_MS / 1000 if self.watched_s is None else self.watched_s
 
     @property
     def on_main_thread(self) -> bool:

@@ -177,4 +177,4 @@ def _own_stall(stall: Stall | None) -> list[RouteFigures]:
 
 
 def _busy_ms(figures: Figures) -> float:
-    return (1 if figures.elu is None else figures.elu) * figures.expected * wire.HEARTBEAT_MS
+    return (1 if figures.elu is None else figures.elu) * figures.watched
