@@ -32,6 +32,19 @@ def test_a_servers_import_of_the_app_is_start_up():
     assert [each["startup"] for each in loop["stalls"]] == [False, True]
 
 
+def test_a_start_up_that_hangs_is_never_ok():
+    story, stack = Story(adopted=False), (IMPORTING, MODULE, IMPORTING, SERVER)
+    story.sample(20_000, stack)
+    verdict = story.model.report(0).verdict
+    assert (verdict.state, "starting for 20.0 s at main.py:3" in verdict.text) == ("unknown", True)
+    story.sample(31_000, stack)
+    verdict = story.model.report(0).verdict
+    assert (verdict.state, verdict.site.line, story.loop.health) == ("trouble", 3, "blocked")
+    assert not check_health(story.model.snapshot())["ok"]
+    assert story.end_stall(31_010).startup
+    assert story.model.report(0).verdict.state == "ok"
+
+
 def test_what_is_not_start_up():
     assert not Story(adopted=False).stall(300).startup  # the user's own first line
     assert not Story(adopted=True).stall(300, (SERVER,)).startup

@@ -154,7 +154,9 @@ class HeartbeatTracker:
         beat = meter.measure(since, end, 0, fired=False)
         if beat is None or beat.lag < meter.threshold:
             return None
-        return LateBeat(beat, since + meter.interval, None, samples, self._age(since), ended=False)
+        # A stall that outlasts the time for start-up may be a hang. It counts as start-up again only if it ends.
+        age = "settled" if since < self.start_up_ends <= end else self._age(since)
+        return LateBeat(beat, since + meter.interval, None, samples, age, ended=False)
 
     def _resume(self, at: float) -> None:
         if not self.last_beat and at > self._began_at + wire.BATCH_MS:

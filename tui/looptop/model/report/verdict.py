@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from looptop.formatting import count, duration, printable
 from looptop.model.code.frames import Origin
 from looptop.model.findings import RULES
-from looptop.model.findings.finding import Finding
+from looptop.model.findings.finding import Finding, at_site
 from looptop.model.lag.health import DEGRADED_MAX_MS
 from looptop.model.lag.view import Health
 from looptop.model.report.needs import NO_OUTCOMES, lacks_outcomes
-from looptop.model.report.view import Report, RouteEntry, SiteEntry, State, Verdict
+from looptop.model.report.view import Report, RouteEntry, SiteEntry, StallEntry, State, Verdict
 from looptop.model.routes.time.words import phrase, share_of_largest
 from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.model.unmeasured import OFF
@@ -20,6 +20,7 @@ from looptop.wire.messages import AGENT, FEATURES, TIME
 _OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
 # Waiting for a CPU for this share of the run, and this long, is trouble: users notice it, although no line is at fault.
 _STARVED_SHARE, _STARVED_MS = 0.1, 1000
+_LONG_START_MS = 1000  # a shorter one is only a worker that was starting as the watch ended
 
 
 def gravity(rule: str, blocked_s: float, seconds: float) -> float:
@@ -89,12 +90,21 @@ def _of_loops(report: Report, failure: str | None) -> Verdict:
         state, sentences = State.TROUBLE, [starvation]
     elif not (report.overall.watched_s or any(loop.heartbeats.expected for loop in report.loops)):
         state, sentences = State.UNKNOWN, ["No event loop was measured."]
+    elif stall := _unfinished_start_up(report):
+        what = f"It had been starting for {duration(stall.duration)}{at_site(stall.site)}."
+        state, sentences = State.UNKNOWN, ["The watch ended before the loop could run.", what]
     elif gaps := [printable(failure)] if failure else _gaps(report):
         state, sentences = State.UNKNOWN, ["No trouble was seen, but looptop could not look everywhere.", gaps[0]]
     else:
         state, sentences = State.OK, ["No trouble was found.", _stalls(faults) if faults else _no_stalls(report)]
     sentences += filter(None, [_not_ok(report.routes), _slowest(slowest) if slowest else None])
     return Verdict(state, " ".join(filter(None, sentences)), site=site, route=slowest.route if slowest else None)
+
+
+def _unfinished_start_up(report: Report) -> StallEntry | None:
+    """A long start-up stall that was still going on at the end. It may have been a hang."""
+    stalls = (stall for loop in report.loops if not loop.ended and loop.role != "worker" for stall in loop.stalls)
+    return next((each for each in stalls if each.startup and not each.ended and each.duration >= _LONG_START_MS), None)
 
 
 def _gaps(report: Report) -> list[str]:
