@@ -1,6 +1,7 @@
 """When looptop why has seen enough, and what it prints."""
 
 import json
+import re
 
 import jsonschema
 import pytest
@@ -9,6 +10,7 @@ from looptop.model import events
 from looptop.model.answer import is_firm, with_answer
 from looptop.model.code.excerpt import Excerpt
 from looptop.outputs.json_report import render_report
+from looptop.outputs.report_file import render
 from looptop.outputs.why import render_why
 from looptop.wire import messages as wire
 from tests.support.processes import ROOT, assert_one_sentence, looptop
@@ -197,3 +199,38 @@ def test_an_agents_history_is_no_look_at_its_busy_time_or_its_requests():
     idle.steady(62)
     assert answer(idle, looked_s=2).startswith("UNKNOWN: No request came in 2.0 s")
     assert "for 2.0 s, and at its lag and stalls for 1 min 2 s" in answer(idle, looked_s=2)
+
+
+def top_of_page(story):
+    return re.search(r'<section id="verdict".*?</section>', render(".html", story.model.report(EPOCH)), re.DOTALL)[0]
+
+
+def test_a_stall_with_no_line_is_not_blamed_on_the_slowest_route_or_hidden_by_start_up():
+    story = Story(adopted=False)
+    assert story.stall(900, (frame("<frozen importlib._bootstrap>"), HANDLER), cpu_share=1).startup
+    counts = wire.RouteCounts("GET /feed", 20, 0, ((400, 20),), 0, 0, spent=(wire.Spent(400, 0, 8000),))
+    story.requests(counts, parts=(wire.Part("await", "sleep", stack=(frame("/srv/app/feed.py"),)),), look_every=100)
+    story.stall(300, (), cpu_share=1)
+    story.steady(1)
+    assert story.model.report(EPOCH).verdict.site.file == "/srv/app/feed.py"
+    assert "Evidence  cpu: 300 ms of CPU" in answer(story)
+    assert ("The main cause" in top_of_page(story), "The line to look at" in top_of_page(story)) == (True, False)
+
+
+def test_the_evidence_of_gc_pressure_is_a_collection():
+    story = Story()
+    story.steady(3)
+    for _ in range(5):
+        story.stall(80, (), cpu_share=1)
+    story.end_stall(200, cpu_share=1, gc=200)
+    assert answer(story).startswith("TROUBLE (gc-pressure)")
+    assert "Evidence  gc: " in answer(story)
+
+
+def test_a_crash_is_not_blamed_on_an_earlier_stall():
+    story = Story()
+    story.steady(3)
+    story.stall(60, (), cpu_share=1)
+    story.disconnect()
+    story.model.apply(events.Exited(42, story.now, signal="SIGSEGV"))
+    assert ("SIGSEGV" in top_of_page(story), "The main cause" in top_of_page(story)) == (True, False)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from msgspec.structs import replace
-
 from looptop.formatting import count, duration, millis, percent, pid_words, printable
 from looptop.model.answer import SLOW_ROUTE_MS
 from looptop.model.code.frames import Frame, Stack, caller_of
 from looptop.model.findings.finding import at_site, in_route
-from looptop.model.report.view import Report, RouteEntry, SiteEntry, State
+from looptop.model.report.verdict import stalls_of_verdict, with_blame
+from looptop.model.report.view import Report, RouteEntry, State
 from looptop.model.routes.time.words import phrase
 from looptop.model.unmeasured import Unmeasured
 from looptop.outputs.text import verdict_label
@@ -30,7 +29,6 @@ _BUSY_SHARE, _STARVED_SHARE = 0.5, 0.1  # of the loops' time
 _LONG_WAIT_MS = 1000
 _HISTORY_S = 3  # a report that is this much longer than the look includes an agent's history
 _FULL_LOOK_S = 10  # the default --stuck
-_RULES_OF_STALLS = ("blocking-site", "gc-pressure", "lag-spike")
 _FEATURE_WORDS = {"profile": "busy time", "routes": "routes", "time": "routes' time by line", "waits": "waits"}
 _NO_LINE_YET = "Not known. It shows once a later request stops there too, so send one while looptop looks."
 _SLOW_PART_FIXES = {
@@ -54,10 +52,7 @@ def render_why(report: Report, looked_s: float | None, width: int | None) -> str
     verdict = f"{verdict_label(report.verdict)}: {printable(report.verdict.text)}"
     if report.findings and not report.findings[0].open and not all(loop.ended for loop in report.loops):
         verdict += " It has cleared since."
-    if _is_trouble_without_finding(report):  # the verdict's site and route are then the slowest, and not to blame
-        stalls = _stalls_of_verdict(report)
-        blamed = replace(report.verdict, site=stalls.site if stalls else None, route=stalls.route if stalls else None)
-        report = replace(report, verdict=blamed)
+    report = with_blame(report)
     evidence = [*_line(report), *_route(report), *_who_pays(report), *_fix(report)] if _has_evidence(report) else []
     rows = [
         *evidence,
@@ -88,20 +83,6 @@ def _wrap(text: str, width: int | None, first: str, later: str) -> list[str]:
     )
 
 
-def _stalls_of_verdict(report: Report) -> SiteEntry | None:
-    """The stalls that the verdict is about, if it is about stalls that are the app's fault."""
-    verdict = report.verdict
-    if verdict.rule in _RULES_OF_STALLS:
-        return next((total for total in report.sites if total.is_fault and total.site == verdict.site), None)
-    costliest = max(report.sites, key=lambda total: total.blocked_ms, default=None)
-    return costliest if _is_trouble_without_finding(report) and costliest and costliest.is_fault else None
-
-
-def _is_trouble_without_finding(report: Report) -> bool:
-    has_died = any(each.cause for each in report.exits)
-    return report.verdict.state is State.TROUBLE and report.verdict.rule is None and not has_died
-
-
 def _route_of_verdict(report: Report) -> RouteEntry | None:
     return next((route for route in report.routes if route.route == report.verdict.route), None)
 
@@ -117,7 +98,7 @@ def _has_evidence(report: Report) -> bool:
 
 
 def _line(report: Report) -> Iterator[_Row]:
-    site, stalls = report.verdict.site, _stalls_of_verdict(report)
+    site, stalls = report.verdict.site, stalls_of_verdict(report)
     if site:
         is_guess = stalls is not None and stalls.site == site and stalls.worst.certainty != "live"
         yield _Row("Line", site.full + (" (a guess)" if is_guess else ""))
@@ -169,7 +150,7 @@ def _route(report: Report) -> Iterator[_Row]:
     if route := _route_of_verdict(report):
         yield _Row("Route", route_line(route))
         parts = [part for part in route.time or () if part.ms >= (route.latency_ms.mean or 0) * _NOTABLE_SHARE]
-        if _is_slow(route) and not _stalls_of_verdict(report):
+        if _is_slow(route) and not stalls_of_verdict(report):
             for rank, part in enumerate(parts[:_SHOWN_PARTS]):
                 yield _Row("Time", f"{duration(part.ms)} {phrase(part)}", spare=2 + rank)
     elif report.verdict.route:
@@ -177,7 +158,7 @@ def _route(report: Report) -> Iterator[_Row]:
 
 
 def _who_pays(report: Report) -> Iterator[_Row]:
-    verdict, stalls = report.verdict, _stalls_of_verdict(report)
+    verdict, stalls = report.verdict, stalls_of_verdict(report)
     delayed = sorted((each for each in report.routes if each.delayed), key=lambda each: -each.delayed)
     waiting = [wait for wait in report.waits or () if wait.trouble and wait.trouble == verdict.rule]
     if stalls and delayed:
@@ -195,7 +176,7 @@ def _who_pays(report: Report) -> Iterator[_Row]:
 
 def _fix(report: Report) -> Iterator[_Row]:
     """A finding's own sentence ends with its fix, so this is for the verdicts that have no finding."""
-    route, stalls = _route_of_verdict(report), _stalls_of_verdict(report)
+    route, stalls = _route_of_verdict(report), stalls_of_verdict(report)
     if report.verdict.rule:
         return
     if stalls:

@@ -1,10 +1,12 @@
 """What every output leads with. "OK" is a claim too, so it is made only where looptop could look."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from looptop.formatting import count, duration, printable
+from looptop.model.cause import Cause
 from looptop.model.code.frames import Origin
 from looptop.model.findings import RULES
 from looptop.model.findings.finding import Finding, at_site
@@ -17,6 +19,9 @@ from looptop.model.snapshot import LoopSnapshot, LoopState, Snapshot
 from looptop.model.unmeasured import OFF
 from looptop.wire.messages import AGENT, FEATURES, TIME
 
+_Report = TypeVar("_Report", bound=Report)
+
+_RULES_OF_STALLS = ("blocking-site", "gc-pressure", "lag-spike")
 _OFTEN_BLOCKED_SHARE = 0.05  # of a loop's time
 # Waiting for a CPU for this share of the run, and this long, is trouble: users notice it, although no line is at fault.
 _STARVED_SHARE, _STARVED_MS = 0.1, 1000
@@ -73,6 +78,28 @@ def judge(report: Report, failure: str | None = None) -> Verdict:
     return Verdict(State.TROUBLE, ending.with_pid, site=ending.site)
 
 
+def stalls_of_verdict(report: Report) -> SiteEntry | None:
+    """The stalls that the verdict is about, if it is about stalls that are the app's fault."""
+    verdict = report.verdict
+    if verdict.rule is None:
+        is_about_stalls = verdict.state is State.TROUBLE and _has_unexplained_stall(report)
+        return _costliest(_faults(report)) if is_about_stalls else None
+    alike = [total for total in report.sites if total.site == verdict.site and not total.worst.is_expected]
+    if verdict.rule == "gc-pressure":
+        alike = [total for total in alike if total.cause is Cause.GC]
+    longest = max(alike, key=lambda total: total.worst_ms, default=None)
+    return longest if verdict.rule in _RULES_OF_STALLS and longest and longest.is_fault else None
+
+
+def with_blame(report: _Report) -> _Report:
+    """With no finding, a verdict's site and route are the slowest. For trouble, this gives it those to blame."""
+    if report.verdict.state is not State.TROUBLE or report.verdict.rule:
+        return report
+    stalls = stalls_of_verdict(report)
+    site = stalls.site if stalls else next((each.site for each in report.exits if each.cause), None)
+    return replace(report, verdict=replace(report.verdict, site=site, route=stalls.route if stalls else None))
+
+
 def _of_loops(report: Report, failure: str | None) -> Verdict:
     if report.findings:
         first, others = report.findings[0], len(report.findings[0].pids) - 1
@@ -81,10 +108,8 @@ def _of_loops(report: Report, failure: str | None) -> Verdict:
     slowest = max(report.routes, key=lambda route: route.latency_ms.p50 or 0, default=None)
     slowest = slowest if slowest and slowest.latency_ms.p50 is not None else None
     site = slowest.time[0].site if slowest and slowest.time else None
-    faults = [total for total in report.sites if total.is_fault]
-    # A library's line that fired no finding did its work as the server got ready, and delayed no request.
-    unexplained = [total for total in faults if not (total.site and total.site.origin is Origin.LIBRARY)]
-    if any(total.worst_ms >= DEGRADED_MAX_MS for total in unexplained):
+    faults = _faults(report)
+    if _has_unexplained_stall(report):
         state, sentences = State.TROUBLE, [_stalls(faults)]
     elif starvation := _starvation(report):
         state, sentences = State.TROUBLE, [starvation]
@@ -99,6 +124,20 @@ def _of_loops(report: Report, failure: str | None) -> Verdict:
         state, sentences = State.OK, ["No trouble was found.", _stalls(faults) if faults else _no_stalls(report)]
     sentences += filter(None, [_not_ok(report.routes), _slowest(slowest) if slowest else None])
     return Verdict(state, " ".join(filter(None, sentences)), site=site, route=slowest.route if slowest else None)
+
+
+def _faults(report: Report) -> list[SiteEntry]:
+    return [total for total in report.sites if total.is_fault]
+
+
+def _costliest(faults: list[SiteEntry]) -> SiteEntry:
+    return max(faults, key=lambda total: total.blocked_ms)
+
+
+def _has_unexplained_stall(report: Report) -> bool:
+    # A library's line that fired no finding did its work as the server got ready, and delayed no request.
+    unexplained = (total for total in _faults(report) if not (total.site and total.site.origin is Origin.LIBRARY))
+    return any(total.worst_ms >= DEGRADED_MAX_MS for total in unexplained)
 
 
 def _unfinished_start_up(report: Report) -> StallEntry | None:
@@ -118,7 +157,7 @@ def _gaps(report: Report) -> list[str]:
 
 def _stalls(faults: list[SiteEntry]) -> str:
     blocked, stalls = sum(total.blocked_ms for total in faults), sum(total.count for total in faults)
-    costliest = max(faults, key=lambda total: total.blocked_ms)
+    costliest = _costliest(faults)
     where = f" at {costliest.site.short}" if costliest.site else ", with no line to blame"
     return f"The loop was blocked for {duration(blocked)} in {count(stalls, 'stall')}: {costliest.cause}{where}."
 

@@ -6,7 +6,8 @@ from looptop import formatting
 from looptop.model.cause import Cause
 from looptop.model.findings.finding import work_name
 from looptop.model.profile.flame import boxes, call_tree
-from looptop.model.report.view import FullReport, Report, SiteEntry, State
+from looptop.model.report.verdict import stalls_of_verdict, with_blame
+from looptop.model.report.view import FullReport, Report, State
 from looptop.model.routes.time import words
 from looptop.model.waits.words import amount, with_port
 from looptop.outputs import text
@@ -36,11 +37,11 @@ def render_page(report: Report) -> str:
         .get_template("page.html")
         .render(
             report=report,
-            verdict=report.verdict,
+            verdict=with_blame(report).verdict,
             tone=tone,
             label=f"{mark} {text.verdict_label(report.verdict)}",
             started=text.start_time(report),
-            culprit=_culprit(report),
+            culprit=stalls_of_verdict(report),
             loops=loops,
             charted=loops[:_MAX_CHARTED],
             charts={loop.id: _charts(report, loop.id) for loop in loops[:_MAX_CHARTED]},
@@ -82,14 +83,6 @@ def _environment() -> Environment:
     }
     environment.globals |= {"amount": amount, "with_port": with_port}
     return environment
-
-
-def _culprit(report: Report) -> SiteEntry | None:
-    """The stalls that the verdict is about, if it is about stalls."""
-    verdict, faults = report.verdict, [total for total in report.sites if total.is_fault]
-    if verdict.state is not State.TROUBLE or verdict.rule not in (None, "blocking-site", "lag-spike"):
-        return None
-    return next((total for total in faults if verdict.site in (None, total.site)), None)
 
 
 def _charts(report: Report, loop_id: str) -> dict[str, object] | None:
