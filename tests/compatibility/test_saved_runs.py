@@ -84,6 +84,9 @@ def test_diff_finds_the_report_and_its_recording_the_same(name):
     assert done.returncode == 0, done.stderr
     answer = json.loads(done.stdout)
     assert (answer["verdict"], len(answer["routes"])) == ("same", 3)
-    assert answer["before"] == answer["after"] | {"cpu": None, "memory_bytes_per_s": None}
+    # That release did not save for how long a loop ran, so the report's length is estimated from its heartbeats.
+    by_length = ("duration_s", "blocked_ms_per_s", "stalls_per_min", "requests_per_s")
+    estimated = {figure: pytest.approx(answer["after"][figure], rel=0.03) for figure in by_length}
+    assert answer["before"] == answer["after"] | estimated | {"cpu": None, "memory_bytes_per_s": None}
     for topic in ("sites", "lines", "routes"):
         assert {each["change"] for each in answer[topic]} == {"same"}, topic

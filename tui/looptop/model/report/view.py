@@ -293,8 +293,12 @@ class LoopEntry(Struct, frozen=True, kw_only=True):
 
     @property
     def seconds(self) -> float:
-        """For which it ran. An older report has only its heartbeats to tell that by."""
-        return self.heartbeats.expected * HEARTBEAT_MS / 1000 if self.watched_s is None else self.watched_s
+        """For which it ran."""
+        if self.watched_s is not None:
+            return self.watched_s
+        # An older report has only its heartbeats. Lag of under one interval lengthens a beat without adding to them.
+        usual_lag = min(self.lag_ms.p50 or 0, HEARTBEAT_MS / 2)
+        return (self.heartbeats.expected * HEARTBEAT_MS + self.heartbeats.seen * usual_lag) / 1000
 
     @property
     def on_main_thread(self) -> bool:
