@@ -110,6 +110,7 @@ def long_stall_then_overload(story):
     [
         (quiet, "ok", None, "GET /feed", "Of 200 requests, 2 failed. The slowest route is GET /feed"),
         (blind, "unknown", None, None, "Waits are not measured, because it keeps no list."),
+        (lambda story: (story.say(wire.Dropped(9)), story.steady(1)), "unknown", None, None, "pid 42 were dropped"),
         (lambda story: None, "unknown", None, None, "No event loop was measured."),
         (
             lambda story: (quiet(story), story.model.apply(events.Failed("It broke."))),

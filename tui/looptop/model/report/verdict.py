@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from looptop.formatting import count, duration, printable
+from looptop.formatting import count, duration, pid_words, printable
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Origin
 from looptop.model.findings import RULES
@@ -149,6 +149,8 @@ def _unfinished_start_up(report: Report) -> StallEntry | None:
 def _gaps(report: Report) -> list[str]:
     if failed := report.why_unmeasured(AGENT):
         return failed
+    if behind := sorted({loop.pid for loop in report.loops if loop.events_dropped}):
+        return [f"Some events of {pid_words(behind)} were dropped before looptop read them, and may have held a stall."]
     if report.is_detail_off:
         return [f"Routes, waits and busy time are not measured, because {OFF}."]
     no_outcomes = [f"Outcomes are not measured, because {NO_OUTCOMES}."] if lacks_outcomes(report.routes) else []
