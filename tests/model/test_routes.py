@@ -198,8 +198,9 @@ def test_the_request_that_blocked_delays_nobody_by_its_weight(language, counted,
 
 def test_outcomes_add_up_to_the_requests():
     story = Story()
-    story.requests(wire.RouteCounts(ORDERS, 30, failed=2, abandoned=0), wire.RouteCounts(PING, 0, in_flight=1))
-    story.requests(wire.RouteCounts(ORDERS, 10, failed=6, abandoned=5))  # scaled counts, each rounded up
+    waiting = wire.RouteCounts(PING, 0, in_flight=1)
+    story.requests(wire.RouteCounts(ORDERS, 30, failed=2, abandoned=0), waiting)
+    story.requests(wire.RouteCounts(ORDERS, 10, failed=6, abandoned=5), waiting)  # scaled counts, each rounded up
     stall_by(story, ORDERS, {ORDERS: 1}, {})
     assert routes(story)[ORDERS]["outcomes"] == {"ok": 28, "failed": 8, "abandoned": 4}
     assert routes(story)[PING]["outcomes"] == {"ok": 0, "failed": 0, "abandoned": 0}
@@ -209,3 +210,12 @@ def test_outcomes_that_were_not_sent_are_unknown():
     story = Story()
     story.requests(wire.RouteCounts(ORDERS, 30), wire.RouteCounts(PING, 0, in_flight=1))
     assert [each["outcomes"] for each in routes(story).values()] == [None, None]
+
+
+def test_a_request_that_was_not_routed_yet_leaves_no_empty_row():
+    story = Story()
+    story.requests(wire.RouteCounts("(other)", in_flight=1))
+    assert list(routes(story)) == ["(other)"]
+    story.requests(wire.RouteCounts(PING, 1))
+    assert list(routes(story)) == [PING]
+    assert [row.figures.route for row in route_rows([story.loop], whole_run=False)] == [PING]

@@ -70,6 +70,11 @@ class RouteFigures(Struct, frozen=True):
         """Its time on the loop, and its threads' CPU time, for which they hold the GIL."""
         return max(self.blocked, self.busy) + sum(self.time.thread_cpu.values())
 
+    @property
+    def is_empty(self) -> bool:
+        """As `(other)` is, once the requests that were in flight under that name have ended under their own."""
+        return not (self.requests or self.latencies or self.in_flight or self.cost)
+
     def latency(self) -> Latency | None:
         return latency_of(self.latencies)
 
@@ -98,7 +103,7 @@ class RouteSpan(Struct, frozen=True):
         estimated = sum(each.busy for each in self.pieces)
         scale = min((self.busy or 0) / estimated, 1) if estimated else 1
         unprofiled = max(self.loop_busy - (self.busy or 0) - sum(each.blocked for each in self.pieces), 0)
-        return merge_routes(
+        capped = (
             replace(
                 each,
                 unprofiled=unprofiled + (each.blocked if self.busy is None else 0),
@@ -108,6 +113,7 @@ class RouteSpan(Struct, frozen=True):
             )
             for each in routes
         )
+        return merge_routes(each for each in capped if not each.is_empty)
 
 
 class RoutesView(Struct, frozen=True):
