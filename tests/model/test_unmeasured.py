@@ -6,7 +6,8 @@ import re
 import pytest
 
 from looptop.model import events
-from looptop.model.model import Model
+from looptop.model.model import MAX_RESTING_LOOPS, Model
+from looptop.model.report.verdict import state_now
 from looptop.model.settings import Settings
 from looptop.outputs.report_file import render
 from looptop.outputs.text import summary
@@ -135,3 +136,15 @@ def test_a_later_part_of_a_recording_has_every_failure():
     for event in earlier.events():
         model.apply(event)
     assert [each["reason"] for each in unmeasured(model)] == ["one", "two"]
+
+
+def test_the_failure_of_a_worker_that_was_replaced_long_ago_is_not_of_the_present():
+    first = Story(source=1, pid=1)
+    fail(first, "routes")
+    assert state_now(first.model.snapshot()) == "unknown"
+    last = first
+    for pid in range(2, MAX_RESTING_LOOPS + 4):
+        last.disconnect()
+        last = Story(first.model, source=pid, pid=pid, now=last.now + 1)
+    snapshot = first.model.snapshot()
+    assert (snapshot.loops[0].pid > 1, state_now(snapshot)) == (True, "ok")

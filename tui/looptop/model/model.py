@@ -126,7 +126,8 @@ class Model:
         loops = tuple(self._loop_snapshot(loop, (reusable or {}).get(loop.id)) for loop in self._loops())
         lags = [loop.lag.overall.lag.max if loop.lag.overall.lag and loop.role == "main" else 0 for loop in loops]
         runs = (self._load.with_requests(run) for loop in loops for run in loop.runs)
-        death = self._last_death
+        death, failures = self._last_death, self._agent_failures.view()
+        living = {each.state.pid for each in self._processes.values() if not each.state.ended} | self._unreached.keys()
         return Snapshot(
             start=self._start,
             now=self._now,
@@ -138,7 +139,8 @@ class Model:
             notices=tuple(self._notices),
             load=self._load.view(),
             failure=self._failure,
-            agent_failures=(*self._agent_failures.view(), *self._unreached.values()),
+            agent_failures=(*failures, *self._unreached.values()),
+            ended_pids=frozenset([*(loop.pid for loop in loops), *(each.pid for each in failures)]) - living,
             exits=tuple(sorted(self._exits.values(), key=_exit_rank)),
             recent_death=death.exit if death and self._now - death.at < _RECENT_DEATH_MS else None,
         )

@@ -84,6 +84,7 @@ class Snapshot(Struct, frozen=True):
     load: Load | None = None
     failure: str | None = None  # of looptop itself
     agent_failures: tuple[Unmeasured, ...] = ()
+    ended_pids: frozenset[int] = frozenset()  # of those loops and failures, the processes that are known to have ended
     exits: tuple[Exit, ...] = ()  # the deaths first
     recent_death: Exit | None = None
 

@@ -61,9 +61,7 @@ def state_now(snapshot: Snapshot) -> State:
 
 def unmeasured_now(snapshot: Snapshot) -> list[str]:
     """The features that are missing, but for those of processes that have ended."""
-    ended = {loop.pid for loop in snapshot.loops if loop.state is LoopState.ENDED}
-    ended -= {loop.pid for loop in snapshot.loops if loop.state is not LoopState.ENDED}
-    return list(dict.fromkeys(each.feature for each in snapshot.unmeasured() if each.pid not in ended))
+    return list(dict.fromkeys(each.feature for each in snapshot.unmeasured() if each.pid not in snapshot.ended_pids))
 
 
 def judge(report: Report, failure: str | None = None) -> Verdict:
