@@ -214,3 +214,23 @@ def test_a_doze_is_time_watched_unless_it_was_before_looptop_came(came_after_ms,
     story.say(wire.Dozed(43, START, story.now))
     story.steady(1)
     assert story.model.report(0).overall.watched_s == watched_s
+
+
+@pytest.mark.parametrize(("side_by_side", "counted"), [(False, 1), (True, 3)])
+def test_the_last_reading_leaves_out_workers_that_were_replaced(side_by_side, counted):
+    def work(story):
+        story.steady(3)
+        story.say(wire.Counters(story.tid, story.now, tasks=7, heap=wire.Heap(50 * 2**20, 2**30)))
+        story.census(wire.WaitGroup("task", "Queue.get", 7, 10, stack=(frame(),)))
+
+    text = summary(workers(3, work, side_by_side).report(0))
+    assert f"At the last reading: {7 * counted} tasks, a heap of {50 * counted} MB" in text
+    assert f"    {7 * counted} tasks on queue" in text
+
+
+def test_the_collections_of_a_process_are_not_those_of_its_worker_thread():
+    story = Story(language="node")
+    story.say(wire.Loop(43, START, "worker 1", "node", role="worker"))
+    for loop, collections in ((42, 90), (43, 2)):
+        story.say(wire.Counters(loop, story.now, gc=wire.Collections(collections, 100, 5)))
+    assert "90 collections" in summary(story.model.report(0))

@@ -9,7 +9,7 @@ from looptop.formatting import utc_time
 from looptop.model.cause import Cause
 from looptop.model.code.frames import Origin
 from looptop.model.report.entries import loop_entry, run_entry
-from looptop.model.report.merge import Sum, add_up, bounded, joint_memory, sum_of
+from looptop.model.report.merge import Sum, add_up, bounded, joint_memory, last_to_run, sum_of
 from looptop.model.report.verdict import judge
 from looptop.model.report.view import FullReport, LoopEntry, Report, StallEntry, WaitEntry, WholeRun
 from looptop.model.snapshot import LoopSnapshot, Snapshot
@@ -57,7 +57,8 @@ def summed_up(report: _Report, omitted: Sequence[Sum] = (), failure: str | None 
     longest: dict[int, LoopEntry] = {}
     for loop in sorted(loops, key=lambda loop: (loop.role != "worker", loop.seconds)):
         longest[loop.pid] = loop
-    total = add_up([*(sum_of(loop, loop is longest[loop.pid]) for loop in loops), *omitted])
+    current = set(map(id, last_to_run(loops)))
+    total = add_up([*(sum_of(loop, loop is longest[loop.pid], id(loop) in current) for loop in loops), *omitted])
     report = replace(
         report,
         overall=total.overall(),
@@ -79,5 +80,7 @@ def _own_lines_first(wait: WaitEntry) -> tuple[bool, bool, int]:
 def with_loop(omitted: Sum, loop: LoopSnapshot, whole_run: WholeRun, start: float) -> Sum:
     """Adds a loop that the model is about to forget, so that a server that replaces its workers loses no figure."""
     unmeasured = tuple(Unmeasured(feature, loop.pid, reason) for feature, reason in loop.unmeasured.items())
-    part = replace(sum_of(loop_entry(loop, whole_run, start), loop.on_main_thread), unmeasured=unmeasured)
+    part = replace(
+        sum_of(loop_entry(loop, whole_run, start), loop.on_main_thread, is_current=False), unmeasured=unmeasured
+    )
     return bounded(add_up([omitted, part]))

@@ -55,8 +55,11 @@ class Sum(Struct, frozen=True):
         )
 
 
-def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:
-    """A process's CPU time must be counted with only one of its loops."""
+def sum_of(loop: view.LoopEntry, has_process_cpu: bool, is_current: bool) -> Sum:
+    """A process's CPU time must be counted with only one of its loops.
+
+    Nothing waits any more on a loop that is not current, so only its waits that were in trouble count.
+    """
     blocked_s = sum(site.blocked_ms for site in loop.sites if site.is_fault) / 1000
     findings = tuple(
         (gravity(each.rule, blocked_s, loop.seconds), view.MergedFinding(**asdict(each), pids=(loop.pid,)))
@@ -69,7 +72,7 @@ def sum_of(loop: view.LoopEntry, has_process_cpu: bool) -> Sum:
         routes=loop.routes,
         sites=loop.sites,
         profile=loop.profile,
-        waits=loop.waits,
+        waits=loop.waits and tuple(wait for wait in loop.waits if is_current or wait.trouble),
     )
     if loop.role == "worker":
         return of_any_loop
@@ -116,16 +119,20 @@ def bounded(total: Sum) -> Sum:
         findings=total.findings[:_MAX_KEPT],
         routes=routes,
         sites=total.sites[:_MAX_KEPT],
-        waits=total.waits and tuple(wait for wait in total.waits if wait.trouble)[:_MAX_KEPT],
+        waits=total.waits and total.waits[:_MAX_KEPT],
         unmeasured=tuple({(each.feature, each.reason): each for each in total.unmeasured}.values())[:_MAX_KEPT],
     )
 
 
+def last_to_run(loops: Sequence[view.LoopEntry]) -> list[view.LoopEntry]:
+    """The loops that still ran as the last one was seen. A worker that was replaced no longer holds anything."""
+    ends = [each.span_s[1] if each.span_s else 0 for each in loops]
+    since = max(ends, default=0) - _SAME_END_S
+    return [each for each, end in zip(loops, ends, strict=True) if not each.ended or end >= since]
+
+
 def joint_memory(loops: Sequence[view.LoopEntry]) -> view.MemoryEntry | None:
-    """Of the processes that still ran as the last one was seen. A worker that was replaced no longer holds any."""
-    until = {each.id: each.span_s[1] if each.span_s else 0 for each in loops}
-    latest = max((until[each.id] for each in loops if each.memory), default=0)
-    current = (each for each in loops if not each.ended or until[each.id] >= latest - _SAME_END_S)
+    current = last_to_run([each for each in loops if each.memory])
     if not (parts := list({each.pid: each.memory for each in current if each.memory}.values())):
         return None
     return view.MemoryEntry(

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from looptop.formatting import count, duration, megabytes
+from looptop.model.report.merge import last_to_run
 from looptop.model.report.totals import Totals
 from looptop.model.report.view import Report
 from looptop.model.snapshot import LoopSnapshot
@@ -19,8 +20,9 @@ METRICS: tuple[MetricSpec, ...] = (
 
 
 def summary(report: Report) -> Iterator[str]:
-    """The last readings, of all loops together."""
-    loops, each_process = report.loops, {loop.pid: loop for loop in report.loops}.values()
+    """The last readings, of the loops that ran last."""
+    loops = last_to_run(report.loops)
+    each_process = {loop.pid: loop for loop in reversed(loops)}.values()  # its first loop, and not a worker thread's
     counted = {
         "task": [loop.counts.tasks for loop in loops],
         "handle": [loop.counts.handles for loop in loops],
