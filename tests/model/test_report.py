@@ -234,3 +234,17 @@ def test_the_collections_of_a_process_are_not_those_of_its_worker_thread():
     for loop, collections in ((42, 90), (43, 2)):
         story.say(wire.Counters(loop, story.now, gc=wire.Collections(collections, 100, 5)))
     assert "90 collections" in summary(story.model.report(0))
+
+
+@pytest.mark.parametrize(
+    ("stalls", "side_by_side", "state"),
+    [((1,) * 8, True, "ok"), ((4, *[0] * 7), True, "trouble"), ((2,) * 8, False, "trouble")],
+)
+def test_workers_waits_for_a_cpu_are_not_added_up_against_the_length_of_one(stalls, side_by_side, state):
+    def work(story):
+        story.steady(5)
+        for _ in range(stalls[story.tid - 1]):
+            story.silence(400, runnable=1)
+            story.end_stall(400)
+
+    assert workers(8, work, side_by_side).report(0).verdict.state == state

@@ -163,12 +163,19 @@ def _stalls(faults: list[SiteEntry]) -> str:
 
 
 def _starvation(report: Report) -> str | None:
-    starved = [total for total in report.sites if total.is_starved and not total.worst.is_expected]
+    starved = _starved(report.sites)
     blocked, stalls = sum(total.blocked_ms for total in starved), sum(total.count for total in starved)
-    if blocked < max(report.overall.watched_s * 1000 * _STARVED_SHARE, _STARVED_MS):
+    # Workers that run side by side wait side by side, so their waits are not added up against the run's length.
+    of_worst_loop = max((sum(total.blocked_ms for total in _starved(loop.sites)) for loop in report.loops), default=0)
+    of_mean_loop = blocked * report.overall.watched_s / (report.overall.loop_s or 1)
+    if max(of_worst_loop, of_mean_loop) < max(report.overall.watched_s * 1000 * _STARVED_SHARE, _STARVED_MS):
         return None
     advice = max(starved, key=lambda total: (total.site is None, total.blocked_ms)).worst.advice
     return f"The loop waited for a CPU for {duration(blocked)} in {count(stalls, 'stall')}. {advice}".rstrip()
+
+
+def _starved(sites: Iterable[SiteEntry]) -> list[SiteEntry]:
+    return [total for total in sites if total.is_starved and not total.worst.is_expected]
 
 
 def _no_stalls(report: Report) -> str:
