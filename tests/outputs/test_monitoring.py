@@ -149,6 +149,14 @@ def test_a_loop_that_has_stopped_does_not_fail_health_for_ever():
     assert "No event loop" in check_health(calm.model.snapshot())["reason"]
 
 
+def test_health_fails_only_while_the_app_is_suspended():
+    story = Story()
+    story.silence(5000, stopped=1)
+    assert "suspended" in check_health(story.model.snapshot())["reason"]
+    story.end_stall(5000)
+    assert check_health(story.model.snapshot())["ok"]
+
+
 def test_both_answer_while_the_loop_is_stuck_and_among_silent_clients(service):
     port, cue = service
     cue()

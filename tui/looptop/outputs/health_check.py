@@ -22,6 +22,8 @@ def check_health(snapshot: Snapshot) -> dict[str, Any]:
         reason = f"Lag reached {duration(worst)} in the last 10 s."
     elif all(loop.state is LoopState.STOPPED for loop in loops):
         reason = "No event loop is being watched."
+    elif all(loop.state in (LoopState.STOPPED, LoopState.SUSPENDED) for loop in loops):
+        reason = "No event loop runs, because the app is suspended."
     return {"ok": reason is None, "reason": reason, "loops": [_loop(loop) for loop in loops]}
 
 
