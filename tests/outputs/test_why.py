@@ -234,3 +234,14 @@ def test_a_crash_is_not_blamed_on_an_earlier_stall():
     story.disconnect()
     story.model.apply(events.Exited(42, story.now, signal="SIGSEGV"))
     assert ("SIGSEGV" in top_of_page(story), "The main cause" in top_of_page(story)) == (True, False)
+
+
+def test_a_worker_that_failed_is_told_of_although_no_request_came():
+    failed = Story()
+    failed.disconnect()
+    failed.model.apply(events.Exited(42, failed.now, status=1))
+    story = Story(failed.model, source=2, pid=43)
+    story.steady(3)
+    verdict = answer(story).splitlines()[0]
+    assert verdict.startswith("UNKNOWN: No request came")
+    assert verdict.endswith("Process 42 exited with status 1.")

@@ -6,6 +6,7 @@ from looptop.formatting import byte_size, duration
 from looptop.model.code.frames import Frame
 from looptop.model.findings import RULES
 from looptop.model.findings.finding import at_site, in_route
+from looptop.model.report.verdict import with_ending
 from looptop.model.report.view import MergedFinding, Report, State, Verdict, WaitEntry
 from looptop.model.waits.words import members, trend_words
 from looptop.wire.messages import AGENT
@@ -77,17 +78,22 @@ def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Repo
     if is_live and report.exits and {each.pid for each in report.exits} >= {loop.pid for loop in report.loops}:
         text = f"{report.exits[0].with_pid} That was {look} into the look, and no trouble was seen before it."
         return replace(report, verdict=Verdict(State.UNKNOWN, text))
+    doubt = _doubt(report, stuck_ms, looked_s, is_live)
+    return replace(report, verdict=with_ending(doubt, report)) if doubt else report
+
+
+def _doubt(report: Report, stuck_ms: float, looked_s: float, is_live: bool) -> Verdict | None:
+    """The "UNKNOWN" for a look that found no trouble, but saw too little or saw what may become trouble."""
+    look = duration(looked_s * 1000)
     if looked_s * 1000 < stuck_ms and (routes := _standing_routes(report, looked_s)):
         text = f"A request to {routes[0]} waited for most of {look}. It takes {duration(stuck_ms)} to call that stuck."
-        return replace(report, verdict=Verdict(State.UNKNOWN, f"{text} Look for longer.", route=routes[0]))
+        return Verdict(State.UNKNOWN, f"{text} Look for longer.", route=routes[0])
     if pile := next((wait for wait in report.waits or () if wait.piles_up), None):
-        return replace(report, verdict=_of_small_pile(pile))
+        return _of_small_pile(pile)
     trends = (loop.memory for loop in report.loops if loop.memory and loop.memory.span_s >= _MEMORY_SPAN_S)
     if (fastest := max((each.bytes_per_s or 0 for each in trends), default=0)) >= _FAST_BYTES_PER_S:
         text = f"Memory grew by {byte_size(fastest)} a second, and nothing else was seen to be wrong."
-        return replace(
-            report, verdict=Verdict(State.UNKNOWN, f"{text} Use looptop attach to see whether it levels off.")
-        )
+        return Verdict(State.UNKNOWN, f"{text} Use looptop attach to see whether it levels off.")
     is_counted = any(loop.heartbeats.expected for loop in report.loops)
     is_counted &= not any(each.feature in ("routes", AGENT) for each in report.unmeasured)
     if is_counted and not any(route.requests for route in report.routes):
@@ -96,8 +102,8 @@ def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Repo
         text = f"{what}, and no trouble was seen without one."
         if is_live:
             text += " If it should be serving, look again while it has traffic."
-        return replace(report, verdict=Verdict(State.UNKNOWN, text))
-    return report
+        return Verdict(State.UNKNOWN, text)
+    return None
 
 
 def _of_small_pile(pile: WaitEntry) -> Verdict:

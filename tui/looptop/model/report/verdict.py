@@ -66,7 +66,11 @@ def unmeasured_now(snapshot: Snapshot) -> list[str]:
 
 def judge(report: Report, failure: str | None = None) -> Verdict:
     """Of the whole run. `failure` says that a part of looptop itself stopped."""
-    verdict = _of_loops(report, failure)
+    return with_ending(_of_loops(report, failure), report)
+
+
+def with_ending(verdict: Verdict, report: Report) -> Verdict:
+    """Adds the first notable exit. Outputs count on the verdict to tell of that one."""
     if (ending := next((each for each in report.exits if each.is_notable), None)) is None:
         return verdict
     if ending.cause is None:
