@@ -245,3 +245,9 @@ def test_a_worker_that_failed_is_told_of_although_no_request_came():
     verdict = answer(story).splitlines()[0]
     assert verdict.startswith("UNKNOWN: No request came")
     assert verdict.endswith("Process 42 exited with status 1.")
+
+
+def test_a_start_up_that_has_not_ended_is_not_taken_for_a_lack_of_requests():
+    story = Story(adopted=False)
+    story.sample(12_000, (frame("<frozen importlib._bootstrap>"), HANDLER))
+    assert "It had been starting for 12.0 s at views.py:10" in answer(story)

@@ -78,6 +78,8 @@ def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Repo
     if is_live and report.exits and {each.pid for each in report.exits} >= {loop.pid for loop in report.loops}:
         text = f"{report.exits[0].with_pid} That was {look} into the look, and no trouble was seen before it."
         return replace(report, verdict=Verdict(State.UNKNOWN, text))
+    if verdict.state is State.UNKNOWN and not report.unmeasured:  # no other part of the answer would give its reason
+        return report
     doubt = _doubt(report, stuck_ms, looked_s, is_live)
     return replace(report, verdict=with_ending(doubt, report)) if doubt else report
 
