@@ -59,8 +59,17 @@ def test_overload_must_last():
 def test_a_queue_that_does_not_empty_is_pool_starvation():
     story = Story()
     for queued, waiting in ((28, 0), (12, 800), (0, 0)):
+        story.steady(1)
         story.say(wire.Counters(42, story.now, pools=(wire.Pool("anyio", 40, 40, queued, waiting),)))
     assert "Up to 28 jobs queued for the anyio pool's 40 threads, for 800 ms" in findings(story)["pool-starvation"]
+
+
+def test_a_queues_time_in_the_warm_up_does_not_count():
+    story = Story(warmup_ms=3000)
+    for seconds, waiting, fires in ((3.1, 2900, False), (1, 3900, True)):
+        story.steady(seconds)
+        story.say(wire.Counters(42, story.now, pools=(wire.Pool("anyio", 40, 40, 9, waiting),)))
+        assert ("pool-starvation" in findings(story)) == fires
 
 
 def test_gc_pressure_from_many_short_pauses_or_one_long():

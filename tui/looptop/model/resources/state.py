@@ -34,8 +34,8 @@ class ResourcesState:
     def add_counters(self, counters: wire.Counters) -> None:
         self._counters, self._pools = counters, tuple(map(self._pool, counters.pools))
         if counters.at >= self._counts_from:
-            for pool in self._pools:
-                self._add_pool(pool)
+            for pool in self._pools:  # a queue may be older than the end of the warm-up, or than a reset
+                self._add_pool(replace(pool, waiting=min(pool.waiting, counters.at - self._counts_from)))
             if counters.gc:
                 self._add_gc_total(counters.at, counters.gc)
 
