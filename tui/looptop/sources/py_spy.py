@@ -7,6 +7,7 @@ import sysconfig
 
 import msgspec
 
+from looptop.model.code.comprehensions import function_names
 from looptop.model.events import OutsideStacks, OutsideThread
 from looptop.processes.system import system
 from looptop.sources.clock import now
@@ -14,8 +15,6 @@ from looptop.wire.messages import Frame
 
 _TIMEOUT_S = 3
 _MAX_FRAMES = 2000
-_COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
-_STATEMENT_LINES = 3  # a caller further off may only have been handed the generator
 
 
 class StacksUnavailableError(Exception):
@@ -70,17 +69,7 @@ def dump_threads(pid: int) -> dict[OutsideThread, int | None] | None:
 
 
 def _convert(thread: _Thread) -> OutsideThread:
-    frames: list[Frame] = []
-    for each in reversed(thread.frames[:_MAX_FRAMES]):
-        frames.append(Frame(each.filename, max(each.line, 1), _name_as_the_agent_does(each, frames[-1:])))
-    return OutsideThread(thread.thread_id, thread.thread_name or "a thread", thread.owns_gil, tuple(reversed(frames)))
-
-
-def _name_as_the_agent_does(frame: _Frame, callers: list[Frame]) -> str:
-    """The function's name without its class. A comprehension gets the name of the function that it is written in."""
-    name = frame.name.rpartition(".")[2]
-    for caller in callers if name in _COMPREHENSIONS else ():
-        enclosing = caller.function.partition(".")[0]
-        if caller.file == frame.filename and 0 <= frame.line - caller.line <= _STATEMENT_LINES and enclosing[0] != "<":
-            return f"{enclosing}.{name}"
-    return name
+    # The agent names a function without its class.
+    frames = [Frame(f.filename, max(f.line, 1), f.name.rpartition(".")[2]) for f in thread.frames[:_MAX_FRAMES]]
+    stack = tuple(Frame(f.file, f.line, name) for f, name in zip(frames, function_names(frames), strict=True))
+    return OutsideThread(thread.thread_id, thread.thread_name or "a thread", thread.owns_gil, stack)

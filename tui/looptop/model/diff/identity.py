@@ -8,38 +8,28 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from looptop.model.code.frames import Frame, Stack
+from looptop.model.code.comprehensions import function_names, without_comprehension
+from looptop.model.code.frames import Frame
 from looptop.model.report.view import Report
 
 Key = tuple[str, str]
 
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib(?:64)?/python\d\.\d+t?)/")
 _MAX_NAMESAKES = 50
-_COMPREHENSION = re.compile(r"\.?<(?:genexpr|listcomp|setcomp|dictcomp)>$")
-_STATEMENT_LINES = 3  # a caller that is further away may only consume the generator, and not contain it
 
 
 class Names:
     """Gives each site of one run its key."""
 
-    def __init__(self, root: str, enclosing: dict[Frame, str]) -> None:
-        self._root, self._enclosing = root, enclosing
+    def __init__(self, root: str, full_names: dict[Frame, str]) -> None:
+        self._root, self._full_names = root, full_names
 
     def key(self, site: Frame) -> Key:
         """A comprehension is a part of its function, as it is to Python itself since 3.12."""
-        function = self._enclosing.get(site) or _COMPREHENSION.sub("", site.function) or site.function
+        function = without_comprehension(self._full_names.get(site, site.function))
         if installed := _INSTALLED.match(site.file):
             return f"installed:{site.file[installed.end() :]}", function
         return site.file.removeprefix(self._root), function
-
-
-def _enclosing(stack: Stack) -> tuple[Frame, str] | None:
-    """Finds a comprehension whose name lacks its function's, and returns it with the name of that function."""
-    bare = next((frame for frame in stack if _COMPREHENSION.fullmatch(frame.function)), None)
-    if bare is None:
-        return None
-    near = (each for each in stack if each.file == bare.file and 0 <= bare.line - each.line <= _STATEMENT_LINES)
-    return next(((bare, each.function) for each in near if not _COMPREHENSION.search(each.function)), None)
 
 
 def match_names(before: Report, after: Report) -> tuple[Names, Names]:
@@ -50,8 +40,9 @@ def match_names(before: Report, after: Report) -> tuple[Names, Names]:
         votes.update(roots for roots in _possible_roots(*files) if roots[0] != roots[1])
         first, second = max(votes, key=lambda roots: (votes[roots], roots == ("", ""), -len(roots[0]), roots))
     stacks = (stall.stack for run in (before, after) for loop in run.loops for stall in loop.stalls)
-    enclosing = dict(filter(None, map(_enclosing, stacks)))
-    return Names(first, enclosing), Names(second, enclosing)
+    named = (pair for stack in stacks for pair in zip(stack, function_names(stack), strict=True))
+    full_names = {frame: name for frame, name in named if name != frame.function}  # an older agent gave bare names
+    return Names(first, full_names), Names(second, full_names)
 
 
 def named_sites(run: Report) -> Iterator[Frame]:
