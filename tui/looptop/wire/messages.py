@@ -324,7 +324,7 @@ class WaitGroup(Struct, frozen=True, omit_defaults=True):
     """
 
     kind: Literal["task", "request", "timer", "handle", "listener", "queue", "buffer", "dead", "thread"]
-    on: Words  # as people name it: Lock, Queue.get, asyncpg pool, Timeout
+    on: Words  # the agent's name for it, which the model may reword: Lock, Queue.get, asyncpg pool, Timeout
     count: Count
     longest: Ms  # that any has stood at this wait
     category: Literal["lock", "sleep", "stream", "other"] = "other"  # a lock is also a semaphore or a connection pool
