@@ -7,6 +7,7 @@ import pytest
 
 from looptop.model import events
 from looptop.model.model import MAX_RESTING_LOOPS
+from looptop.model.report.entries import all_waits
 from looptop.model.report.verdict import gravest_open
 from looptop.model.routes.rows import route_rows
 from looptop.outputs.json_report import parse_report
@@ -248,3 +249,11 @@ def test_workers_waits_for_a_cpu_are_not_added_up_against_the_length_of_one(stal
             story.end_stall(400)
 
     assert workers(8, work, side_by_side).report(0).verdict.state == state
+
+
+def test_the_dashboards_waits_of_the_whole_run_leave_out_a_worker_that_was_replaced():
+    def work(story):
+        story.census(wire.WaitGroup("task", "Queue.get", 7, 10, stack=(frame(),)))
+
+    work(story := Story(workers(1, work), source=2, pid=2, now=START + 1000))
+    assert [wait.count for wait in all_waits(story.model.snapshot().loops)] == [7]

@@ -1,6 +1,6 @@
 """One loop's views as the report's entries. `start` is the time on the model's clock at which the run began."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from looptop.model.code.frames import choose_site
@@ -137,9 +137,11 @@ def reported_waits(waits: WaitsView) -> list[Wait]:
     return sorted(every.values(), key=lambda wait: not wait.trouble)
 
 
-def all_waits(loops: Iterable[LoopSnapshot]) -> list[Wait]:
+def all_waits(loops: Sequence[LoopSnapshot]) -> list[Wait]:
     """What the report lists, for the dashboard's view of the whole run."""
-    merged = merge_waits(wait for loop in loops if loop.waits for wait in reported_waits(loop.waits))
+    has_ended = all(loop.is_at_rest for loop in loops)
+    listed = ((loop, wait) for loop in loops if loop.waits for wait in reported_waits(loop.waits))
+    merged = merge_waits(wait for loop, wait in listed if wait.trouble or has_ended or not loop.is_at_rest)
     return sorted(merged, key=lambda wait: (not wait.trouble, wait.delegates, -wait.count))
 
 
