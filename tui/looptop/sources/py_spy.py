@@ -7,10 +7,10 @@ import sysconfig
 
 import msgspec
 
-from looptop.model.code.comprehensions import function_names
 from looptop.model.events import OutsideStacks, OutsideThread
 from looptop.processes.system import system
 from looptop.sources.clock import now
+from looptop.wire.comprehensions import function_names
 from looptop.wire.messages import Frame
 
 _TIMEOUT_S = 3

@@ -8,9 +8,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from looptop.model.code.comprehensions import function_names, without_comprehension
-from looptop.model.code.frames import Frame
+from looptop.model.code.frames import Frame, Stack
 from looptop.model.report.view import Report
+from looptop.wire import messages as wire
+from looptop.wire.comprehensions import function_names, without_comprehension
 
 Key = tuple[str, str]
 
@@ -32,6 +33,10 @@ class Names:
         return site.file.removeprefix(self._root), function
 
 
+def _names_in(stack: Stack) -> list[str]:
+    return function_names([wire.Frame(each.file, each.line, each.function) for each in stack])
+
+
 def match_names(before: Report, after: Report) -> tuple[Names, Names]:
     files = _own_files(before), _own_files(after)
     first, second = _root_folder(before, files[0]), _root_folder(after, files[1])
@@ -40,7 +45,7 @@ def match_names(before: Report, after: Report) -> tuple[Names, Names]:
         votes.update(roots for roots in _possible_roots(*files) if roots[0] != roots[1])
         first, second = max(votes, key=lambda roots: (votes[roots], roots == ("", ""), -len(roots[0]), roots))
     stacks = (stall.stack for run in (before, after) for loop in run.loops for stall in loop.stalls)
-    named = (pair for stack in stacks for pair in zip(stack, function_names(stack), strict=True))
+    named = (pair for stack in stacks for pair in zip(stack, _names_in(stack), strict=True))
     full_names = {frame: name for frame, name in named if name != frame.function}  # an older agent gave bare names
     return Names(first, full_names), Names(second, full_names)
 

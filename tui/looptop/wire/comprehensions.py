@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from looptop.model.code.frames import Frame
-from looptop.wire import messages as wire
+from looptop.wire.messages import Frame
 
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
 _STATEMENT_LINES = 3  # a caller that is further away may only consume the generator, and not contain it
 
 
-def function_names(stack: Sequence[Frame | wire.Frame]) -> list[str]:
+def function_names(stack: Sequence[Frame]) -> list[str]:
     """Each frame's name as the agent gives it: a comprehension in `total` is `total.<genexpr>`."""
     names = [frame.function for frame in stack]
     for at in reversed(range(len(stack) - 1)):
