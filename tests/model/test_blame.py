@@ -223,6 +223,7 @@ def test_each_caller_of_a_helper_has_its_count_and_time():
 
 def test_a_starved_pool_is_named_with_what_its_threads_run():
     story = Story()
+    story.steady(1)
     story.say(wire.Counters(42, story.now, pools=(wire.Pool("database", 3, 3, 9, 900, running=((HANDLER,),) * 3),)))
     (finding,) = story.loop.findings
     assert "database pool's 3 threads, for 900 ms on end, while they ran views.py:10" in finding.text
