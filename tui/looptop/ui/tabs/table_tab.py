@@ -91,8 +91,10 @@ class TableTab(Tab):
             self.call_after_refresh(self._show_detail)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        self.table.wanted = event.value.strip()
-        self.relist()
+        # open_evidence clears the field too. This message comes later, and must not undo its choice of a row.
+        if (wanted := event.value.strip()) != self.table.wanted:
+            self.table.wanted = wanted
+            self.relist()
 
     def on_input_submitted(self) -> None:
         self._filter.display = False

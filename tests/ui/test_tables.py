@@ -1,0 +1,31 @@
+"""A table and its detail, together with the banner, the filter, the terminal's size and several loops."""
+
+import pytest
+
+from tests.support.shop import LOAD, SCORE
+from tests.support.story import Story
+from tests.ui.conftest import showing
+
+pytestmark = pytest.mark.slow
+
+
+def detail(user):
+    return user.text.partition("Detail")[2]
+
+
+def after_a_long_stall():
+    """The first row of Stalls is one that the banner no longer speaks of."""
+    story = Story()
+    story.steady(5)
+    story.stall(900, (SCORE,))
+    story.steady(11)
+    return story
+
+
+@pytest.mark.parametrize("keys", [(), ("2", "slash", "x", "enter", "1")], ids=["unfiltered", "filtered"])
+async def test_enter_opens_the_banners_stall(keys):
+    story = after_a_long_stall()
+    story.stall(200, (LOAD,))
+    async with showing(story) as user:
+        await user.press(*keys, "enter")
+        await user.until(lambda: "cart.py:40" in detail(user))
