@@ -29,3 +29,13 @@ async def test_enter_opens_the_banners_stall(keys):
     async with showing(story) as user:
         await user.press(*keys, "enter")
         await user.until(lambda: "cart.py:40" in detail(user))
+
+
+async def test_enter_opens_the_banners_stall_when_it_has_no_line():
+    story = after_a_long_stall()
+    story.beat((210, 0))
+    story.steady(1)
+    async with showing(story) as user:
+        await user.sees("200 ms stall")
+        await user.press("enter")
+        await user.until(lambda: "200 ms" in detail(user))

@@ -150,9 +150,9 @@ class Dashboard(BaseApp[None]):
     async def action_evidence(self) -> None:
         lead = headline(self.view)
         if lead.loop and lead.tab:
-            self._loop_id, self._whole_run = lead.loop.id, self._whole_run or self.view.ending is not None
+            self._loop_id = lead.loop.id
             await self.action_open_tab(lead.tab)
-            self._tabs[lead.tab].open_evidence(lead.site, lead.route)
+            self._tabs[lead.tab].open_evidence(lead)
 
     def action_all_loops(self) -> None:
         self._all_loops = not self._all_loops

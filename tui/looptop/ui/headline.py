@@ -35,6 +35,7 @@ class Headline(NamedTuple):
     tab: str | None = None
     site: Frame | None = None
     route: str | None = None
+    stall: Stall | None = None
 
 
 def headline(view: View) -> Headline:
@@ -54,7 +55,9 @@ def headline(view: View) -> Headline:
     worst = max(running, key=lambda loop: (severity(loop.health), loop.id == shown.id), default=None)
     if worst and worst.health is Health.BLOCKED and (stall := worst.stalls.current):
         label = f"{MARKS[Health.BLOCKED]} BLOCKED {duration(stall.duration)}"
-        return Headline(label, _culprit(stall, _elsewhere(worst, view)), palette.bad, True, worst, "Stalls", stall.site)
+        return Headline(
+            label, _culprit(stall, _elsewhere(worst, view)), palette.bad, True, worst, "Stalls", stall=stall
+        )
     if death := view.snapshot.recent_death:
         return Headline("■ DIED", (death.in_full, death.with_pid), palette.bad)
     found = gravest_open(view.snapshot.loops)
@@ -135,7 +138,7 @@ def _of_health(loop: LoopSnapshot, view: View) -> Headline:
     if stall := next((each for each in reversed(loop.stalls.kept) if each.duration == lag.max), None):
         when = f"{duration(stall.duration)} stall, {ago(view.snapshot.now - stall.start - stall.duration)}  "
         wordings = *_culprit(stall, elsewhere + when)[:-1], *_culprit(stall)
-        return Headline(label, wordings, style, False, loop, "Stalls", stall.site)
+        return Headline(label, wordings, style, False, loop, "Stalls", stall=stall)
     if loop.health is Health.DEGRADED:
         reason = f"Lag reached {duration(lag.max)} in the last 10 s."
     elif lag.p99 >= SLOW_P99_MS:

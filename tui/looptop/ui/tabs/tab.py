@@ -1,6 +1,6 @@
 from textual.containers import Container
 
-from looptop.model.code.frames import Frame
+from looptop.ui.headline import Headline
 from looptop.ui.keys import Key
 from looptop.ui.view import View
 from looptop.ui.widgets.panel import Panel
@@ -28,8 +28,8 @@ class Tab(Container):
         first = next((widget for widget in self.query("*") if widget.can_focus and widget.display), None)
         self.screen.set_focus(first)
 
-    def open_evidence(self, site: Frame | None, route: str | None) -> None:
-        """Show the evidence for this line or route, if the tab has any."""
+    def open_evidence(self, lead: Headline) -> None:
+        """Show the evidence for this headline, if the tab has any."""
 
     def go_back(self) -> bool:
         """Handles Esc, such as by closing a detail. Returns False if there was nothing to undo."""

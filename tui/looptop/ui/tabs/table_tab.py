@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
 
-from looptop.model.code.frames import Frame
+from looptop.ui.headline import Headline
 from looptop.ui.keys import Key, bind
 from looptop.ui.tabs.tab import Tab
 from looptop.ui.view import View
@@ -42,10 +42,10 @@ class TableTab(Tab):
         usual = Key("Enter", "Open", "open"), *group, Key("o", "Order", "order"), Key("/", "Filter", "filter")
         return (*usual, Key("a", "All loops", "all_loops")) if self.FEATURES and loops > 1 else usual
 
-    def open_evidence(self, site: Frame | None, route: str | None) -> None:
+    def open_evidence(self, lead: Headline) -> None:
         self._filter.clear()
         self.table.wanted = ""
-        self.table.choose_evidence(site, route)
+        self.table.choose_evidence(lead)
         self.call_after_refresh(self.action_open)
 
     def show(self, view: View, at_once: bool) -> None:

@@ -3,7 +3,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from looptop.model.code.frames import Frame
+from looptop.ui.headline import Headline
 from looptop.ui.keys import Key, bind
 from looptop.ui.tabs.table_tab import TableTab
 from looptop.ui.widgets.flame_graph import FlameGraph
@@ -32,10 +32,10 @@ class TopTab(TableTab):
     def enter(self) -> None:
         self.screen.set_focus(self._flame if self.has_class("-flame") else self.table)
 
-    def open_evidence(self, site: Frame | None, route: str | None) -> None:
+    def open_evidence(self, lead: Headline) -> None:
         self.remove_class("-flame")
         self.table.grouping = 0
-        super().open_evidence(site, route)
+        super().open_evidence(lead)
 
     def go_back(self) -> bool:
         if not self.has_class("-flame"):

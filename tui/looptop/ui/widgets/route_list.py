@@ -3,10 +3,10 @@ from collections.abc import Hashable, Sequence
 from rich.segment import Segment
 
 from looptop.formatting import UNKNOWN, count, duration, percent, printable, rate
-from looptop.model.code.frames import Frame
 from looptop.model.routes.rows import RouteRow, route_rows
 from looptop.model.routes.time.split import Part, route_time
 from looptop.model.routes.view import RouteFigures
+from looptop.ui.headline import Headline
 from looptop.ui.rows import Row, clip, route_column
 from looptop.ui.view import View
 from looptop.ui.widgets.feature_table import FeatureTable
@@ -65,9 +65,8 @@ class RouteList(FeatureTable[RouteRow]):
     def key(self, item: RouteRow) -> Hashable:
         return item.figures.route
 
-    def choose_evidence(self, site: Frame | None, route: str | None) -> None:
-        self._chosen_key = route
-        self.redraw()
+    def evidence_key(self, lead: Headline) -> Hashable:
+        return lead.route
 
     def header(self, view: View, width: int) -> str:
         name, bar_width, counts = self._widths(width)

@@ -11,6 +11,7 @@ from looptop.model.stalls.view import SiteTotal, Stall
 from looptop.outputs.bars import bar
 from looptop.outputs.text import owner
 from looptop.outputs.topics.stalls import REST
+from looptop.ui.headline import Headline
 from looptop.ui.palette import Palette
 from looptop.ui.rows import Row, clip, fit, fit_route, width_of
 from looptop.ui.view import View
@@ -63,6 +64,9 @@ class StallList(Table[SiteTotal]):
 
     def site(self, item: SiteTotal) -> Frame | None:
         return item.worst.site
+
+    def evidence_key(self, lead: Headline) -> Hashable:
+        return self.key(total_of(lead.stall)) if lead.stall else super().evidence_key(lead)
 
     def header(self, view: View, width: int) -> str:
         first, when = ("blocked", "last seen") if self.grouped else ("length", "ended")

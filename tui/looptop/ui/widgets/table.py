@@ -1,8 +1,9 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic
 
 from looptop.formatting import printable
 from looptop.model.code.frames import Frame
+from looptop.ui.headline import Headline
 from looptop.ui.view import View
 from looptop.ui.widgets.row_list import Item, RowList
 
@@ -32,9 +33,13 @@ class Table(RowList[Item], Generic[Item]):
     def site(self, item: Item) -> Frame | None:
         return None
 
-    def choose_evidence(self, site: Frame | None, route: str | None) -> None:
+    def evidence_key(self, lead: Headline) -> Hashable:
+        """The key of the row that the headline is about."""
         items = self.items(self.view) if self.view else ()
-        self._chosen_key = next((self.key(item) for item in items if site and self.site(item) == site), None)
+        return next((self.key(item) for item in items if lead.site and self.site(item) == lead.site), None)
+
+    def choose_evidence(self, lead: Headline) -> None:
+        self._chosen_key = self.evidence_key(lead)
         self.redraw()
 
     def titles(self, view: View, order: str, items: Sequence[Item]) -> tuple[str, str]:
