@@ -39,3 +39,16 @@ async def test_enter_opens_the_banners_stall_when_it_has_no_line():
         await user.sees("200 ms stall")
         await user.press("enter")
         await user.until(lambda: "200 ms" in detail(user))
+
+
+async def test_an_open_row_stays_open_when_another_comes_first():
+    story = after_a_long_stall()
+    async with showing(story) as user:
+        await user.press("2")
+        await user.sees("rank.py:12")
+        await user.press("enter")
+        story.stall(2000, (LOAD,))
+        story.steady(1)
+        await user.sees("2 stalls")
+        await user.press("space")
+        assert "rank.py:12" in detail(user)

@@ -86,6 +86,7 @@ class TableTab(Tab):
 
     async def action_open(self) -> None:
         if self.detail and self.table.chosen is not None:
+            self.table.keep_choice()
             self.add_class("-open")
             self.detail.focus()
             self.call_after_refresh(self._show_detail)

@@ -62,6 +62,11 @@ class RowList(Panel, Generic[Item], can_focus=True):
         index = self._index()
         return None if index is None else self._items[index]
 
+    def keep_choice(self) -> None:
+        """Until it is moved, the cursor is on whichever row comes first. This ties it to the item that is there now."""
+        if (chosen := self.chosen) is not None:
+            self._chosen_key = self.key(chosen)
+
     def forget_choice(self) -> None:
         self._chosen_key = None
         self._top = 0
