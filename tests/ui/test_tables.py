@@ -1,9 +1,13 @@
 """A table and its detail, together with the banner, the filter, the terminal's size and several loops."""
 
+import re
+
 import pytest
 
+from looptop.wire import messages as wire
 from tests.support.shop import LOAD, SCORE
-from tests.support.story import Story
+from tests.support.story import Story, ended
+from tests.support.timed_shop import timed_shop
 from tests.ui.conftest import showing
 
 pytestmark = pytest.mark.slow
@@ -52,3 +56,34 @@ async def test_an_open_row_stays_open_when_another_comes_first():
         await user.sees("2 stalls")
         await user.press("space")
         assert "rank.py:12" in detail(user)
+
+
+async def test_the_detail_is_drawn_with_its_row():
+    story = Story()
+    story.requests(ended("GET /cart", [12]))
+    story.steady(0.9)
+    async with showing(story) as user:
+        await user.press("4")
+        await user.sees("1 request")
+        story.steady(0.2)  # the table's turn to be drawn comes at each whole second
+        story.say(wire.Routes(story.tid, story.now - 1100, story.now, (ended("GET /cart", failed=[12]),)))
+        await user.sees("50%")
+        await user.sees("1 ok, 1 failed")
+
+
+async def test_the_detail_names_the_span_even_if_both_have_the_same_figures():
+    story = Story()
+    story.requests(ended("GET /cart", [12]))
+    async with showing(story) as user:
+        await user.press("4")
+        await user.sees("GET /cart · 10 s")
+        await user.press("h")
+        await user.sees("GET /cart · whole run")
+
+
+async def test_the_detail_follows_a_resize_while_the_clock_stands_still():
+    async with showing(timed_shop(), (160, 45)) as user:
+        await user.press("4")
+        await user.sees("slowest 5%")
+        await user.pilot.resize_terminal(70, 45)
+        await user.until(lambda: re.search(r"await .* 300 ms", detail(user)))

@@ -11,7 +11,6 @@ from looptop.ui.view import View
 from looptop.ui.widgets.detail import Detail
 from looptop.ui.widgets.table import Table
 
-_DETAIL_EVERY_MS = 500
 _FEW_ROWS = 6  # these leave room for the detail in a short terminal
 
 
@@ -30,7 +29,6 @@ class TableTab(Tab):
         self.table, self.detail = table, detail
         self._filter = Input(placeholder=filter_hint, compact=True, max_length=200)
         self._filter.display = False
-        self._detail_shown_at = 0.0
 
     def compose(self) -> ComposeResult:
         yield from (self.table.add_class("box"), self._filter)
@@ -51,14 +49,7 @@ class TableTab(Tab):
     def show(self, view: View, at_once: bool) -> None:
         super().show(view, at_once)
         self.set_class(self.detail is not None and self.table.row_count + self.table.note_rows <= _FEW_ROWS, "-few")
-        if (
-            at_once
-            or (self.detail and self.detail.is_blank)
-            or abs(view.snapshot.now - self._detail_shown_at) >= _DETAIL_EVERY_MS
-            or view.paused
-        ):
-            self._detail_shown_at = view.snapshot.now
-            self._show_detail()
+        self._show_detail()
 
     def go_back(self) -> bool:
         in_detail = self.has_class("-open")

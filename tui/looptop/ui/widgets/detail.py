@@ -16,7 +16,6 @@ class Detail(VerticalScroll, Generic[Item]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.is_blank = True
         self._shown: object = None
         self._text = Static()  # kept, since a query for it fails while the app shuts down
 
@@ -27,7 +26,7 @@ class Detail(VerticalScroll, Generic[Item]):
         yield self._text
 
     def show_item(self, item: Item | None, view: View) -> None:
-        wanted = item, view.palette, self.size
-        if wanted != self._shown:
-            self._shown, self.is_blank = wanted, item is None
+        """Costs little unless something has changed, and the item changes only when its table is drawn."""
+        before, self._shown = self._shown, (item, view.palette, view.span, self.size)
+        if before != self._shown:
             self._text.update("" if item is None else self.describe(item, view))

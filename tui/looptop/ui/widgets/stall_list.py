@@ -32,7 +32,7 @@ _STALL_ORDERS: list[Order] = [("time", lambda total: total.last_at), ("length", 
 class StallList(Table[SiteTotal]):
     """The stalls of all loops, grouped by site or one by one."""
 
-    EVERY_MS = 500
+    EVERY_MS = EVERY_STALLED_MS = 500
 
     GROUPINGS = "Sites", "Stalls"
 
