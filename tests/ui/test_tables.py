@@ -58,6 +58,18 @@ async def test_an_open_row_stays_open_when_another_comes_first():
         assert "rank.py:12" in detail(user)
 
 
+async def test_a_detail_that_fills_a_tiny_terminal_stays_live():
+    story = Story()
+    story.requests(ended("GET /cart", [12] * 5))
+    async with showing(story, (80, 15)) as user:
+        await user.press("4")
+        await user.sees("GET /cart")
+        await user.press("enter")
+        await user.sees("5 requests")
+        story.requests(ended("GET /cart", [12] * 2))
+        await user.sees("7 requests")
+
+
 async def test_the_detail_is_drawn_with_its_row():
     story = Story()
     story.requests(ended("GET /cart", [12]))

@@ -56,5 +56,11 @@ class Table(RowList[Item], Generic[Item]):
         matching = (item for item in items if all(word in self.words(item).casefold() for word in wanted))
         return sorted(matching, key=measure, reverse=True)
 
+    def redraw(self) -> None:
+        """A table that is hidden still updates its items, since the detail that hides it shows one of them."""
+        if self.view and not self.size:
+            self._items, self._drawn_at = self.items(self.view), self.view.snapshot.now
+        super().redraw()
+
     def when_empty(self, view: View) -> str:
         return "Nothing matches the filter. Esc clears it." if self.wanted else self.why_empty(view)
