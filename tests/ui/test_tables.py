@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from looptop.ui.widgets.flame_graph import FlameGraph
 from looptop.wire import messages as wire
-from tests.support.shop import LOAD, SCORE
+from tests.support.shop import LOAD, SCORE, busy_shop
 from tests.support.story import Story, ended
 from tests.support.timed_shop import timed_shop
 from tests.ui.conftest import showing
@@ -99,3 +100,9 @@ async def test_the_detail_follows_a_resize_while_the_clock_stands_still():
         await user.sees("slowest 5%")
         await user.pilot.resize_terminal(70, 45)
         await user.until(lambda: re.search(r"await .* 300 ms", detail(user)))
+
+
+async def test_the_flame_graph_keeps_the_keys_after_a_slash():
+    async with showing(busy_shop()) as user:
+        await user.press("3", "f", "slash", "enter")
+        assert isinstance(user.app.focused, FlameGraph)

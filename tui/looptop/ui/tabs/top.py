@@ -44,6 +44,10 @@ class TopTab(TableTab):
             self.action_flame()
         return True
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        is_for_hidden_table = self.has_class("-flame") and action in ("filter", "group", "order")
+        return not is_for_hidden_table and super().check_action(action, parameters)
+
     def action_flame(self) -> None:
         self.remove_class("-open").toggle_class("-flame")
         self.enter()
