@@ -106,3 +106,18 @@ async def test_the_flame_graph_keeps_the_keys_after_a_slash():
     async with showing(busy_shop()) as user:
         await user.press("3", "f", "slash", "enter")
         assert isinstance(user.app.focused, FlameGraph)
+
+
+@pytest.mark.parametrize(
+    ("tab", "unchanged"), [("3", r"100% █+ *100%"), ("4", r"12 ms +12 ms +12 ms")], ids=["Top", "Routes"]
+)
+async def test_before_is_of_the_loop_that_is_shown(tab, unchanged):
+    first = Story()
+    second = Story(first.model, source=2, pid=43)
+    for story, line, ms in ((first, LOAD, 12), (second, SCORE, 80)):
+        story.requests(ended("GET /cart", [ms] * 5))
+        story.profile(((line,), 300))
+    async with showing(first) as user:
+        await user.press(tab, "a", "B")
+        await user.sees("· pid 42", " was ")
+        assert re.search(unchanged, user.text), user.text

@@ -40,6 +40,17 @@ class View:
         return self.snapshot.loops if self.whole_run else self.snapshot.current_loops
 
     @property
+    def loops_before(self) -> tuple[LoopSnapshot, ...]:
+        """The loops to compare those with, as they were at the user's mark.
+
+        A loop that began after the mark, as in a restarted server, is compared with all the loops that ran then.
+        """
+        if self.before is None:
+            return ()
+        shown = self.loop.id if self.loop and not self.all_loops else None
+        return tuple(loop for loop in self.before.loops if loop.id == shown) or self.before.current_loops
+
+    @property
     def scope(self) -> str:
         """Text to append to a title, saying which loops are shown."""
         if len(self.snapshot.loops) < 2 or self.loop is None:

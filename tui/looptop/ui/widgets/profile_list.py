@@ -52,7 +52,7 @@ class ProfileList(FeatureTable[ProfileRow]):
 
     def all_items(self, view: View) -> Sequence[ProfileRow]:
         self._profile, grouping = with_threads(view.loops, view.whole_run), self.GROUPINGS[self.grouping]
-        earlier = profile_rows(with_threads(view.before.current_loops, False), grouping) if view.before else None
+        earlier = profile_rows(with_threads(view.loops_before, False), grouping) if view.before else None
         self._earlier = None if earlier is None else {self.key(row): row.share for row in earlier}
         return [row for row in profile_rows(self._profile, grouping) if row.share >= _SMALLEST_SHARE]
 

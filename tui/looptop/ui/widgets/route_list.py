@@ -28,7 +28,7 @@ class RouteList(FeatureTable[RouteRow]):
     _times: dict[str, tuple[Part, ...] | None]
 
     def all_items(self, view: View) -> Sequence[RouteRow]:
-        before = route_rows(view.before.current_loops, False) if view.before else None
+        before = route_rows(view.loops_before, False) if view.before else None
         self._earlier = None if before is None else {row.figures.route: row.figures for row in before}
         rows = route_rows(view.loops, view.whole_run)
         self._has_abandoned = any(row.figures.outcomes and row.figures.outcomes.abandoned for row in rows)
