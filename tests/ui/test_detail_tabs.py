@@ -1,6 +1,5 @@
 """Top, Routes and Waits, over made-up events."""
 
-import gc
 import re
 
 import pytest
@@ -321,18 +320,12 @@ async def test_a_backlog_and_memory_are_shown_with_their_trends(size):
         await user.sees("144 MB piled up", "144 MB   +18 MB/s", "longest", "Fed by")
 
 
-async def test_changing_tabs_keeps_no_old_keys():
-    def keys():
-        gc.collect()
-        return sum(type(each).__name__ == "FooterKey" for each in gc.get_objects())
-
-    async def go_round():
-        for tab, title in (("5", "Waits by"), ("1", "Heartbeats")) * 4:
-            await user.press(tab)
-            await user.sees(title)
-
+async def test_changing_tabs_reuses_the_key_bars_widgets():
     async with showing(stuck_shop()) as user:
-        await go_round()
-        before = keys()
-        await go_round()
-        assert keys() - before < len(user.app.query("FooterKey")) * 2
+        await user.sees("z Zoom")
+        before = set(user.app.query("FooterKey"))
+        await user.press("5")
+        await user.sees("/ Filter")
+        await user.press("1")
+        await user.until(lambda: re.search(r"B Before  t Theme +\? Help  q Quit", user.text))
+        assert before <= set(user.app.query("FooterKey"))

@@ -1,4 +1,4 @@
-from typing import Any
+from itertools import zip_longest
 
 from textual.app import ComposeResult
 from textual.widgets import Footer
@@ -16,27 +16,41 @@ class KeyBar(Footer):
     def __init__(self) -> None:
         super().__init__(show_command_palette=False, compact=True)
         self._wanted: list[Key] = []
+        self._widgets: list[FooterKey] = []
 
     def show(self, view: View, at_once: bool) -> None:
         before, self._wanted = self._wanted, _fitting(_by_use(view), self.app.size.width)
-        if [key.action for key in before] != [key.action for key in self._wanted]:
+        if before != self._wanted:
             self.refresh(recompose=True)
-        elif before != self._wanted:  # only labels have changed, and composing again would be slow
-            by_action = {key.action: key for key in self._wanted}
-            widget: Any
-            for widget in self.children:
-                if (key := by_action.get(widget.action)) and key not in before:
-                    widget.key_display, widget.description = key.name, key.label
-                    widget.refresh(layout=True)
 
     def compose(self) -> ComposeResult:
-        """Footer's own keys each register a watcher with it, which would keep them for ever once they are replaced."""
-        bound = {each.binding.action: each for each in reversed(self.screen.active_bindings.values())}
-        for key in self._wanted:
-            if active := bound.get(key.action):
-                widget = FooterKey(active.binding.key, key.name, key.label, key.action, disabled=not active.enabled)
-                widget.add_class("-compact")
-                yield widget.add_class(f"-{key.action}") if key in _LAST else widget
+        return ()
+
+    async def recompose(self) -> None:
+        """Footer calls this whenever the focus moves. It relabels the widgets that are there, and adds any it lacks.
+
+        Replacing them would be slow, and a cache in Textual keeps the painted lines of the last 1,024 widgets.
+        """
+        if not self.is_attached or self._pruning:
+            return
+        bound = {each.binding.action: each.binding.key for each in reversed(self.screen.active_bindings.values())}
+        keys = [key for key in self._wanted if key.action in bound]
+        added = [FooterKey("", "", "", "", classes="-compact") for _ in keys[len(self._widgets) :]]
+        self._widgets += added
+        for widget, key in zip_longest(self._widgets, keys):
+            widget.display = key is not None
+            if key:
+                _relabel(widget, key, bound[key.action])
+        await self.mount_all(added)
+
+
+def _relabel(widget: FooterKey, key: Key, pressed: str) -> None:
+    widget.key = pressed
+    if (widget.key_display, widget.description, widget.action) != key:
+        widget.key_display, widget.description, widget.action = key
+        for last in _LAST:
+            widget.set_class(key == last, f"-{last.action}")
+        widget.refresh(layout=True)
 
 
 def _by_use(view: View) -> list[Key]:
