@@ -55,6 +55,16 @@ def test_an_endless_stall_keeps_its_shares():
     assert sizes[-1] < sizes[0] * 2
 
 
+def test_a_profiles_stacks_share_their_frames():
+    story, depth = Story(), 40
+    for line in range(100):
+        callers = (frame(f"/srv/app/layer_{level}.py", 1, f"call_{level}") for level in range(depth))
+        story.profile(((frame(line=line), *callers), 10))
+    profile = story.loop.profile.overall
+    assert len(profile.times) == 100
+    assert len({id(each) for path in profile.times for each in path.stack}) == 100 + depth
+
+
 def test_of_many_short_processes_the_worst_are_kept():
     first = Story()
     first.stall(700)

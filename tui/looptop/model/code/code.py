@@ -1,6 +1,7 @@
 """What is known of one process's code: whose each file is, and the source of the lines that may be blamed."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from looptop.model.code.excerpt import Excerpt, Excerpts
 from looptop.model.code.frames import Frame, Origin, Position, Stack, choose_site, own_frame
@@ -12,6 +13,10 @@ from looptop.wire import messages as wire
 _LANGUAGES = {"python": PYTHON, "node": NODE}
 _MAX_EXCERPTS = 512
 _NO_FOLDER = "\0"  # no path starts with this
+
+# The model keeps thousands of stacks, made of the same few frames. With a copy of each frame and its strings in every
+# stack, they would take ten times the memory.
+_shared_frame = lru_cache(maxsize=4096)(Frame)
 
 
 class Code:
@@ -26,7 +31,7 @@ class Code:
         self._agent_root, self._runtime_root = _as_prefix(agent_root), _as_prefix(runtime_root)
 
     def frame(self, frame: wire.Frame) -> Frame:
-        return Frame(frame.file, frame.line, frame.function, self._origin(frame.file), frame.column)
+        return _shared_frame(frame.file, frame.line, frame.function, self._origin(frame.file), frame.column)
 
     def frames(self, stack: Iterable[wire.Frame]) -> Stack:
         """A stack without the agent's frames, and without anything that the agent called for its own work.
