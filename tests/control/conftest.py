@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from tests.support.node import node
 from tests.support.processes import LOOPTOP
+
+__all__ = ["node"]
 
 PATIENCE_S = 60
 

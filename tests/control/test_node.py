@@ -66,6 +66,45 @@ def test_it_is_watched_left_dormant_and_reused(obedient, attach, tmp_path):
     assert app.returncode == 0
 
 
+IMPORTED_EARLY = """\
+import { execSync } from "node:child_process";
+import { pbkdf2Sync } from "node:crypto";
+import { existsSync } from "node:fs";
+import { createInterface } from "node:readline";
+const original = JSON.parse;
+const orders = {
+  traces: () => JSON.parse !== original,
+  derive: () => pbkdf2Sync("a", "b", 3e6, 32, "sha256").length, // derive
+  run: () => execSync("sleep 0.6").length, // run
+  sort: () => existsSync(process.execPath, big.sort()),
+};
+const big = new Float64Array(6e6).map(Math.random);
+createInterface({ input: process.stdin }).on("line", (order) => console.log(orders[order]()));
+console.log("ready");
+"""
+
+
+@pytest.mark.parametrize(
+    ("what", "cause", "call"),
+    [("derive", "cpu", "crypto.pbkdf2Sync"), ("run", "blocking-call", "child_process.execSync"), ("sort", "cpu", None)],
+)
+def test_a_sync_function_imported_before_the_attach_is_blamed_for_its_own_time(
+    node, spawn, attach, tmp_path, what, cause, call
+):
+    script = tmp_path / "app.mjs"
+    script.write_text(IMPORTED_EARLY)
+    app = spawn([node, "--inspect-port=0", script])
+    assert app.stdout.readline() == "ready\n"
+    attachment = attach(app.pid, "--inject")
+    wait_until(lambda: order(app, "traces") == "true")
+    order(app, what)
+    attachment.until_it_says(f"s  {cause}")  # after its length, so it has ended
+    (loop,) = attachment.leave()
+    stall = max((each for each in loop["stalls"] if each["cause"] == cause), key=lambda each: each["duration_ms"])
+    line = stall["site"] and stall["site"]["line"]
+    assert (stall["call"], line) == (call, call and marked_line(script, what))
+
+
 def test_stuck_in_javascript_it_shows_the_line_and_the_inspector_stays_closed(obedient, attach, tmp_path):
     app = obedient()
     order(app, "spin")

@@ -94,13 +94,14 @@ class SampleLog:
         if callee.origin is Origin.APP and (excerpt is None or _LOOP.search(excerpt.text)):
             return sample
         past_its_line = caller.origin is Origin.APP and caller.function != callee.function
-        return replace(sample, own=ThreadStack(stack[1:], self._code.site(stack[1:])), past_its_line=past_its_line)
+        own = replace(sample.own, stack=stack[1:], site=self._code.site(stack[1:]))
+        return replace(sample, own=own, past_its_line=past_its_line)
 
     def add_reading(self, reading: ThreadReading) -> None:
         insort(self.readings, reading, key=lambda each: each.at)
         if len(self.readings) > _MAX_KEPT:
             kept, half = self.readings, _MAX_KEPT // 2
-            self.readings = [*map(_join, kept[:half:2], kept[1:half:2]), *kept[half:]]
+            self.readings = [*map(ThreadReading.joined_with, kept[:half:2], kept[1:half:2]), *kept[half:]]
 
     def take_until(self, at: float) -> list[Sample]:
         if not self.samples:

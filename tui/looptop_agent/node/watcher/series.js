@@ -15,6 +15,23 @@ const SLOWEST_MS = 50;
 const REPEAT_STACK_MS = 1000; // for a reader who comes in the middle of a long stall
 const NATIVE_MS = 5; // an answer that is this late was held up by native code, and shows only what ran after it
 const MAX_SPOTS = 32;
+const SYNC_MODULE = /^node:(?:internal\/)?(child_process|crypto|fs|zlib)\b/;
+
+/**
+ * Names the `*Sync` function of Node's that a stack is in the middle of. An interrupt is handled as a function is
+ * entered, so one that was held up until there was held up by that call. This finds the calls that bypass the wrappers,
+ * because the app imported the function before an attach.
+ * @param {import("../transport/protocol").RawFrame[]} stack
+ * @param {boolean} entering whether the innermost function had not begun yet
+ */
+function syncCallIn(stack, entering) {
+  const caller = stack.findIndex(([file]) => !file.startsWith("node:"));
+  const [file, , name] = stack.slice(entering ? 1 : 0, Math.max(caller, 0)).findLast(isSync) ?? [];
+  return file && `${SYNC_MODULE.exec(file)?.[1]}.${name?.split(".").at(-1)}`;
+}
+
+/** @param {import("../transport/protocol").RawFrame} frame */
+const isSync = ([file, , name]) => name.endsWith("Sync") && SYNC_MODULE.test(file);
 
 class Series {
   /** @type {number | null} when the unanswered request for a sample should have been answered */
@@ -74,6 +91,7 @@ class Series {
   answered({ at, cpu, stack, call, callback, drain, route, inBody, entering, loading }, heldMs) {
     const late = round(Math.max(at - (this.askedFor ?? at), 0));
     this.askedFor = null;
+    if (heldMs >= NATIVE_MS) call ??= syncCallIn(stack, entering);
     // An answer that native code or a collection held up shows the stack after the delay, which may be unrelated to its
     // cause. It is kept only if this callback was seen at the same spot before, as in a loop around the slow call.
     const spot = `${callback} ${stack}`;
