@@ -7,6 +7,7 @@ Recordings store these as they are, so a field may be added with a default, but 
 from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from looptop.model.code.excerpt import Excerpt
 from looptop.wire.messages import Count, Frame, Hello, Message, Ms, Stack, Words
@@ -61,6 +62,10 @@ class ThreadReading(_Event, frozen=True, tag="thread"):
     agent_run_delay: Ms = 0
     unseen: Ms = 0  # looptop did not run either
     in_call: Ms = 0  # asleep in a system call that is neither the loop's poll nor a wait for a lock, such as the GIL
+
+    def joined_with(self, later: "ThreadReading") -> "ThreadReading":
+        sums = {name: getattr(self, name) + getattr(later, name) for name in self.DURATIONS}
+        return replace(later, since=min(self.since, later.since), **sums)
 
 
 class RivalsReading(_Event, frozen=True, tag="rivals"):

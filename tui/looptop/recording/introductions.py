@@ -2,8 +2,6 @@
 
 from typing import TypeVar
 
-from msgspec.structs import replace
-
 from looptop.model.events import Connected, Disconnected, Event, Heard, SourceRead, ThreadReading
 from looptop.wire.messages import Beats, Dozed, Dropped, Loop, Sample, Unavailable
 
@@ -29,10 +27,8 @@ class _Process:
         self.readings.pop(loop, None)
 
     def note_reading(self, reading: ThreadReading) -> None:
-        if old := self.readings.get(reading.loop):
-            sums = {name: getattr(old, name) + getattr(reading, name) for name in ThreadReading.DURATIONS}
-            reading = replace(reading, since=old.since, **sums)
-        _keep(self.readings, reading.loop, reading)
+        old = self.readings.get(reading.loop)
+        _keep(self.readings, reading.loop, old.joined_with(reading) if old else reading)
 
     def events(self) -> list[Event]:
         latest = sorted([*self.last_beats.values(), *self.open_stalls.values()], key=lambda event: event.at)

@@ -148,8 +148,3 @@ def _above_base(stack: tuple[wire.Frame, ...], loop: wire.Loop) -> tuple[wire.Fr
         if (found.file, found.function) == (loop.base.file, loop.base.function):
             return stack[: -loop.depth]
     return stack
-
-
-def _join(first: ThreadReading, second: ThreadReading) -> ThreadReading:
-    sums = {name: getattr(first, name) + getattr(second, name) for name in ThreadReading.DURATIONS}
-    return replace(second, since=min(first.since, second.since), **sums)
