@@ -257,3 +257,13 @@ def test_the_dashboards_waits_of_the_whole_run_leave_out_a_worker_that_was_repla
 
     work(story := Story(workers(1, work), source=2, pid=2, now=START + 1000))
     assert [wait.count for wait in all_waits(story.model.snapshot().loops)] == [7]
+
+
+def test_once_all_workers_have_ended_the_last_picture_leaves_out_those_that_ended_long_before():
+    snapshot = workers(4, lambda story: story.steady(6)).snapshot()
+    assert [loop.pid for loop in snapshot.current_loops] == [3, 4]
+
+
+def test_a_loop_that_ends_in_its_warm_up_has_a_span_of_no_length():
+    (story := Story(warmup_ms=60_000)).steady(2)
+    assert as_json(story.model)["loops"][0]["span_s"] == [2, 2]

@@ -9,7 +9,7 @@ import pytest
 from looptop.model import events
 from looptop.model.answer import is_firm, with_answer
 from looptop.model.code.excerpt import Excerpt
-from looptop.outputs.json_report import render_report
+from looptop.outputs.json_report import parse_report, render_report
 from looptop.outputs.report_file import render
 from looptop.outputs.why import render_why
 from looptop.wire import messages as wire
@@ -19,19 +19,18 @@ from tests.support.schema import check_report
 from tests.support.story import HANDLER, Story, ended, frame, standing
 from tools.schema import SCHEMA, render_schema
 
-STUCK_MS = 10_000
 RECORDING = ROOT / "tests/compatibility/34845af/python.rec"
 
 
 def has_seen_enough(story, looked_s=None):
     report = story.model.report(EPOCH)
-    return is_firm(report, STUCK_MS, looked_s or report.duration_s)
+    return is_firm(report, looked_s or report.duration_s)
 
 
 def answer(story, width=None, looked_s=None):
     report = story.model.report(EPOCH)
     looked_s = looked_s or report.duration_s
-    return render_why(with_answer(report, STUCK_MS, looked_s), looked_s, width)
+    return render_why(with_answer(report, looked_s), looked_s, width)
 
 
 def test_one_short_stall_does_not_end_the_look_and_a_second_does():
@@ -251,3 +250,11 @@ def test_a_start_up_that_has_not_ended_is_not_taken_for_a_lack_of_requests():
     story = Story(adopted=False)
     story.sample(12_000, (frame("<frozen importlib._bootstrap>"), HANDLER))
     assert "It had been starting for 12.0 s at views.py:10" in answer(story)
+
+
+def test_a_saved_run_is_judged_by_the_time_to_be_stuck_that_it_was_made_with():
+    story = Story(stuck_ms=60_000)
+    for second in range(1, 16):
+        story.second(ended("GET /", ok=[1]), waits=[standing("GET /pay", second * 1000)])
+    saved = parse_report(render_report(story.model.report(EPOCH)).encode())
+    assert "A request to GET /pay waited for most of 15" in with_answer(saved, None).verdict.text

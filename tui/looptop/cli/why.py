@@ -65,7 +65,7 @@ def why(
         remarks += filter(None, [cut_notice])
         if not as_json and os.isatty(1):  # a terminal would show it twice
             report = replace(report, notices=tuple(each for each in report.notices if each != cut_notice))
-    report = with_answer(report, stuck * 1000, looked_s)
+    report = with_answer(report, looked_s)
     print_out(render_report(report) if as_json else render_why(report, looked_s, _terminal_width()))
     for remark in remarks:
         say(remark)
@@ -89,7 +89,7 @@ def _look(monitor: Monitor, tree: AttachedTree, signals: Signals, limit_s: float
             while not (signals.received or tree.ending()) and (at := time.monotonic()) < began + limit_s:
                 report = monitor.report()
                 reached_at = reached_at if tree.is_attaching else min(reached_at, at)
-                if at >= reached_at and is_firm(report, monitor.settings.stuck_ms, at - reached_at):
+                if at >= reached_at and is_firm(report, at - reached_at):
                     break
                 status.show(_progress(report, tree.pid, at - began, limit_s), is_under_way=bool(report.loops))
                 pause_s = max(_LOOK_EVERY_S, (time.monotonic() - at) / _REPORT_COST_SHARE)

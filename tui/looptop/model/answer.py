@@ -27,7 +27,7 @@ _FAST_BYTES_PER_S, _MEMORY_SPAN_S = 2 * 2**20, 8
 _STANDING_SHARE = 0.6
 
 
-def is_firm(report: Report, stuck_ms: float, looked_s: float) -> bool:
+def is_firm(report: Report, looked_s: float) -> bool:
     """Whether looking for longer is unlikely to change the verdict.
 
     `looked_s` counts from when every process had been reached. The report's own duration includes an agent's history,
@@ -37,7 +37,7 @@ def is_firm(report: Report, stuck_ms: float, looked_s: float) -> bool:
     if first and first.open and _is_firm_finding(first, report, looked_s):
         return True
     is_explained = first is not None or any(route.time for route in report.routes)
-    is_long_enough = looked_s >= max(stuck_ms / 1000, _GROWTH_S) + _CENSUS_MARGIN_S
+    is_long_enough = looked_s >= max(report.stuck_ms / 1000, _GROWTH_S) + _CENSUS_MARGIN_S
     return is_long_enough and is_explained and not _standing_routes(report, looked_s)
 
 
@@ -66,7 +66,7 @@ def _standing_routes(report: Report, looked_s: float) -> list[str]:
     return list(dict.fromkeys(route for wait in waits if not wait.trouble for route in wait.routes))
 
 
-def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Report:
+def with_answer(report: Report, looked_s: float | None) -> Report:
     """Changes "OK" to "UNKNOWN" if the look saw too little to support it. `looked_s` is None for a saved run."""
     verdict = report.verdict
     if verdict.state is State.TROUBLE:
@@ -80,13 +80,13 @@ def with_answer(report: Report, stuck_ms: float, looked_s: float | None) -> Repo
         return replace(report, verdict=Verdict(State.UNKNOWN, text))
     if verdict.state is State.UNKNOWN and not report.unmeasured:  # no other part of the answer would give its reason
         return report
-    doubt = _doubt(report, stuck_ms, looked_s, is_live)
+    doubt = _doubt(report, looked_s, is_live)
     return replace(report, verdict=with_ending(doubt, report)) if doubt else report
 
 
-def _doubt(report: Report, stuck_ms: float, looked_s: float, is_live: bool) -> Verdict | None:
+def _doubt(report: Report, looked_s: float, is_live: bool) -> Verdict | None:
     """The "UNKNOWN" for a look that found no trouble, but saw too little or saw what may become trouble."""
-    look = duration(looked_s * 1000)
+    look, stuck_ms = duration(looked_s * 1000), report.stuck_ms
     if looked_s * 1000 < stuck_ms and (routes := _standing_routes(report, looked_s)):
         text = f"A request to {routes[0]} waited for most of {look}. It takes {duration(stuck_ms)} to call that stuck."
         return Verdict(State.UNKNOWN, f"{text} Look for longer.", route=routes[0])

@@ -184,6 +184,7 @@ class LoopModel:
             state=self._state(now, current),
             health=Health.OK if self.stalls.in_worker else judge_health(lag.recent, stalled),
             taken_at=now,
+            seen_until=until,
             lag=lag,
             stalls=self.stalls.log.view(current),
             resources=self.resources.view(process.reading),
@@ -212,7 +213,8 @@ class LoopModel:
     def whole_run(self, now: float) -> WholeRun:
         current = self.beats.current_stall(now)
         history, until = self.history.view(self._uncounted(now, current)), now if current else self.last_active
-        return WholeRun(self.beats.meter.counts_from, until, history, self.stalls.log.stacks(current))
+        since = min(self.beats.meter.counts_from, until)  # a loop may end before its warm-up does
+        return WholeRun(since, until, history, self.stalls.log.stacks(current))
 
     def _is_harmless(self, total: SiteTotal) -> bool:
         """True for stalls that get no finding: those of start-up and of worker threads, those that only a wait for a

@@ -132,6 +132,7 @@ class Model:
             start=self._start,
             now=self._now,
             threshold=self._settings.threshold_ms,
+            stuck=self._settings.stuck_ms,
             loops=loops,
             loops_omitted=self._loops_omitted,
             worst_lag=max([*lags, self._worst_forgotten or 0]) if lags else self._worst_forgotten,

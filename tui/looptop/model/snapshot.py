@@ -11,7 +11,7 @@ from looptop.model.code.frames import Frame
 from looptop.model.exits import Exit
 from looptop.model.findings.finding import Finding
 from looptop.model.lab.view import Load, Run
-from looptop.model.lag.view import Health, LagView
+from looptop.model.lag.view import WINDOW_MS, Health, LagView
 from looptop.model.memory.view import MemoryView
 from looptop.model.profile.view import Profile, ProfileView, merge_profiles
 from looptop.model.resources.view import ResourcesView
@@ -43,6 +43,7 @@ class LoopSnapshot(Struct, frozen=True):
     state: LoopState
     health: Health
     taken_at: float
+    seen_until: float  # the end of its recent figures
     lag: LagView
     stalls: StallsView
     resources: ResourcesView
@@ -76,6 +77,7 @@ class Snapshot(Struct, frozen=True):
     start: float
     now: float
     threshold: float
+    stuck: float  # how long a wait must last to be stuck
     loops: tuple[LoopSnapshot, ...]
     loops_omitted: int
     worst_lag: float | None  # of any loop, and not cleared by a reset
@@ -94,8 +96,11 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def current_loops(self) -> tuple[LoopSnapshot, ...]:
-        """Those that run. Once none does, all of them, so that the last picture stays."""
-        return tuple(loop for loop in self.loops if not loop.is_at_rest) or self.loops
+        """Those that run. Once none does, the last ones that did, so that the last picture stays."""
+        if running := tuple(loop for loop in self.loops if not loop.is_at_rest):
+            return running
+        since = max((loop.seen_until for loop in self.loops), default=0) - WINDOW_MS
+        return tuple(loop for loop in self.loops if loop.seen_until >= since)
 
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return next(filter(None, (loop.excerpt(frame) for loop in self.loops)), None)

@@ -28,6 +28,7 @@ def build_report(snapshot: Snapshot, whole_runs: dict[str, WholeRun], omitted: S
         started_at=utc_time((epoch + snapshot.start) / 1000),
         duration_s=round((snapshot.now - snapshot.start) / 1000, 3),
         threshold_ms=snapshot.threshold,
+        stuck_ms=snapshot.stuck,
         unmeasured=tuple(dict.fromkeys([*snapshot.unmeasured(), *omitted.unmeasured])),
         loops=tuple(_after_running_out_of_heap(loop) if loop.pid in out_of_heap else loop for loop in loops),
         loops_omitted=snapshot.loops_omitted,

@@ -367,6 +367,7 @@ class Report(Struct, frozen=True, kw_only=True):
     verdict: Verdict = Verdict(State.UNKNOWN, "")
     duration_s: Ms
     threshold_ms: Annotated[float, Meta(gt=0, le=1e13)] = 50
+    stuck_ms: Ms = 10_000
     # Of all loops together, the omitted ones too.
     overall: Overall = Overall()
     findings: tuple[MergedFinding, ...] = ()  # the gravest first
