@@ -163,6 +163,25 @@ def test_outcomes(service):
     }
 
 
+def test_an_answer_that_the_app_cuts_off_has_failed_unless_the_server_is_closing(service):
+    server = service("""
+        const server = require("node:http").createServer((request, response) => {
+          response.write("begun", () => {
+            if (request.url === "/throws") request.socket.destroy(); // as Express's last error handler does
+            if (request.url === "/closes") server.close().closeAllConnections();
+            console.log(request.url === "/resets" ? "held" : "cut");
+          });
+        });
+        serve(server);
+    """)
+    for path in ("/throws", "/resets", "/closes"):
+        client = server.send(path)
+        if server.process.stdout.readline() == "held\n":
+            client.close()  # with bytes unread, so the kernel resets the connection
+        wait_until(lambda path=path: f"GET {path}" in server.counts())
+    assert server.outcomes() == {("GET /throws", "failed"): 1, ("GET /resets", "ok"): 1, ("GET /closes", "ok"): 1}
+
+
 def test_other_bytes_on_its_connection_do_not_pass_for_a_requests_answer(service):
     server = service(APP)
     asked = {

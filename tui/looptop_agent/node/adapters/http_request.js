@@ -168,7 +168,8 @@ class HttpRequest extends Request {
   /** This is polled, since Node publishes nothing when a client leaves, and one more listener could bring a warning. */
   outcomeIfGone() {
     if (!this.#response.destroyed && !this.#socket.destroyed) return undefined;
-    if (this.#response.errored) return "failed"; // the app destroyed it
+    // Node itself destroys, with an error, a pipelined response that was still waiting for the socket.
+    if ((this.#response.errored && this.#response.socket) || this.#wasCutOff()) return "failed";
     return this.#hasSentHeaders() && !this.#owesContent() ? this.outcomeOfAnswer() : "abandoned";
   }
 
@@ -182,6 +183,16 @@ class HttpRequest extends Request {
   dropObjects(isNamed) {
     if (isNamed) this.#url = "";
     this.#incoming = this.#response = this.#socket = this.#sighting = undefined;
+  }
+
+  /**
+   * Whether the app broke the connection before it had answered in full, as Express does when a handler throws after
+   * its first write. A client that leaves ends the socket or gives it an error, and a server that closes may cut off all.
+   */
+  #wasCutOff() {
+    const { destroyed, errored, writableEnded, _readableState: incoming } = this.#socket;
+    const isByApp = destroyed && !errored && !writableEnded && incoming?.ended === false;
+    return isByApp && !this.#response.writableEnded && this.server.listening === true;
   }
 
   /**
