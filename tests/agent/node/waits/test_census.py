@@ -170,6 +170,26 @@ def test_a_socket_that_is_used_again_has_the_line_of_the_request_that_holds_it(s
     assert server.points_at(group.made)
 
 
+def test_reused_sockets_do_not_use_up_the_stacks_of_those_that_wait_for_a_full_agent(service):
+    server = service("""
+        const http = require("node:http");
+        const upstream = http.createServer((request, response) => request.url === "/" && response.end());
+        upstream.listen(0, "127.0.0.1", async () => {
+          const to = { host: "127.0.0.1", port: upstream.address().port };
+          const [busy, full] = [new http.Agent({ keepAlive: true }), new http.Agent({ maxSockets: 1 })];
+          const ask = (done) => http.get({ ...to, agent: busy }, (answer) => answer.resume()).on("close", done);
+          await Promise.all(Array.from({ length: 100 }, () => new Promise(ask)));
+          await sleep(10);
+          for (let i = 0; i < 100; i++) ask(() => {});
+          for (let i = 0; i < 3; i++) http.get({ ...to, agent: full, path: "/hang" }); // blame
+          console.log(0);
+        });
+    """)
+    group = server.until_waiting(lambda group: group.on == "http.Agent")
+    assert group.stack
+    assert server.points_at(group.stack)
+
+
 def test_an_http_agent_that_changes_hands_is_not_unchanged(service):
     server = service("""
         const http = require("node:http");

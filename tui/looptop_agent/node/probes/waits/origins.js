@@ -20,6 +20,8 @@ const { Workers } = require("./workers");
 
 const STACKS_PER_SECOND = 10;
 const BURST = 50;
+// Any busy keep-alive agent reuses sockets all the time. It must leave this many stacks for the agents that can be full.
+const KEPT_FOR_LIMITED_AGENTS = 25;
 const LONG_TIMEOUT_MS = 1000;
 const MAX_DURATIONS = 100;
 const TELLING_SOURCE = 40; // characters. A shorter callback, such as () => {}, may stand on many lines.
@@ -106,7 +108,8 @@ class Origins {
     this.#watch(
       [prototype],
       "addRequest",
-      (_, agent, [request]) => (isLimited(agent) || request.reusedSocket) && request,
+      (_, agent, [request], stacksLeft) =>
+        (isLimited(agent) || (request.reusedSocket && stacksLeft > KEPT_FOR_LIMITED_AGENTS)) && request,
     );
   }
 
@@ -123,13 +126,13 @@ class Origins {
   /**
    * @param {object[]} owners
    * @param {string} key
-   * @param {(result: any, self: any, args: any[]) => object | object[] | false | undefined} madeBy
+   * @param {(result: any, self: any, args: any[], stacksLeft: number) => object | object[] | false | undefined} madeBy
    */
   #watch(owners, key, madeBy) {
     const allowance = new Allowance(STACKS_PER_SECOND, BURST);
     this.#allowances.push(allowance);
     observeCalls(this.#wrappers, owners, key, (result, self, args) => {
-      const thing = allowance.left >= 1 && madeBy(result, self, args);
+      const thing = allowance.left >= 1 && madeBy(result, self, args, allowance.left);
       if (!thing || !allowance.take()) return;
       const origin = originOfCaller();
       for (const each of Array.isArray(thing) ? thing : [thing]) if (each) this.set(each, origin);
