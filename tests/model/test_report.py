@@ -259,6 +259,16 @@ def test_the_dashboards_waits_of_the_whole_run_leave_out_a_worker_that_was_repla
     assert [wait.count for wait in all_waits(story.model.snapshot().loops)] == [7]
 
 
+def test_once_all_workers_have_ended_the_dashboard_and_the_report_list_the_same_waits():
+    def work(story):
+        story.steady(5)
+        story.census(wire.WaitGroup("task", "Queue.get", 7, 10, stack=(frame(),)))
+
+    model = workers(3, work)
+    assert [wait.count for wait in model.report(0).waits] == [7]
+    assert [wait.count for wait in all_waits(model.snapshot().loops)] == [7]
+
+
 def test_once_all_workers_have_ended_the_last_picture_leaves_out_those_that_ended_long_before():
     snapshot = workers(4, lambda story: story.steady(6)).snapshot()
     assert [loop.pid for loop in snapshot.current_loops] == [3, 4]

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from looptop.model.profile.rows import main_entry, majority
 from looptop.model.report import view
-from looptop.model.report.entries import MAX_HOT_LINES, latency_entry
+from looptop.model.report.entries import MAX_HOT_LINES, SAME_END_S, latency_entry
 from looptop.model.report.verdict import gravity
 from looptop.model.routes.state import MAX_ROUTES, OTHER
 from looptop.model.routes.time.split import Part, merge_parts, tail_of
@@ -22,7 +22,6 @@ from looptop.model.waits.view import wait_key
 _Item = TypeVar("_Item")
 
 _MAX_CALLERS = 8
-_SAME_END_S = 2  # a server takes a moment to stop its workers
 _MAX_PIDS = 256  # of one finding
 # For the sum of the loops that the model no longer keeps.
 _MAX_KEPT = 200
@@ -127,7 +126,7 @@ def bounded(total: Sum) -> Sum:
 def last_to_run(loops: Sequence[view.LoopEntry]) -> list[view.LoopEntry]:
     """The loops that still ran as the last one was seen. A worker that was replaced no longer holds anything."""
     ends = [each.span_s[1] if each.span_s else 0 for each in loops]
-    since = max(ends, default=0) - _SAME_END_S
+    since = max(ends, default=0) - SAME_END_S
     return [each for each, end in zip(loops, ends, strict=True) if not each.ended or end >= since]
 
 
