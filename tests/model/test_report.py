@@ -251,6 +251,20 @@ def test_workers_waits_for_a_cpu_are_not_added_up_against_the_length_of_one(stal
     assert workers(8, work, side_by_side).report(0).verdict.state == state
 
 
+def test_one_workers_wait_for_a_cpu_counts_although_another_stalled_in_the_same_way_without_waiting():
+    def work(story):
+        story.steady(5)
+        if story.tid == 1:
+            story.stall(90, (), cpu_share=1)
+            return
+        for _ in range(20):
+            story.silence(80, runnable=0.6, cpu=0.4)
+            story.stall(80, (), cpu_share=0.4)
+
+    verdict = workers(2, work, side_by_side=True).report(0).verdict
+    assert verdict.text.startswith("The loop waited for a CPU for 1.6 s in 20 stalls.")
+
+
 def test_the_dashboards_waits_of_the_whole_run_leave_out_a_worker_that_was_replaced():
     def work(story):
         story.census(wire.WaitGroup("task", "Queue.get", 7, 10, stack=(frame(),)))

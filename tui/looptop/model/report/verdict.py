@@ -160,22 +160,28 @@ def _gaps(report: Report) -> list[str]:
 
 
 def _stalls(faults: list[SiteEntry]) -> str:
-    blocked, stalls = sum(total.blocked_ms for total in faults), sum(total.count for total in faults)
+    blocked, stalls = _blocked_ms(faults), sum(total.count for total in faults)
     costliest = _costliest(faults)
     where = f" at {costliest.site.short}" if costliest.site else ", with no line to blame"
     return f"The loop was blocked for {duration(blocked)} in {count(stalls, 'stall')}: {costliest.cause}{where}."
 
 
 def _starvation(report: Report) -> str | None:
-    starved = _starved(report.sites)
-    blocked, stalls = sum(total.blocked_ms for total in starved), sum(total.count for total in starved)
+    worst_loop = max((_starved(loop.sites) for loop in report.loops), key=_blocked_ms, default=[])
+    # A site that is starved in one loop may not be in the sum of all, if it stalled another loop without waiting.
+    starved = max(_starved(report.sites), worst_loop, key=_blocked_ms)
+    blocked, stalls = _blocked_ms(starved), sum(total.count for total in starved)
     # Workers that run side by side wait side by side, so their waits are not added up against the run's length.
-    of_worst_loop = max((sum(total.blocked_ms for total in _starved(loop.sites)) for loop in report.loops), default=0)
+    of_worst_loop = _blocked_ms(worst_loop)
     of_mean_loop = blocked * report.overall.watched_s / (report.overall.loop_s or 1)
     if max(of_worst_loop, of_mean_loop) < max(report.overall.watched_s * 1000 * _STARVED_SHARE, _STARVED_MS):
         return None
     advice = max(starved, key=lambda total: (total.site is None, total.blocked_ms)).worst.advice
     return f"The loop waited for a CPU for {duration(blocked)} in {count(stalls, 'stall')}. {advice}".rstrip()
+
+
+def _blocked_ms(sites: list[SiteEntry]) -> float:
+    return sum(total.blocked_ms for total in sites)
 
 
 def _starved(sites: Iterable[SiteEntry]) -> list[SiteEntry]:
