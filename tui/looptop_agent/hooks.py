@@ -108,8 +108,8 @@ def _wrap_asyncgen_hooks() -> tuple[Any, Any]:
 
     def set_asyncgen_hooks(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
-        # A loop passes its own hooks by keyword, and the old ones by position. The old ones show no loop that starts
-        # now: in a forked child they are those of the parent's loop, which may never run there.
+        # A loop sets its hooks by keyword as it starts, and restores the old ones by position as it ends. Restored
+        # hooks must not be taken for a start: in a forked child they are the parent loop's, which may never run there.
         _on_start_or_stop(sys._getframe().f_back, _WITHOUT_HOOKS if args else KINDS)
 
     sys.set_asyncgen_hooks = set_asyncgen_hooks

@@ -64,7 +64,8 @@ class SyncIoTracer(LoopProbe):
         if any(_is_part_of_another_call(code) for code, _, _ in stack):
             return
         frames = tuple(describe_stack(stack))
-        if frames and frames[0][0].startswith(AGENT):  # the agent's own call, since its wrappers have been left out
+        # The agent's wrappers are already left out of the stack, so if its frame is innermost, the I/O is its own.
+        if frames and frames[0][0].startswith(AGENT):
             return
         key = heartbeat.id, _CALLS[event], frames
         if key in self._counts or len(self._counts) < _MAX_STACKS:

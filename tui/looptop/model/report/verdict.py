@@ -94,7 +94,7 @@ def stalls_of_verdict(report: Report) -> SiteEntry | None:
 
 
 def with_blame(report: _Report) -> _Report:
-    """With no finding, a verdict's site and route are the slowest. For trouble, this gives it those to blame."""
+    """A verdict with no finding names the slowest route. If it is trouble, this names the culprit instead."""
     if report.verdict.state is not State.TROUBLE or report.verdict.rule:
         return report
     stalls = stalls_of_verdict(report)

@@ -18,9 +18,9 @@ const MAX_SPOTS = 32;
 const SYNC_MODULE = /^node:(?:internal\/)?(child_process|crypto|fs|zlib)\b/;
 
 /**
- * Names the `*Sync` function of Node's that a stack is in the middle of. An interrupt is handled as a function is
- * entered, so one that was held up until there was held up by that call. This finds the calls that bypass the wrappers,
- * because the app imported the function before an attach.
+ * Names the `*Sync` function of Node's that a stack is in the middle of. An interrupt that native code has delayed runs
+ * as soon as JavaScript does, so if that is inside such a function, that function caused the delay. This finds the calls
+ * that bypass the wrappers, because the app imported the function before an attach.
  * @param {import("../transport/protocol").RawFrame[]} stack
  * @param {boolean} entering whether the innermost function had not begun yet
  */

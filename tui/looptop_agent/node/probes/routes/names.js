@@ -7,7 +7,8 @@ const LONGEST_TEMPLATE = 200;
 const PARAMETER_STARTS = [":", "{", "["];
 
 /**
- * The template as own words would give it, with `*` for each parameter. It may be called from an interrupt.
+ * Replaces each parameter with `*`, as in the name of a request that no router has named: `/users/:id` is `/users/*`.
+ * It uses no regular expression, since it may run in an interrupt, where that would change the app's `RegExp.$1`.
  * @param {string} template
  */
 const shapeOf = (template) =>
