@@ -8,6 +8,11 @@ import sys
 import psutil
 import pytest
 
+from looptop.control import attach_attempt
+from looptop.control.attached import AttachedTree, WayIn, choose_way_in
+from looptop.model.settings import Settings
+from looptop.monitor import Monitor
+from looptop.sources.main_thread import has_main_finished
 from tests.support.faulty_shop import EXPECTED, Clients, assert_named, shop_command
 from tests.support.processes import (
     LOOPTOP,
@@ -141,6 +146,23 @@ def test_attach_explains_a_process_that_a_job_keeps_after_its_loop_and_lets_it_e
     assert f"program.py:{marked_line(program)} in job" in said
     assert app.communicate("x", timeout=30) == ("", "")
     assert app.returncode == 0
+
+
+def test_a_process_whose_main_thread_finishes_during_the_attach_is_reached(ptrace, spawn, tmp_path, monkeypatch):
+    source = """
+        asyncio.run(asyncio.sleep(0))
+        threading.Thread(target=os.read, args=(0, 1)).start()
+    """
+    process = psutil.Process(spawn([sys.executable, write_program(tmp_path, source)]).pid)
+    wait_until(lambda: has_main_finished(process))
+    answers = iter([False])  # as if the first look had come a moment earlier
+    monkeypatch.setattr(attach_attempt, "has_main_finished", lambda each: next(answers, has_main_finished(each)))
+    with Monitor(Settings()) as monitor:
+        tree = AttachedTree(monitor, WayIn(process, choose_way_in(process), may_inject=True))
+        try:
+            wait_until(lambda: any(link.hello for link in monitor.links))
+        finally:
+            tree.stop(0)
 
 
 def test_a_loop_that_hangs_on_another_thread_than_the_main_one(spawn, tmp_path):

@@ -154,7 +154,13 @@ class AttachAttempt:
         is_loading = (
             self.injects and not self.is_slow and not self._threads_before.issuperset(_thread_ids(self._process))
         )
-        idle = self.link is None and self._visit is None and not is_loading and linux.waits_for_events(pid)
+        is_unanswered = self.link is None and self._visit is None and not is_loading
+        if is_unanswered and self.injects and not self._main_has_finished and has_main_finished(self._process):
+            # It finished during the attach, and has to be woken to run the call that was left for it.
+            self._main_has_finished = True
+            self._send_gdb()
+            return
+        idle = is_unanswered and linux.waits_for_events(pid)
         if idle and not (self._stuck and self._stuck.is_stalled) and self._gdb_visits < _GDB_VISITS:
             # A pending call runs only when the main thread next runs Python, which may be never.
             if shutil.which("gdb"):
