@@ -285,7 +285,7 @@ def test_once_all_workers_have_ended_the_dashboard_and_the_report_list_the_same_
 
 def test_once_all_workers_have_ended_the_last_picture_leaves_out_those_that_ended_long_before():
     snapshot = workers(4, lambda story: story.steady(6)).snapshot()
-    assert [loop.pid for loop in snapshot.current_loops] == [3, 4]
+    assert [loop.pid for loop in snapshot.current_loops] == [4]
 
 
 def test_a_loop_that_ends_in_its_warm_up_has_a_span_of_no_length():

@@ -11,7 +11,7 @@ from looptop.model.code.frames import Frame
 from looptop.model.exits import Exit
 from looptop.model.findings.finding import Finding
 from looptop.model.lab.view import Load, Run
-from looptop.model.lag.view import WINDOW_MS, Health, LagView
+from looptop.model.lag.view import Health, LagView
 from looptop.model.memory.view import MemoryView
 from looptop.model.profile.view import Profile, ProfileView, merge_profiles
 from looptop.model.resources.view import ResourcesView
@@ -20,6 +20,8 @@ from looptop.model.stalls.sites import rank_sites
 from looptop.model.stalls.view import SiteTotal, StallsView
 from looptop.model.unmeasured import Unmeasured, sentences
 from looptop.model.waits.view import WaitsView
+
+SAME_END_S = 2  # a server takes a moment to stop its workers
 
 
 class LoopState(StrEnum):
@@ -73,6 +75,14 @@ class LoopSnapshot(Struct, frozen=True):
         return self.state in (LoopState.STOPPED, LoopState.ENDED)
 
 
+def current_of(loops: Sequence[LoopSnapshot]) -> tuple[LoopSnapshot, ...]:
+    """Those that run. Once none does, the last ones that did, so that the last picture stays."""
+    if running := tuple(loop for loop in loops if not loop.is_at_rest):
+        return running
+    since = max((loop.seen_until for loop in loops), default=0) - SAME_END_S * 1000
+    return tuple(loop for loop in loops if loop.seen_until >= since)
+
+
 class Snapshot(Struct, frozen=True):
     start: float
     now: float
@@ -96,11 +106,7 @@ class Snapshot(Struct, frozen=True):
 
     @property
     def current_loops(self) -> tuple[LoopSnapshot, ...]:
-        """Those that run. Once none does, the last ones that did, so that the last picture stays."""
-        if running := tuple(loop for loop in self.loops if not loop.is_at_rest):
-            return running
-        since = max((loop.seen_until for loop in self.loops), default=0) - WINDOW_MS
-        return tuple(loop for loop in self.loops if loop.seen_until >= since)
+        return current_of(self.loops)
 
     def excerpt(self, frame: Frame | None) -> Excerpt | None:
         return next(filter(None, (loop.excerpt(frame) for loop in self.loops)), None)

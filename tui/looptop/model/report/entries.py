@@ -15,11 +15,10 @@ from looptop.model.report import view
 from looptop.model.resources.view import ResourcesView
 from looptop.model.routes.time.split import route_tail, route_time
 from looptop.model.routes.view import RouteFigures, RouteSpan, latency_of
-from looptop.model.snapshot import LoopSnapshot, Snapshot
+from looptop.model.snapshot import LoopSnapshot, Snapshot, current_of
 from looptop.model.stalls.view import SiteTotal, Stall
 from looptop.model.waits.view import Holder, Wait, WaitsView, merge_waits
 
-SAME_END_S = 2  # a server takes a moment to stop its workers
 MAX_HOT_LINES = 500
 
 _STALLS_A_RUN = 5
@@ -140,9 +139,7 @@ def reported_waits(waits: WaitsView) -> list[Wait]:
 
 def all_waits(loops: Sequence[LoopSnapshot]) -> list[Wait]:
     """What the report lists, for the dashboard's view of the whole run."""
-    since = max((loop.seen_until for loop in loops), default=0) - SAME_END_S * 1000
-    running = {loop.id for loop in loops if not loop.is_at_rest}
-    current = running or {loop.id for loop in loops if loop.seen_until >= since}
+    current = {loop.id for loop in current_of(loops)}
     listed = ((loop, wait) for loop in loops if loop.waits for wait in reported_waits(loop.waits))
     merged = merge_waits(wait for loop, wait in listed if wait.trouble or loop.id in current)
     return sorted(merged, key=lambda wait: (not wait.trouble, wait.delegates, -wait.count))

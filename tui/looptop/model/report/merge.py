@@ -10,11 +10,12 @@ from msgspec.structs import asdict, replace
 
 from looptop.model.profile.rows import main_entry, majority
 from looptop.model.report import view
-from looptop.model.report.entries import MAX_HOT_LINES, SAME_END_S, latency_entry
+from looptop.model.report.entries import MAX_HOT_LINES, latency_entry
 from looptop.model.report.verdict import gravity
 from looptop.model.routes.state import MAX_ROUTES, OTHER
 from looptop.model.routes.time.split import Part, merge_parts, tail_of
 from looptop.model.routes.view import Outcomes
+from looptop.model.snapshot import SAME_END_S
 from looptop.model.spans import Span, join_spans, time_covered
 from looptop.model.unmeasured import Unmeasured
 from looptop.model.waits.view import wait_key
