@@ -3,6 +3,7 @@
 import pytest
 
 from looptop.model.events import Notice
+from looptop.ui.widgets.lag_gauge import LagGauge
 from tests.support.story import Story, frame
 from tests.ui.conftest import showing
 
@@ -20,6 +21,17 @@ async def test_a_stall_reaches_the_banner_and_then_the_stalls_tab(size):
         story.end_stall(800, cpu_share=1)
         await user.press("2")
         await user.sees("DEGRADED", "Sites by blocked time", "800 ms of CPU", "/ Filter")
+
+
+async def test_the_lag_gauge_keeps_up_with_the_banner_during_a_stall():
+    story = Story()
+    story.steady(2)
+    async with showing(story) as user:
+        gauge = user.app.query_one(LagGauge)
+        for ms in (600, 700, 800, 900):
+            story.sample(ms, cpu_share=1)
+            await user.sees(f"BLOCKED {ms} ms")
+            assert gauge.drawn == gauge.draw(user.app.view, *gauge.size)
 
 
 async def test_sorting_grouping_and_filtering():

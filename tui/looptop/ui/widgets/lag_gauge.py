@@ -11,6 +11,7 @@ class LagGauge(Panel):
     """The worst lag of the last second, in large figures."""
 
     EVERY_MS = 500
+    EVERY_STALLED_MS = 1  # as often as the banner, which shows the same stall's length
 
     def draw(self, view: View, width: int, height: int) -> list[Row]:
         self.caption("Max lag · 1 s")

@@ -30,6 +30,7 @@ class Runs(RowList[Run]):
 
     ALWAYS_CHOOSES = False
     EVERY_MS = 500
+    EVERY_STALLED_MS = 1  # as often as the banner, which shows the same stall's length
 
     def is_due(self, view: View) -> bool:
         latest = [
