@@ -124,7 +124,8 @@ if __name__ == "__main__":
         app, ws="none", lifespan="off", log_level="warning", workers=1, timeout_keep_alive=KEEP_ALIVE_S
     )
     config.load()
-    print("Serving on http://{}:{}/".format(*shared.getsockname()), flush=True)
+    # In one write, so that the lines of workers that start together do not mix.
+    print("Serving on http://{}:{}/\n".format(*shared.getsockname()), end="", flush=True)
     main = Server(config).serve([shared, own])
     if runtime == "uvloop":
         import uvloop
