@@ -2,7 +2,7 @@
 const dns = require("node:dns/promises");
 const http = require("node:http");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { pbkdf2 } = require("node:crypto");
+const { pbkdf2, pbkdf2Sync } = require("node:crypto");
 const express = require("express");
 const { Pool } = require("pg");
 
@@ -82,9 +82,16 @@ route("/pooled", async () => {
   const { body } = await fewConnections.request({ method: "GET", path: "/very-far" }); // pooled
   return body.text();
 });
+function msPerRound() {
+  const began = performance.now();
+  pbkdf2Sync("", "", 5000, 32, "sha256");
+  return (performance.now() - began) / 5000;
+}
+// A queue is a finding from 100 ms, so the hash is sized to take 150 ms on a machine of any speed.
+const ROUNDS = Math.ceil(150 / Math.min(msPerRound(), msPerRound(), msPerRound()));
 route("/lookups", async () => {
   // These take all of libuv's threads, so that the lookups before this route's own are slow.
-  for (let n = 0; n < 4; n++) pbkdf2("", "", 300_000, 32, "sha256", () => {});
+  for (let n = 0; n < 4; n++) pbkdf2("", "", ROUNDS, 32, "sha256", () => {});
   for (let n = 0; n < 4; n++) dns.lookup("localhost");
   await dns.lookup("localhost"); // lookup
 });
