@@ -128,7 +128,8 @@ def test_the_first_fetch_is_start_up_at_any_time(node, tmp_path):
         later(async () => { await (await fetch(`http://127.0.0.1:${server.address().port}`)).text(); });
     """
     script = write_script(tmp_path, source)
-    loop = watch(tmp_path, node, script, flags=["--threshold", 10]).loop
+    # From its code cache, a fast machine loads fetch before the first sample. --no-lazy makes Node compile all of it.
+    loop = watch(tmp_path, node, "--no-lazy", script, flags=["--threshold", 10]).loop
     in_fetch = [stall for stall in loop["stalls"] if any("undici" in frame["file"] for frame in stall["stack"])]
     assert [stall for stall in loop["stalls"] if "part of itself" in stall["advice"]]
     # A shorter one has a sample or two, of which the app's own server may have had half.
