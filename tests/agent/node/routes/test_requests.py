@@ -231,6 +231,15 @@ def test_odd_requests_leave_the_routes_few_and_plain(service):
     assert not any(b"unter2" in line for line in server.lines)
 
 
+def test_sampling_takes_none_of_the_apps_random_numbers(service):
+    counting = "let draws = 0; Math.random = () => ++draws && 0.5; routes.a = (_, answer) => answer.end(`${draws}`);"
+    server = service(APP + counting)
+    for client in [server.send("/slow") for _ in range(8)]:
+        client.getresponse()
+    wait_until(lambda: flood(server, 10_000) or any(message.estimated for message in server.said("routes")), 60)
+    assert server.get("/a")[2] == b"0"
+
+
 def test_a_flood_is_counted_by_a_sample_and_then_every_request_is_followed_again(service):
     server = service(APP)
     sent = 0

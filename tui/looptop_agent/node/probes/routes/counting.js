@@ -3,6 +3,7 @@
 "use strict";
 
 const { Allowance } = require("../allowance");
+const { uniform } = require("../chance");
 
 const EXACT_PER_SECOND = 1100; // 1,000, with room for uneven arrivals
 const SAMPLED_PER_SECOND = 500;
@@ -39,7 +40,7 @@ class Counting {
     }
     const weight = this.#gap + 1;
     // The gaps are random, or they could fall into step with a client that asks for the same few paths in turn.
-    this.#gap = this.#toSkip = Math.floor(-Math.log(1 - Math.random()) * this.#meanGap);
+    this.#gap = this.#toSkip = Math.floor(-Math.log(uniform()) * this.#meanGap);
     return weight;
   }
 
