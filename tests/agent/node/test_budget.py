@@ -130,3 +130,26 @@ def test_a_library_that_is_half_loaded_is_looked_for_at_once_and_then_ever_less_
     assert looks[:3] == [0, 10, 30]
     assert len(looks) < 25
     assert found == ["late"]
+
+
+def test_the_last_requests_of_a_burst_are_traced_too(node, tmp_path):
+    source = """
+        const { AsyncResource } = require("node:async_hooks"), { Timing } = require(AGENT + "/probes/routes/time");
+        const traced = [];
+        for (let burst = 0; burst < 100; burst++) {
+          const timing = new Timing(budget, { addTrace: (position) => traced.push(Number(position)) });
+          const detail = { level: "full", wanted: [], roots: [] };
+          for (const each of [budget, timing]) each.configure(detail);
+          const requests = Array.from({ length: 32 }, (_, position) => (
+            { began: 0, endedAt: 1, inputAsyncId() {}, stage() {}, routeIfNamed: () => `${position}` }
+          ));
+          for (const request of requests) new AsyncResource("request").runInAsyncScope(() => timing.onBegin(request));
+          for (const request of requests) timing.onEnd(request, true);
+          timing.flush();
+          timing.stop();
+        }
+        print(traced);
+    """
+    traced = evaluate(node, tmp_path, PARTS + source)
+    assert traced.count(0) == 100
+    assert {position // 8 for position in traced} == {0, 1, 2, 3}

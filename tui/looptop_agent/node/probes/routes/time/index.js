@@ -6,6 +6,7 @@ const { failed } = require("../../../failures");
 const { HEARTBEAT_MS, now } = require("../../../transport/protocol");
 const { Allowance } = require("../../allowance");
 const { mayUseHooks } = require("../../async_hooks_safety");
+const { uniform } = require("../../chance");
 const { setAppRoots } = require("../../waits/frames");
 const { SLOW_MS } = require("../following");
 const { explain } = require("./explain");
@@ -35,6 +36,13 @@ const MAX_LATE_SPANS = 64;
 const RUNNING = { ms: 2, share: 0.1 };
 const NO_HOOKS =
   "this release of Node.js cannot trace a request safely. Update it, or accept the risk with --detail full";
+
+/**
+ * The chance that a request is traced beside the traces that are open. It halves with each, so that they spread over a
+ * burst. Otherwise its first requests would take every place, and the last, which queue the longest, would go unseen.
+ * @param {number} open
+ */
+const chanceBeside = (open) => 2 ** (1 - open);
 
 class Timing {
   /** When a traced request last ran for long enough to need the profile. */
@@ -95,6 +103,7 @@ class Timing {
       if (this.#allowance.left < 1 || this.#recorder.traces.size >= MAX_OPEN_TRACES) return;
       // Streams are not counted here. They may last long, and must not keep other routes from being traced.
       const open = this.#recorder.recording().filter(({ answeredAt }) => answeredAt === Infinity).length;
+      if (wanted < 0 && uniform() > chanceBeside(open)) return;
       const fullness = this.#budget.fullness("time", open * this.#costMs);
       if (open >= MAX_AT_ONCE || fullness <= (wanted < 0 ? EAGER_FULLNESS : 0) || !this.#allowance.take()) return;
       const known = wanted < 0 ? undefined : this.#known.get(this.#wanted.splice(wanted, 1)[0]);
