@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,11 @@ settings.load_profile("seeded")
 
 # More interpreters for the agent's tests, each with uvloop installed. CI names the oldest and the newest.
 PYTHONS = [sys.executable, *filter(None, os.environ.get("LOOPTOP_TEST_PYTHONS", "").split(os.pathsep))]
+
+
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and the programs that the tests start would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
