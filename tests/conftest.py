@@ -19,8 +19,10 @@ PYTHONS = [sys.executable, *filter(None, os.environ.get("LOOPTOP_TEST_PYTHONS", 
 
 
 def pytest_configure():
-    """A shell's background job ignores SIGINT, and the programs that the tests start would inherit that."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    """A run in the background, or under nohup, ignores signals. Its programs would inherit that, but not a handler."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)

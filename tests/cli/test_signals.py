@@ -29,17 +29,11 @@ COUNTER = """
 """
 
 
-def with_default_signals():
-    """A test run in the background, or under nohup, inherits ignored signals."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 @pytest.fixture
 def start(spawn, tmp_path):
     def start(source, *flags):
         command = [*LOOPTOP, "run", *flags, "--", sys.executable, write_program(tmp_path, source)]
-        process = spawn(command, start_new_session=True, preexec_fn=with_default_signals)
+        process = spawn(command, start_new_session=True)
         return process, psutil.Process(int(process.stdout.readline()))
 
     return start

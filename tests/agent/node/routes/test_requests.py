@@ -62,6 +62,16 @@ def flood(server, count, before=None):
             assert len(list(itertools.islice(answers, 100))) == 100
 
 
+def flood_until_sampled(server):
+    """Returns how many requests it sent."""
+    sent = 0
+    while not any(message.estimated for message in server.said("routes")):
+        sent += 10_000
+        assert sent < 500_000
+        flood(server, 10_000)
+    return sent
+
+
 @pytest.mark.quick
 def test_a_stall_delays_those_in_flight_and_those_that_arrive_in_it(service):
     server = service(APP)
@@ -236,16 +246,13 @@ def test_sampling_takes_none_of_the_apps_random_numbers(service):
     server = service(APP + counting)
     for client in [server.send("/slow") for _ in range(8)]:
         client.getresponse()
-    wait_until(lambda: flood(server, 10_000) or any(message.estimated for message in server.said("routes")), 60)
+    flood_until_sampled(server)
     assert server.get("/a")[2] == b"0"
 
 
 def test_a_flood_is_counted_by_a_sample_and_then_every_request_is_followed_again(service):
     server = service(APP)
-    sent = 0
-    while not any(message.estimated for message in server.said("routes")):
-        assert (sent := sent + 10_000) < 500_000
-        flood(server, 10_000)
+    sent = flood_until_sampled(server)
     server.next_census()
     server.get("/block")
     server.finish()
